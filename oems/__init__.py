@@ -1,0 +1,1 @@
+"""Car makers as pipelines: one folder a maker."""

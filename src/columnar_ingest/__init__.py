@@ -1,0 +1,1 @@
+"""Copy catalogues out of APIs, and know whether each copy is whole."""

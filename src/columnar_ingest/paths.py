@@ -1,0 +1,166 @@
+"""The path language that names places in a JSON document.
+
+$                       the document itself
+dealer.id               a key of a key
+images[0], images[-1]   a list element by position
+prices[type=list]       the first list element whose `type` is `list`
+cars[*].stockCar        every list element
+carlines.*              every value of an object
+offers.{dealer.no}      the key that another field of the record names
+["key.with.dots"]       any key, written as a JSON string
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from columnar_ingest.errors import DeclarationError
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+
+
+@dataclass(frozen=True)
+class Index:
+    position: int
+
+
+@dataclass(frozen=True)
+class Pick:
+    field: "Path"
+    equals: str
+
+
+@dataclass(frozen=True)
+class Elements:
+    pass
+
+
+@dataclass(frozen=True)
+class Values:
+    pass
+
+
+@dataclass(frozen=True)
+class NamedBy:
+    field: "Path"
+
+
+Step = Key | Index | Pick | Elements | Values | NamedBy
+
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_STEP = re.compile(
+    rf"""\.(?P<values>\*)
+       | \.\{{(?P<named>[^{{}}]+)\}}
+       | \.(?P<key>[^.\[\]{{}}*]+)
+       | \[(?P<elements>\*)\]
+       | \[(?P<index>-?[0-9]{{1,9}})\]
+       | \[(?P<quoted>{_STRING})\]
+       | \[(?P<field>[^\[\]="]+)=(?P<equals>{_STRING}|[^\[\]"]*)\]""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Path:
+    """A parsed path. Build one with `parse_path`."""
+
+    text: str
+    steps: tuple[Step, ...]
+
+    @property
+    def many(self) -> bool:
+        """Whether the path has a wildcard, and so can name several values."""
+        return any(isinstance(step, Elements | Values) for step in self.steps)
+
+    def find(self, document: Any) -> list[Any]:
+        """The non-null values at this path in a decoded document."""
+        found = [] if document is None else [document]
+        for step in self.steps:
+            found = [child for value in found for child in _children(step, value, document) if child is not None]
+        return found
+
+    def first(self, document: Any) -> Any:
+        """The first non-null value at this path, or None."""
+        return next(iter(self.find(document)), None)
+
+    def records(self, document: Any) -> list[Any] | None:
+        """The records at this path, or None when the place that should hold them is absent, null or a scalar.
+
+        A list at the end of the path stands for its elements, and an object is one record.
+        """
+        wildcard = next((n for n, step in enumerate(self.steps) if isinstance(step, Elements | Values)), None)
+        holder = Path(self.text, self.steps[:wildcard]).first(document)
+        if not isinstance(holder, dict | list):
+            return None
+        if wildcard is not None and holder and isinstance(holder, list) != isinstance(self.steps[wildcard], Elements):
+            return None
+        found = (value if isinstance(value, list) else [value] for value in self.find(document))
+        return [record for values in found for record in values if record is not None]
+
+
+@lru_cache(maxsize=4096)
+def parse_path(text: str) -> Path:
+    """Parse `text`, or raise a `DeclarationError` that points at the mistake."""
+    if not isinstance(text, str):
+        raise DeclarationError(f"A path is text such as 'dealer.id', not {text!r}.")
+    if text in ("", "$"):
+        return Path(text, ())
+    rest = text[1:] if text.startswith(("$.", "$[")) else text if text.startswith("[") else f".{text}"
+    steps: list[Step] = []
+    while rest:
+        match = _STEP.match(rest)
+        if match is None:
+            raise DeclarationError(
+                f"The path {text!r} cannot be read at {rest!r}. Steps look like "
+                'a.b, a[0], a[*], a.*, a[type=list], a.{other.field} and a["odd.key"].'
+            )
+        steps.append(_step(match, text))
+        rest = rest[match.end() :]
+    return Path(text, tuple(steps))
+
+
+def scalar_text(value: Any) -> str | None:
+    """A decoded JSON scalar as the text that paths compare by; None for anything else."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value is None or isinstance(value, dict | list) else str(value)
+
+
+def _step(match: re.Match[str], text: str) -> Step:
+    if match["values"]:
+        return Values()
+    if match["elements"]:
+        return Elements()
+    if match["index"]:
+        return Index(int(match["index"]))
+    if match["key"] or match["quoted"]:
+        return Key(match["key"] or json.loads(match["quoted"]))
+    field = parse_path((match["named"] or match["field"]).strip())
+    if field.many:
+        raise DeclarationError(f"In the path {text!r}, {field.text!r} must name one value, so it can have no wildcard.")
+    if match["named"]:
+        return NamedBy(field)
+    equals = match["equals"]
+    return Pick(field, json.loads(equals) if equals.startswith('"') else equals.strip())
+
+
+def _children(step: Step, value: Any, root: Any) -> list[Any]:
+    match step, value:
+        case Key(name), dict():
+            return [value.get(name)]
+        case NamedBy(field), dict():
+            return [value.get(scalar_text(field.first(root)))]
+        case Values(), dict():
+            return list(value.values())
+        case Elements(), list():
+            return list(value)
+        case Index(position), list() if -len(value) <= position < len(value):
+            return [value[position]]
+        case Pick(field, equals), list():
+            return [element for element in value if scalar_text(field.first(element)) == equals][:1]
+    return []

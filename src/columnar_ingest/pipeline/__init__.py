@@ -1,0 +1,1 @@
+"""Declarations, the three stages and their checks."""
