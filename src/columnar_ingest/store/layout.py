@@ -1,0 +1,71 @@
+"""Where things are in a store, and what a day is.
+
+<key>/day=D/data.parquet                            the partition
+_meta/<key>/day=D/<fingerprint>/<table>.parquet     the tables of one version of it
+_meta/<key>/day=D/<fingerprint>/data.parquet        that version, once superseded (raw only)
+_meta/<key>/day=D/checks/<check>.parquet            its latest check results
+_journal/<key>/day=D/                               what an unfinished fetch has so far
+"""
+
+import re
+from datetime import date, datetime
+
+from columnar_ingest.errors import ConfigurationError
+
+DATA = "data"
+
+_SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+_KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
+_PARTITION = re.compile(rf"(?P<key>{_KEY.pattern})/day=(?P<day>\d{{4}}-\d\d-\d\d)/{DATA}\.parquet")
+
+Day = date | str
+
+
+def as_day(day: Day) -> date:
+    """`day` as a date."""
+    if isinstance(day, date):
+        return day.date() if isinstance(day, datetime) else day
+    try:
+        return date.fromisoformat(day)
+    except (TypeError, ValueError):
+        raise ConfigurationError(f"{day!r} is not a day. Write it as YYYY-MM-DD.") from None
+
+
+def asset_folder(key: str) -> str:
+    if not _KEY.fullmatch(key):
+        raise ConfigurationError(f"{key!r} is not an asset key. Keys look like 'audi/us/consolidated/inventory'.")
+    return key
+
+
+def day_folder(key: str, day: date) -> str:
+    return f"{asset_folder(key)}/day={day.isoformat()}"
+
+
+def data_path(key: str, day: date) -> str:
+    return f"{day_folder(key, day)}/{DATA}.parquet"
+
+
+def meta_folder(key: str, day: date) -> str:
+    return f"_meta/{day_folder(key, day)}"
+
+
+def version_folder(key: str, day: date, fingerprint: str) -> str:
+    return f"{meta_folder(key, day)}/{fingerprint}"
+
+
+def table_path(key: str, day: date, fingerprint: str, table: str) -> str:
+    return f"{version_folder(key, day, fingerprint)}/{table}.parquet"
+
+
+def checks_folder(key: str, day: date) -> str:
+    return f"{meta_folder(key, day)}/checks"
+
+
+def journal_folder(key: str, day: date) -> str:
+    return f"_journal/{day_folder(key, day)}"
+
+
+def partition_at(path: str) -> tuple[str, date] | None:
+    """The key and day whose data is at `path`, if any."""
+    match = _PARTITION.fullmatch(path)
+    return (match["key"], as_day(match["day"])) if match else None

@@ -1,0 +1,53 @@
+"""One open version of a stored file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from columnar_ingest.errors import StoreError
+from columnar_ingest.store.footer import Footer
+
+
+class Partition:
+    """The footer and the rows belong together, even if the partition is replaced while this is open."""
+
+    def __init__(self, file: BinaryIO, where: str) -> None:
+        self._where = where
+        with self._explained():
+            self._parquet = pq.ParquetFile(file)
+
+    @cached_property
+    def footer(self) -> Footer:
+        metadata = self._parquet.metadata
+        return Footer.decode(metadata.metadata, rows=metadata.num_rows, where=self._where)
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.DataFrame(self._parquet.schema_arrow.empty_table()).schema
+
+    def row_groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        for number in range(self._parquet.num_row_groups):
+            with self._explained():
+                group = self._parquet.read_row_group(number, columns=columns, use_threads=False)
+            yield group
+
+    def rows(self, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+        """Every row, holding one row group at a time."""
+        for group in self.row_groups(columns):
+            yield from group.to_pylist()
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        with self._explained():
+            return pl.DataFrame(self._parquet.read(columns=columns))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowInvalid, OSError) as error:
+            raise StoreError(f"{self._where} cannot be read as Parquet: {error}") from error

@@ -1,0 +1,5 @@
+"""`Store`: what analysts read."""
+
+
+class Store:
+    pass
