@@ -1,0 +1,69 @@
+"""The canonical shape of a catalogue, whatever its source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from columnar_ingest.verdict import Verdict
+
+PRICE = pl.Decimal(18, 4)
+# An attribute's key is two ids and a name, and PostgreSQL indexes at most 2,704 bytes a row.
+MAX_KEY_BYTES = 800
+
+PRODUCTS = pl.Schema(
+    {
+        "external_id": pl.String(),
+        "title": pl.String(),
+        "description": pl.String(),
+        "brand": pl.String(),
+        "category": pl.String(),
+        "status": pl.String(),
+        "url": pl.String(),
+        "image_url": pl.String(),
+        "tags": pl.List(pl.String),
+    }
+)
+SKUS = pl.Schema(
+    {
+        "external_id": pl.String(),
+        "product_external_id": pl.String(),
+        "code": pl.String(),
+        "options": pl.String(),
+        "price": PRICE,
+        "regular_price": PRICE,
+        "currency": pl.String(),
+        "gtin": pl.String(),
+        "availability": pl.String(),
+        "quantity": pl.Int64(),
+    }
+)
+ATTRIBUTES = pl.Schema(
+    {"product_external_id": pl.String(), "sku_external_id": pl.String(), "name": pl.String(), "value": pl.String()}
+)
+REJECTS = pl.Schema({"external_id": pl.String(), "field": pl.String(), "text": pl.String(), "reason": pl.String()})
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Whole products: each one's SKUs and attributes are in the same batch, in no stated order.
+
+    Across a snapshot, `external_id` is unique among products and among SKUs, and an attribute is unique by product,
+    SKU (null for the product's own) and name. No text has a NUL, and blank text is null. A rejected product is only
+    in `rejects`, once for each unreadable value; a record without an id is there with a null `external_id`.
+    """
+
+    products: pl.DataFrame
+    skus: pl.DataFrame
+    attributes: pl.DataFrame
+    rejects: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A snapshot as batches. `reasons` explain a verdict other than `complete`; `notes` are for the timeline."""
+
+    batches: Sequence[Batch]
+    verdict: Verdict
+    reasons: Sequence[str] = ()
+    notes: Sequence[str] = ()
