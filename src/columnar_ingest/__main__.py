@@ -1,0 +1,3 @@
+from columnar_ingest.cli import main
+
+raise SystemExit(main())

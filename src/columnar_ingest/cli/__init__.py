@@ -1,0 +1,73 @@
+"""The `columnar-ingest` command. Each module here has one `command`, and imports the library only when it runs."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from columnar_ingest.cli._common import report_failure, start_invocation
+from columnar_ingest.errors import IngestError
+
+_MODULES = {
+    "demo": "demo",
+    "run": "run",
+    "import": "capture",
+    "status": "status",
+    "diff": "diff",
+    "explain": "explain",
+    "report": "report",
+    "ui": "ui",
+    "services": "services",
+    "db": "db",
+    "merchant": "merchant",
+    "flow": "flow",
+    "worker": "worker",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = import_module(f"{__name__}.{_MODULES[cmd_name]}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="columnar-ingest")
+@click.option("--store", metavar="FOLDER|S3_URL", help="The store, for any command. Also accepted after the command.")
+@click.pass_context
+def _cli(context: click.Context, store: str | None) -> None:
+    """Copy catalogues out of APIs, and know whether each copy is whole.
+
+    New here? Try `columnar-ingest demo`.
+    """
+    context.meta["store"] = store
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code: 0 done, 1 failed, blocked or held, 2 wrong usage."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    start_invocation(as_json="--json" in arguments)
+    try:
+        code = _cli.main(arguments, prog_name="columnar-ingest", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        report_failure(error.format_message(), say=False)
+        return error.exit_code
+    except click.Abort:
+        report_failure("Interrupted.")
+        return 1
+    except (IngestError, OSError) as error:
+        report_failure(str(error))
+        return 1
+    except Exception as error:
+        report_failure(f"Unexpected {type(error).__name__}; see standard error.", say=False)
+        raise
+    return code if isinstance(code, int) else 0
