@@ -7,7 +7,7 @@ import polars as pl
 
 from columnar_ingest.verdict import Verdict
 
-PRICE = pl.Decimal(18, 4)
+PRICE = pl.Decimal(20, 6)
 # An attribute's key is two ids and a name, and PostgreSQL indexes at most 2,704 bytes a row.
 MAX_KEY_BYTES = 800
 
