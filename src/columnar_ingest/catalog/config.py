@@ -1,33 +1,133 @@
 """A flow's configuration: what is stored in its `DataFlow` row."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.catalog.clients.registry import client_class
+from columnar_ingest.catalog.mappers.rows import PRODUCT_FIELDS, SKU_FIELDS
+from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
+from columnar_ingest.http.redaction import mask_url
+from columnar_ingest.paths import Key, parse_path
+
+Model = TypeVar("Model", bound=BaseModel)
+MapperName = Literal[
+    "shopify_csv",
+    "shopify_json",
+    "shopify_bulk",
+    "woocommerce_csv",
+    "woocommerce_json",
+    "woocommerce_store",
+    "google",
+    "vehicles",
+]
+MAPPABLE = ("id", "sku_id", *PRODUCT_FIELDS, *SKU_FIELDS)
 
 
 class FlowConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    """Make one with `parse_config`, which also has the client check its `url` and `options`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     client: str
-    url: str
+    url: str = Field(min_length=1)
     options: dict[str, Any] = {}
-    mapper: str | None = None
+
+    mapper: MapperName | None = None
     columns: dict[str, str] = {}
-    currency: str | None = None
+    attributes: dict[str, str] = {}
+    records: str | None = None
+    currency: str | None = Field(default=None, pattern=r"^[A-Z]{3}$")
     decimal_separator: Literal[".", ","] | None = None
     encoding: str | None = None
-    max_archive_fraction: float = Field(0.2, ge=0, le=1)
-    min_archive_count: int = Field(10, ge=0)
+    timezone: str = "UTC"
+    # Parquet holds no value of 2 GiB, and a response is one value.
+    max_bytes: int = Field(default=2**30, ge=1, le=2_000_000_000)
+    batch_size: int = Field(default=25_000, ge=1)
+
+    max_archive_fraction: float = Field(default=0.2, ge=0, le=1)
+    min_archive_count: int = Field(default=10, ge=0)
     allow_empty: bool = False
-    keep_snapshots: int | None = Field(None, ge=1)
+    keep_snapshots: int | None = Field(default=None, ge=1)
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str) -> str:
+        if "://" in url and mask_url(url) != url:
+            raise ValueError(
+                f"{mask_url(url)} holds a secret, and a configuration is stored. Name environment variables instead, "
+                "such as options.query_env or options.user_env and options.password_env"
+            )
+        return url.strip()
+
+    @field_validator("columns")
+    @classmethod
+    def _maps_known_fields(cls, columns: dict[str, str]) -> dict[str, str]:
+        for field in columns:
+            if field not in MAPPABLE:
+                raise ValueError(f"there is no field {field!r}. {nearest(field, MAPPABLE)}")
+        if columns and "id" not in columns:
+            raise ValueError("name the column of the product's `id`")
+        return columns
+
+    @field_validator("records")
+    @classmethod
+    def _is_plain_path(cls, records: str | None) -> str | None:
+        try:
+            if records is None or all(isinstance(step, Key) for step in parse_path(records).steps):
+                return records
+        except DeclarationError as error:
+            raise ValueError(str(error)) from None
+        raise ValueError("give only the keys that lead to the list, as in result.products")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is no encoding; use a name such as utf-8 or windows-1251") from None
+        return encoding
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no time zone; use a name such as Europe/Berlin") from None
+        return name
 
 
 def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
-    """Validate `mapping`, or raise `ConfigurationError`."""
+    """Validate `mapping`, or raise `ConfigurationError`. Reads no secret and contacts nobody."""
+    if not isinstance(mapping, Mapping):
+        raise ConfigurationError("A flow's configuration is an object with at least `client` and `url`.")
+    name = mapping.get("client")
+    options = client_class(name).Options.model_fields if isinstance(name, str) else {}
+    config = _validated(FlowConfig, mapping, "", [f"options.{option}" for option in options])
+    if config.columns and config.mapper:
+        raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
+    if config.attributes and not config.columns:
+        raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
+    client = client_class(config.client)
+    _validated(client.Options, config.options, "options.", [])
+    return config.model_copy(update={"url": client.checked_url(config.url)})
+
+
+def _validated(model: type[Model], mapping: Mapping[str, Any], prefix: str, elsewhere: list[str]) -> Model:
     try:
-        return FlowConfig.model_validate(mapping)
+        return model.model_validate(mapping)
     except ValidationError as error:
-        raise ConfigurationError(str(error)) from None
+        problems = []
+        for problem in error.errors(include_input=False):
+            place = ".".join(map(str, problem["loc"]))
+            cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                moved = f"options.{place}"
+                hint = nearest(moved if moved in elsewhere else place, [*model.model_fields, *elsewhere])
+                cause = f"no such setting. {hint}"
+            problems.append(f"{(prefix + place).rstrip('.')}: {cause}{'' if cause.endswith(('.', '?')) else '.'}")
+        raise ConfigurationError(f"The flow's configuration is wrong. {' '.join(problems)}") from None

@@ -1,0 +1,48 @@
+"""What every client is."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from columnar_ingest.catalog.snapshot import Fetched
+from columnar_ingest.store.partitions import Partitions
+
+if TYPE_CHECKING:
+    from columnar_ingest.catalog.config import FlowConfig
+
+
+class ClientOptions(BaseModel):
+    """Base of a client's `options`. They are stored, so a secret is given by the name of its variable."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+@dataclass(frozen=True)
+class Context:
+    """`validators` are those that the client gave with the newest stored snapshot of the same URL."""
+
+    cancel: threading.Event
+    partitions: Partitions
+    validators: Mapping[str, str]
+
+
+class Client(ABC):
+    """Fetches one merchant's catalogue. What the bodies mean is for the mappers to say."""
+
+    Options: ClassVar[type[ClientOptions]] = ClientOptions
+
+    def __init__(self, config: "FlowConfig") -> None:
+        self.config = config
+
+    @classmethod
+    def checked_url(cls, url: str) -> str:
+        """`url` as it is to be stored. Raises `ConfigurationError` if this client cannot use it."""
+        return url
+
+    @abstractmethod
+    def fetch(self, context: Context) -> Fetched | None:
+        """The catalogue, or None if `context.validators` show it unchanged. Runs in a thread."""

@@ -1,0 +1,114 @@
+"""The `file` client: one feed at a path or a URL."""
+
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+import httpx
+from pydantic import model_validator
+
+from columnar_ingest.catalog.clients.base import Client, Context
+from columnar_ingest.catalog.clients.web import Variable, WebOptions, checked_address
+from columnar_ingest.catalog.snapshot import Fetched
+from columnar_ingest.errors import ConfigurationError, InputError, LimitError
+from columnar_ingest.http.auth import Auth, Basic, Flow, HeaderKey, QueryKey
+from columnar_ingest.http.errors import TransientHTTPError
+from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.session import HttpSession
+from columnar_ingest.verdict import Verdict
+
+_CONDITIONS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
+
+
+class FileOptions(WebOptions):
+    """`header_env` and `query_env` map the name of a header or parameter to the variable with its value."""
+
+    timeout: float = 600
+    user_env: Variable | None = None
+    password_env: Variable | None = None
+    header_env: dict[str, Variable] = {}
+    query_env: dict[str, Variable] = {}
+
+    @model_validator(mode="after")
+    def _has_whole_login(self) -> Self:
+        self.require_both("user_env", "password_env")
+        return self
+
+
+class FileClient(Client):
+    Options = FileOptions
+
+    @classmethod
+    def checked_url(cls, url: str) -> str:
+        if url.lower().startswith(("http://", "https://")):
+            return checked_address(url)
+        if url.startswith("file://"):
+            url = unquote(urlsplit(url).path)
+        if "://" in url or "\0" in url:
+            raise ConfigurationError("The `file` client reads a path, or an http or https URL.")
+        return str(Path(url).expanduser().absolute())
+
+    def fetch(self, context: Context) -> Fetched | None:
+        return self._download(context) if "://" in self.config.url else self._read(Path(self.config.url))
+
+    def _read(self, path: Path) -> Fetched:
+        try:
+            before = path.stat()
+            if not stat.S_ISREG(before.st_mode):
+                raise InputError(f"The feed {path} is not a file.")
+            if before.st_size > self.config.max_bytes:
+                raise LimitError(f"The feed {path} is larger than {self.config.max_bytes:,} bytes. Raise `max_bytes`.")
+            feeds = [Response(url=path.as_uri(), body=path.read_bytes())]
+            after = path.stat()
+        except OSError as error:
+            raise InputError(f"The feed {path} cannot be read: {error.strerror}.") from error
+        if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+            raise InputError(f"The feed {path} was written to while it was read. Write it elsewhere and rename it.")
+        return Fetched(feeds=feeds, verdict=Verdict.COMPLETE)
+
+    def _download(self, context: Context) -> Fetched | None:
+        options = FileOptions(**self.config.options)
+        conditions = {_CONDITIONS[name]: value for name, value in context.validators.items()}
+        with HttpSession(**options.session_options(_credentials(options), self.config.max_bytes)) as session:
+            response = session.send(
+                Request(self.config.url, headers=conditions),
+                accept=[304] if conditions else [],
+                validate=_is_a_feed,
+                cancel=context.cancel,
+            )
+        if response.status == 304:
+            return None
+        validators = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
+        return Fetched(feeds=[response], verdict=Verdict.COMPLETE, validators=validators)
+
+
+def _is_a_feed(response: Response) -> None:
+    if response.status != 200:
+        raise TransientHTTPError(f"HTTP {response.status} came, where the whole feed was expected.")
+    head = response.body[:512].lstrip().lower()
+    if not head or head.startswith((b"<!doctype html", b"<html")):
+        raise TransientHTTPError(f"{'A web page' if head else 'An empty body'} came, where a feed was expected.")
+
+
+@dataclass(frozen=True)
+class _All(Auth):
+    """Several credentials, none of which needs an answer."""
+
+    parts: list[Auth]
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        for part in self.parts:
+            request = next(part.auth_flow(request))
+        yield request
+
+    def secrets(self) -> Collection[str]:
+        return [secret for part in self.parts for secret in part.secrets()]
+
+
+def _credentials(options: FileOptions) -> Auth:
+    login = [Basic(options.user_env, options.password_env)] if options.user_env else []
+    headers = [HeaderKey(name, variable) for name, variable in options.header_env.items()]
+    return _All([*login, *headers, *(QueryKey(name, variable) for name, variable in options.query_env.items())])

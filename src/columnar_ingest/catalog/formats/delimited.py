@@ -1,0 +1,171 @@
+"""Delimited text, as shops export it and as spreadsheets save it again."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from columnar_ingest.catalog.formats.findings import Findings, examples
+from columnar_ingest.catalog.formats.table import FAULT, FAULT_TYPE, Table, column_names
+
+DELIMITERS = ",\t;|~"
+_LINE = re.compile(rb"[^\r\n]+")
+_HEAD_BYTES = 2**18
+_HEAD_LINES = 30
+_BLOCK_BYTES = 4 * 2**20
+_QUOTED_CELL = r'^"(?:[^"]|"")*"$'
+
+
+@dataclass(frozen=True)
+class Header:
+    names: Sequence[str]
+    delimiter: str
+    end: int
+
+
+def header_candidates(text: bytes) -> Iterator[Header]:
+    """The first lines, each read with every delimiter that it has: the most cells first."""
+    for match in islice(_LINE.finditer(text, 0, _HEAD_BYTES), _HEAD_LINES):
+        line = match[0].decode(errors="replace")[: csv.field_size_limit()]
+        readings = [
+            Header(
+                [name.strip() for name in next(csv.reader([line], delimiter=d, skipinitialspace=True))], d, match.end()
+            )
+            for d in DELIMITERS
+            if d in line or d == ","
+        ]
+        yield from sorted(readings, key=lambda header: -len(header.names))
+
+
+def read_delimited(text: bytes, header: Header, findings: Findings) -> Table:
+    """Quotes are ordinary characters if that makes every line a whole row, and CSV quoting otherwise.
+
+    Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
+    """
+    names = column_names(header.names)
+    frame = _even_rows(text, header, names, quoted=False)
+    if frame is not None:
+        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1], quoted=False)
+        frame = _unquoted(frame) if b'"' in text else frame
+    elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
+        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1], quoted=True)
+    else:
+        return _table(header, _uneven_rows(text, header, names, findings))
+    if ends_in_quotes:
+        findings.cut_off("The file is cut off: it ends inside a quoted cell.")
+    if findings.cut:
+        frame = frame.head(-1)
+    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)))
+
+
+def _table(header: Header, frame: pl.DataFrame) -> Table:
+    cells = frame.columns[:-1]
+    blank = pl.all_horizontal(pl.col(cells).is_null())
+    header_again = pl.all_horizontal(pl.col(c).eq_missing(n) for c, n in zip(cells, header.names, strict=True) if n)
+    skipped = frame.select(blank | header_again).to_series()
+    return Table(header.names, frame.filter(~skipped) if skipped.any() else frame)
+
+
+def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -> pl.DataFrame | None:
+    """The rows, if each has as many cells as the header."""
+
+    def read(body: pa.Buffer) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    body, probe_end = pa.py_buffer(text), text.rfind(b"\n", header.end, header.end + _HEAD_BYTES)
+    try:
+        if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
+            read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
+        return pl.DataFrame(read(body[header.end :]))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _ends_in_quotes(text: bytes, last_cell: str | None, *, quoted: bool) -> bool:
+    cell = last_cell or ""
+    if not quoted:
+        return cell.startswith('"') and cell.count('"') % 2 == 1 and text.endswith(cell.encode())
+    opened = ('"' + cell.replace('"', '""')).encode()
+    return text.endswith(opened) and text[-len(opened) - 1 : -len(opened)].decode("latin-1") in DELIMITERS + "\r\n"
+
+
+def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
+    starts = frame.select(pl.all().str.starts_with('"').any()).row(0, named=True)
+    cells = pl.col([name for name, any_quoted in starts.items() if any_quoted])
+    content = cells.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    return frame.with_columns(
+        pl.when(cells.str.contains(_QUOTED_CELL)).then(content.replace("", None)).otherwise(cells)
+    )
+
+
+def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findings) -> pl.DataFrame:
+    """The slow way. A short row is padded, since exporters leave out empty cells at the end of a row."""
+    width, content = len(names), text[header.end :].decode(errors="replace")
+    csv.field_size_limit(2**31 - 1)
+    quoted, literal = (
+        [row for row in csv.reader(_lines(content, findings.check_cancelled), **dialect) if row]
+        for dialect in (
+            {"delimiter": header.delimiter, "skipinitialspace": True},
+            {"delimiter": header.delimiter, "quoting": csv.QUOTE_NONE},
+        )
+    )
+    as_written = _misfits(literal, width) < _misfits(quoted, width) or (
+        len(literal) > len(quoted) and _misfits(literal, width) == _misfits(quoted, width)
+    )
+    rows = literal if as_written else quoted
+    if rows and not findings.cut:
+        if _ends_in_quotes(text, rows[-1][-1], quoted=not as_written):
+            findings.cut_off("The file is cut off: it ends inside a quoted cell.")
+        elif len(rows[-1]) < width and content[-1] not in "\r\n" and "".join(rows[-1]).strip():
+            findings.cut_off(f"The file is cut off: its last row has {len(rows[-1])} of {width} cells.")
+    rows = rows[:-1] if findings.cut else rows
+    faults = list(_faults(rows, header))
+    if misaligned := [fault["text"] for fault in faults if fault]:
+        findings.reasons.append(
+            f"{len(misaligned)} rows do not line up with the header, so their ids cannot be trusted: "
+            f"{examples(misaligned)}. Quote the cells that hold the separator or a line break."
+        )
+    cells = [[cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows]
+    frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String), orient="row")
+    return (_unquoted(frame) if as_written else frame).with_columns(pl.Series(FAULT, faults, FAULT_TYPE))
+
+
+def _lines(content: str, check_cancelled: Callable[[], None]) -> Iterator[str]:
+    for line in io.StringIO(content, newline=""):
+        check_cancelled()
+        yield line
+
+
+def _misfits(rows: list[list[str]], width: int) -> int:
+    return sum(len(row) != width for row in rows)
+
+
+def _faults(rows: list[list[str]], header: Header) -> Iterator[dict[str, str] | None]:
+    width = len(header.names)
+    for short, group in groupby(rows, key=lambda row: len(row) < width):
+        run = list(group)
+        broken = short and sum(len(row) - 1 for row in run) == width - 1
+        for row in run:
+            if broken or any(map(str.strip, row[width:])):
+                cause = "a line break inside a cell" if broken else f"{len(row)} cells under {width} headers"
+                yield {"field": "row", "text": header.delimiter.join(row), "reason": f"the row has {cause}"}
+            else:
+                yield None

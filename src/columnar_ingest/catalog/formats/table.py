@@ -1,0 +1,43 @@
+"""Records whose fields are text under a header, as delimited text and XML give them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+
+# The column that says why a record cannot be trusted. No plain name has an underscore.
+FAULT = "_fault"
+FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
+NO_TEXT = pl.lit(None, pl.String)
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`name` without case, accents, spaces or punctuation, so that all spellings of a header are equal."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", name.casefold()).strip().removeprefix("g:"))
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Plain names. One that is blank or taken is replaced by its position."""
+    names: dict[str, None] = {}
+    for position, name in enumerate(map(plain_name, header)):
+        names[name if name and name not in names else f"#{position}"] = None
+    return list(names)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`frame` has a String column for each entry of `header`, named by `column_names`, and then `FAULT`."""
+
+    header: Sequence[str]
+    frame: pl.DataFrame
+
+    def has(self, *names: str) -> bool:
+        return any(plain_name(name) in self.frame for name in names)
+
+    def column(self, *names: str) -> pl.Expr:
+        """The first of the named columns that the table has, or else nulls."""
+        return next((pl.col(name) for name in map(plain_name, names) if name in self.frame), NO_TEXT)

@@ -1,0 +1,176 @@
+"""Arranged rows as a canonical batch: typed values, and rejects for what cannot be read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.table import FAULT, NO_TEXT
+from columnar_ingest.catalog.mappers import dates, prices
+from columnar_ingest.catalog.mappers.rows import (
+    IS_SKU,
+    LEADS,
+    PRICE_FIELDS,
+    PRODUCT,
+    PRODUCT_FIELDS,
+    SKU,
+    SKU_FIELDS,
+    Attribute,
+    Rows,
+    clean,
+)
+from columnar_ingest.catalog.mappers.words import AVAILABILITY, STATUS, recoded
+from columnar_ingest.catalog.model import ATTRIBUTES, MAX_KEY_BYTES, PRODUCTS, REJECTS, SKUS, Batch
+
+_SHOWN = 500
+
+
+@dataclass(frozen=True)
+class Locale:
+    """What reading a value depends on, apart from its text."""
+
+    now: datetime
+    zone: tzinfo
+    decimal_separator: str | None
+    currency: str | None
+
+
+def build_batch(rows: Rows, locale: Locale) -> Batch:
+    products = _products(rows)
+    skus, unreadable = _skus(rows, locale)
+    attributes = _attributes(rows)
+    rejects = pl.concat([_faults(rows), *unreadable])
+    if rejects.height:
+        rejected = rejects["external_id"].drop_nulls().implode()
+
+        def without(frame: pl.DataFrame, key: str) -> pl.DataFrame:
+            return frame.filter(~pl.col(key).is_in(rejected))  # and so without null keys too
+
+        products = without(products, "external_id")
+        skus, attributes = without(skus, "product_external_id"), without(attributes, "product_external_id")
+        indexable = pl.when(pl.col("external_id").str.len_bytes() <= MAX_KEY_BYTES).then("external_id")
+        anonymous = pl.col("external_id").is_null()
+        rejects = rejects.filter(~anonymous | (pl.col("field") == "id"))
+        rejects = rejects.with_columns(indexable, pl.col("text").str.head(_SHOWN))
+    return Batch(products, skus, attributes, rejects)
+
+
+def _products(rows: Rows) -> pl.DataFrame:
+    fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS)
+    texts = rows.frame.filter(LEADS).select(pl.col(PRODUCT).alias("external_id"), *fields)
+    description, tags = pl.col("description"), pl.col("tags")
+    if texts.schema["tags"] == pl.String:
+        tags = tags.str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
+    else:
+        tags = tags.list.eval(clean(pl.element())).list.drop_nulls()
+    products = texts.with_columns(
+        clean(pl.col("title", "brand", "category", "url", "image_url")),
+        # Descriptions are most of a feed's bytes, and stripping would copy them all.
+        description=pl.when(description.str.contains(r"\S")).then(description),
+        status=recoded(texts["status"], STATUS, keep_unknown=True).fill_null("active"),
+        tags=tags,
+    )
+    return products.with_columns(pl.when(pl.col("tags").list.len() > 0).then("tags")).select(PRODUCTS.names())
+
+
+def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    fields = (clean(rows.field(name)).alias(name) for name in SKU_FIELDS)
+    texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields).filter(IS_SKU)
+    typed = dict(_typed(texts, locale))
+    unreadable = [
+        pl.DataFrame([texts[PRODUCT], texts[name], column["reason"]])
+        .drop_nulls("reason")
+        .select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason")
+        for name, column in typed.items()
+        if column["reason"].count()
+    ]
+    values = texts.with_columns(column.to_series().alias(name) for name, column in typed.items())
+    on_sale = pl.col("sale_starts").fill_null(True) & ~pl.col("sale_ends").fill_null(False)
+    named = prices.currencies(texts["price"].fill_null(texts["sale_price"]))
+    skus = values.select(
+        pl.col(SKU).alias("external_id"),
+        pl.col(PRODUCT).alias("product_external_id"),
+        "code",
+        "options",
+        price=pl.coalesce(pl.when(on_sale).then("sale_price"), "price"),
+        regular_price=pl.max_horizontal("price", "regular_price"),
+        currency=pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String)),
+        # A spreadsheet that wrote 4.00638E+12 has lost the digits for good.
+        gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then("gtin"),
+        availability=recoded(texts["availability"], AVAILABILITY, keep_unknown=False),
+        quantity="quantity",
+    )
+    return skus.select(SKUS.names()), unreadable
+
+
+def _typed(texts: pl.DataFrame, locale: Locale) -> Iterator[tuple[str, pl.DataFrame]]:
+    """For each field that can be unreadable, a frame of its value and the `reason` where it is."""
+    for name in PRICE_FIELDS:
+        yield name, prices.read_prices(texts[name], locale.decimal_separator)
+    for name in ("sale_starts", "sale_ends"):
+        moments = texts.select(pl.when(pl.col("sale_price").is_not_null()).then(name)).to_series()
+        passed = dates.has_passed(moments, locale.now, locale.zone, end=name == "sale_ends")
+        yield name, _explained(moments, passed, dates.UNREADABLE)
+    yield "quantity", _explained(texts["quantity"], _whole_numbers(texts["quantity"]), "not a number")
+
+
+def _explained(texts: pl.Series, values: pl.Series, reason: str) -> pl.DataFrame:
+    failed = texts.is_not_null() & values.is_null()
+    return values.to_frame("value").with_columns(reason=pl.when(failed).then(pl.lit(reason)))
+
+
+def _whole_numbers(texts: pl.Series) -> pl.Series:
+    """Stock that is sold by the metre can have a fraction, which is dropped."""
+    numbers = texts.cast(pl.Int64, strict=False)
+    if numbers.count() == texts.count():
+        return numbers
+    grouped = texts.str.extract(r"^'?(-?[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})+)(?:[.,][0-9]{1,2})?$")
+    whole = grouped.str.replace_all(r"[^0-9-]", "").fill_null(texts.str.extract(r"^'?(-?[0-9]+)(?:[.,][0-9]*)?$"))
+    return numbers.fill_null(whole.cast(pl.Int64, strict=False))
+
+
+def _attributes(rows: Rows) -> pl.DataFrame:
+    parts = [part for attribute in rows.attributes if (part := _attribute(rows.frame, attribute)).height]
+    if not parts:
+        return pl.DataFrame(schema=ATTRIBUTES)
+    keys = ATTRIBUTES.names()[:-1]
+    return pl.concat(parts).unique(keys, keep="first", maintain_order=True)
+
+
+def _attribute(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
+    pairs = frame.select(
+        product_external_id=PRODUCT,
+        sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
+        name=attribute.name,
+        value=attribute.value,
+    ).filter(frame[IS_SKU if attribute.of_sku else LEADS], pl.col("value").is_not_null())
+    if pairs.schema["value"] != pl.String:
+        pairs = pairs.explode("name", "value")
+    if pairs.is_empty():
+        return pairs
+    # A character is at most four bytes.
+    names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
+    return pairs.with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+
+
+def _faults(rows: Rows) -> pl.DataFrame:
+    """Records that their reader could not trust, and keys that are missing or too long."""
+    product, sku, found = pl.col(PRODUCT), pl.col(SKU), pl.col(FAULT).struct
+    too_long = f"longer than {MAX_KEY_BYTES} bytes"
+    described = pl.coalesce(found.field("text"), rows.field("title"), sku, rows.field("code"))
+    checks = [
+        (product.is_null(), pl.lit("id"), described, pl.lit("the record has no id")),
+        (product.str.len_bytes() > MAX_KEY_BYTES, pl.lit("id"), product, pl.lit(too_long)),
+        (found.field("reason").is_not_null(), *map(found.field, ("field", "text", "reason"))),
+        (pl.col(IS_SKU) & sku.is_null(), pl.lit("sku_id"), rows.field("code"), pl.lit("a SKU has no id")),
+        (pl.col(IS_SKU) & (sku.str.len_bytes() > MAX_KEY_BYTES), pl.lit("sku_id"), sku, pl.lit(too_long)),
+    ]
+    if not rows.frame.select(pl.any_horizontal(check[0] for check in checks).any()).item():
+        return pl.DataFrame(schema=REJECTS)
+    return pl.concat(
+        rows.frame.select(external_id=product, field=field, text=text, reason=reason, failed=failed)
+        .filter("failed")
+        .drop("failed")
+        for failed, field, text, reason in checks
+    )

@@ -1,0 +1,87 @@
+"""Step 3 of a flow: a snapshot as canonical batches."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.formats.findings import Findings, examples
+from columnar_ingest.catalog.mappers import prices
+from columnar_ingest.catalog.mappers.arrange import arrange, split
+from columnar_ingest.catalog.mappers.batch import Locale, build_batch
+from columnar_ingest.catalog.mappers.recognise import read_rows
+from columnar_ingest.catalog.mappers.rows import PRICE_FIELDS, Rows
+from columnar_ingest.catalog.model import Batch, Mapped
+from columnar_ingest.catalog.snapshot import Snapshot
+from columnar_ingest.errors import InputError
+from columnar_ingest.verdict import Verdict
+
+T = TypeVar("T")
+
+
+async def transform(snapshot: Snapshot, config: FlowConfig, *, now: datetime, parallelism: int) -> Mapped:
+    """Map at most `parallelism` batches at a time, with prices as of `now`. Raises `InputError`.
+
+    However it ends, its threads have stopped by then.
+    """
+    findings = Findings()
+    semaphore = asyncio.Semaphore(parallelism)
+    pool = ThreadPoolExecutor(parallelism, thread_name_prefix="transform")
+
+    async def in_thread(work: Callable[..., T], *arguments: object) -> T:
+        async with semaphore:
+            findings.check_cancelled()
+            return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+
+    try:
+        parts = await in_thread(_prepare, snapshot, config, now, findings)
+        batches = await asyncio.gather(*(in_thread(build_batch, *part) for part in parts))
+    finally:
+        findings.cancel.set()
+        await _stopped(pool)
+    _report_ambiguous_prices(batches, findings)
+    verdict = Verdict.SHORT if findings.reasons else snapshot.verdict
+    return Mapped(
+        batches, verdict, (*snapshot.reasons, *dict.fromkeys(findings.reasons)), (*dict.fromkeys(findings.notes),)
+    )
+
+
+async def _stopped(pool: ThreadPoolExecutor) -> None:
+    """Wait for the pool's threads, through any number of cancellations, and only then give way to one."""
+    stopping = asyncio.get_running_loop().run_in_executor(None, lambda: pool.shutdown(cancel_futures=True))
+    try:
+        await asyncio.shield(stopping)
+    finally:
+        while not stopping.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(stopping)
+
+
+def _prepare(snapshot: Snapshot, config: FlowConfig, now: datetime, findings: Findings) -> list[tuple[Rows, Locale]]:
+    rows = read_rows(snapshot.feeds, config, findings)
+    if rows is None:
+        return []
+    findings.check_cancelled()
+    rows = arrange(rows, findings)
+    separator = rows.decimal_separator or config.decimal_separator
+    if separator is None:
+        separator = prices.decimal_separator(rows.frame.select(rows.field(n).alias(n) for n in PRICE_FIELDS))
+    locale = Locale(now, ZoneInfo(config.timezone), separator, snapshot.currency or config.currency)
+    return [(part, locale) for part in split(rows, config.batch_size)]
+
+
+def _report_ambiguous_prices(batches: list[Batch], findings: Findings) -> None:
+    if not any(batch.rejects.height for batch in batches):
+        return
+    texts = pl.concat(batch.rejects for batch in batches).filter(reason=prices.AMBIGUOUS)["text"]
+    if texts.len():
+        message = f"{texts.len():,} prices are ambiguous ({examples(texts)}): {prices.AMBIGUOUS}."
+        if not any(batch.products.height for batch in batches):
+            raise InputError(message)
+        findings.notes.append(message)
