@@ -1,1 +1,85 @@
-"""Copy catalogues out of APIs, and know whether each copy is whole."""
+"""Copy catalogues out of APIs, and know whether each copy is whole.
+
+The names are imported when first used, so that `import columnar_ingest` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from columnar_ingest.errors import IngestError
+    from columnar_ingest.frames.fields import path
+    from columnar_ingest.http import (
+        Cursor,
+        Header,
+        LinkHeader,
+        NextLink,
+        NoMatch,
+        Offset,
+        PageNumber,
+        PastEnd,
+        Request,
+        Retry,
+        Throttle,
+        distributed_throttle,
+    )
+    from columnar_ingest.pipeline.entity import Entity
+    from columnar_ingest.pipeline.pipeline import Pipeline
+    from columnar_ingest.pipeline.relations import ForeignKey, Overlap
+    from columnar_ingest.pipeline.source import Match, Source
+    from columnar_ingest.pipeline.transform import Transform
+    from columnar_ingest.store import Store
+    from columnar_ingest.verdict import Verdict
+
+__all__ = [
+    "Cursor",
+    "Entity",
+    "ForeignKey",
+    "Header",
+    "IngestError",
+    "LinkHeader",
+    "Match",
+    "NextLink",
+    "NoMatch",
+    "Offset",
+    "Overlap",
+    "PageNumber",
+    "PastEnd",
+    "Pipeline",
+    "Request",
+    "Retry",
+    "Source",
+    "Store",
+    "Throttle",
+    "Transform",
+    "Verdict",
+    "distributed_throttle",
+    "path",
+]
+
+_HOMES = dict.fromkeys(__all__, "http") | {
+    "Entity": "pipeline.entity",
+    "ForeignKey": "pipeline.relations",
+    "IngestError": "errors",
+    "Match": "pipeline.source",
+    "Overlap": "pipeline.relations",
+    "Pipeline": "pipeline.pipeline",
+    "Source": "pipeline.source",
+    "Store": "store",
+    "Transform": "pipeline.transform",
+    "Verdict": "verdict",
+    "path": "frames.fields",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            from columnar_ingest.errors import nearest
+
+            raise AttributeError(f"columnar_ingest has no {name!r}. {nearest(name, __all__)}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

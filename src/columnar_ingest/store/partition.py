@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -17,7 +18,7 @@ class Partition:
     """The footer and the rows belong together, even if the partition is replaced while this is open."""
 
     def __init__(self, file: BinaryIO, where: str) -> None:
-        self._where = where
+        self._file, self._where = file, where
         with self._explained():
             self._parquet = pq.ParquetFile(file)
 
@@ -44,6 +45,18 @@ class Partition:
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         with self._explained():
             return pl.DataFrame(self._parquet.read(columns=columns))
+
+    def head(self, rows: int = 5) -> pl.DataFrame:
+        """The first rows, with binary columns left empty, since one body can be very large."""
+        schema = self.schema
+        small = [name for name, dtype in schema.items() if dtype != pl.Binary]
+        first = [pl.DataFrame(group.slice(0, rows)) for group in islice(self.row_groups(small), 1)]
+        return pl.concat([schema.to_frame(), *first], how="diagonal")
+
+    def scan(self) -> pl.LazyFrame:
+        """A lazy frame over this version's compressed bytes, which it holds in memory."""
+        self._file.seek(0)
+        return pl.scan_parquet(self._file.read())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,9 +1,11 @@
 """The partitions of one store: finding, opening and drafting them."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
+from pathlib import Path
 
 import polars as pl
 
@@ -68,17 +70,29 @@ class Partitions:
     @contextmanager
     def draft(self, key: str, day: date) -> Iterator[Draft]:
         """Start a new version of a partition. Whatever is not committed inside the block is dropped."""
+        with self._scratch(f"{key} for {day}") as folder:
+            draft = Draft(self.blobs, key, day, folder)
+            try:
+                yield draft
+            finally:
+                draft.discard()
+
+    def put_table(self, path: str, table: pl.DataFrame) -> None:
+        """Write, in one step, a table that is made after its partition was committed."""
+        with self._scratch(path) as folder:
+            table.write_parquet(folder / "table.part", compression_level=1)
+            self.blobs.put(path, folder / "table.part")
+
+    @contextmanager
+    def _scratch(self, what: str) -> Iterator[Path]:
         try:
             with self.blobs.scratch() as folder:
-                draft = Draft(self.blobs, key, day, folder)
-                try:
-                    yield draft
-                finally:
-                    draft.discard()
-        except OSError as error:
-            if error.errno not in _WRITE_FAILURES and "No space left" not in str(error):
+                yield folder
+        except (OSError, pl.exceptions.ComputeError) as error:
+            # Polars and pyarrow do not always keep the error's number.
+            if not any(os.strerror(number) in str(error) for number in _WRITE_FAILURES):
                 raise
-            raise StoreError(f"Cannot write {key} for {day} to {self.location}: {error}") from error
+            raise StoreError(f"Cannot write {what} to {self.location}: {error}") from error
 
     def uri(self, path: str) -> str:
         return f"{self.location}/{path}"

@@ -1,0 +1,44 @@
+"""The Dagster instance that the command line's runs and `ui` share."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import dagster as dg
+import platformdirs
+from filelock import FileLock
+
+from columnar_ingest.store.disk import DiskBlobs
+from columnar_ingest.store.partitions import Partitions
+
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+
+
+def dagster_home(partitions: Partitions) -> Path:
+    """$DAGSTER_HOME; else `_dagster` in a store on disk; else, as SQLite needs a disk, the user's state folder."""
+    if chosen := os.environ.get("DAGSTER_HOME"):
+        return Path(chosen).expanduser().resolve()
+    if isinstance(partitions.blobs, DiskBlobs):
+        return partitions.blobs.root / "_dagster"
+    name = hashlib.sha256(partitions.location.encode()).hexdigest()[:16]
+    return platformdirs.user_state_path("columnar-ingest") / "dagster" / name
+
+
+def open_instance(home: Path) -> dg.DagsterInstance:
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "setup.lock"):  # two first runs would both create the tables
+        settings = home / "dagster.yaml"
+        if not settings.exists():
+            settings.with_suffix(".new").write_text(_SETTINGS)
+            settings.with_suffix(".new").replace(settings)
+        instance = dg.DagsterInstance.from_config(str(home))
+        instance.get_runs_count()
+    return instance

@@ -1,0 +1,84 @@
+"""One day of one pipeline, through Dagster, in this process."""
+
+from datetime import date
+
+import dagster as dg
+
+from columnar_ingest.assets.deployment import build
+from columnar_ingest.assets.instance import dagster_home, open_instance
+from columnar_ingest.assets.scope import Scope, asset_key
+from columnar_ingest.assets.sensor import as_asset_check
+from columnar_ingest.assets.tiers import OnProgress
+from columnar_ingest.pipeline.acquire import require_runnable
+from columnar_ingest.pipeline.outcome import AssetOutcome, RunReport
+from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.store.blobs import Location
+from columnar_ingest.store.layout import Day, as_day
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+__all__ = ["RunReport", "materialize"]
+
+_QUIET = {"console": {"config": {"log_level": "CRITICAL"}}}
+
+
+def materialize(
+    pipeline: Pipeline,
+    *,
+    day: Day | None = None,
+    store: Location | None = None,
+    from_raw: bool = False,
+    refetch: bool = False,
+    origin: str | None = None,
+    on_progress: OnProgress = lambda *_: None,
+) -> RunReport:
+    """What `columnar-ingest run` does. A step that fails is in the report; a run that cannot start raises."""
+    partitions, scope = Partitions(store), Scope(pipeline)
+    chosen = pipeline.today() if day is None else as_day(day)
+    require_runnable(pipeline, partitions, chosen, from_raw=from_raw, refetch=refetch, origin=origin)
+    job = build(scope, partitions.location, None, on_progress).resolve_job_def(scope.name)
+    fetch = {"config": {"from_raw": from_raw, "refetch": refetch, "origin": origin}}
+    steps = {asset_key(pipeline.raw_key(source)).to_python_identifier(): fetch for source in pipeline.sources}
+    with open_instance(dagster_home(partitions)) as instance:
+        result = job.execute_in_process(
+            {"ops": steps, "loggers": _QUIET}, instance, chosen.isoformat(), raise_on_error=False
+        )
+    return _report(pipeline, chosen, result)
+
+
+def _report(pipeline: Pipeline, day: date, result: dg.ExecuteInProcessResult) -> RunReport:
+    made = {}
+    for event in result.get_asset_materialization_events():
+        asset = event.step_materialization_data.materialization
+        rows, verdict = (asset.metadata[name].value for name in ("dagster/row_count", "completeness"))
+        made[asset.asset_key.to_user_string()] = AssetOutcome(int(str(rows)), Verdict(str(verdict)))
+    checks = [as_asset_check(evaluation) for evaluation in result.get_asset_check_evaluations()]
+    keys = {asset_key(key).to_python_identifier(): key for key in pipeline.keys}
+    failures = {
+        keys.get(event.step_key or "", event.step_key or ""): _message(event)
+        for event in result.get_step_failure_events()
+    }
+    return RunReport(
+        day=day,
+        assets={key: made[key] for key in pipeline.keys if key in made},
+        checks=checks,
+        errors={key: message for key, message in failures.items() if message},
+        unwritten=[key for key in pipeline.keys if key not in made],
+    )
+
+
+def _message(event: dg.DagsterEvent) -> str | None:
+    """Why a step failed; None for a blocking check, whose result says it better."""
+    error = event.step_failure_data.error
+    if error is None:
+        return "The step failed."
+    if error.cls_name == "DagsterAssetCheckFailedError":
+        return None
+    while error.cause and (error.cls_name or "").startswith("Dagster"):
+        error = error.cause
+    name, _, message = error.message.strip().partition(": ")
+    if error.cls_name == "Failure" or name.startswith("columnar_ingest."):
+        return message
+    if error.cls_name == "DagsterExecutionInterruptedError":
+        return "Interrupted. What had finished is kept; run again to go on."
+    return "\n".join([error.message.strip(), *(frame.rstrip() for frame in error.stack[-1:])])

@@ -1,0 +1,98 @@
+"""How a source's raw for a day is had: fetched while the day lasts, and afterwards only judged again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from columnar_ingest.errors import ConfigurationError, MissingPartitionError
+from columnar_ingest.http import Request
+from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.pipeline.raw import Progress, land, rejudge
+from columnar_ingest.pipeline.source import Source
+from columnar_ingest.store import layout
+from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.partitions import Partitions
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """`started_at` is when the run began, which decides whether its day is today."""
+
+    started_at: datetime
+    from_raw: bool = False
+    refetch: bool = False
+    origin: str | None = None
+
+
+def acquire(
+    pipeline: Pipeline,
+    source: Source,
+    partitions: Partitions,
+    day: date,
+    how: Acquisition,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Footer:
+    key, is_today = pipeline.raw_key(source), day == pipeline.today(how.started_at)
+    if how.refetch and not is_today:
+        raise _not_today(pipeline, day)
+    if source.fetchable and is_today and not how.from_raw:
+        inputs = _inputs(pipeline, source, partitions, day)
+        requests = _requests(pipeline, source, partitions, day)
+        options = {"refetch": how.refetch, "origin": how.origin, "on_progress": on_progress}
+        return land(source, requests, partitions, key, day, inputs=inputs, **options)
+    _require_some_raw(pipeline, partitions, day)
+    known = _requests(pipeline, source, partitions, day) if source.fetchable and source.after else None
+    judged = rejudge(source, partitions, key, day, inputs=_inputs(pipeline, source, partitions, day), requests=known)
+    return judged or land_nothing(source, partitions, key, day)
+
+
+def require_runnable(
+    pipeline: Pipeline, partitions: Partitions, day: date, *, from_raw: bool, refetch: bool, origin: str | None
+) -> None:
+    """Refuse, before anything starts, a run that could not do what was asked."""
+    pipeline.require_day(day)
+    if from_raw:
+        if refetch or origin:
+            raise ConfigurationError("A rebuild from raw fetches nothing, so it takes neither refetch nor origin.")
+        _require_some_raw(pipeline, partitions, day)
+    elif not pipeline.fetchable:
+        raise ConfigurationError(
+            f"{pipeline.name} is fed by import only. Use `columnar-ingest import {pipeline.name} FILE.har`, "
+            "or rebuild an imported day with --from-raw."
+        )
+    elif day != pipeline.today():
+        raise _not_today(pipeline, day)
+
+
+def _not_today(pipeline: Pipeline, day: date) -> ConfigurationError:
+    return ConfigurationError(
+        f"Refusing a live fetch for the past day {day}: the origin answers with today's data "
+        f"({pipeline.today()} in {pipeline.timezone}), which would be filed under the wrong date. "
+        "Rebuild that day with --from-raw, or import a capture that was made on it."
+    )
+
+
+def _require_some_raw(pipeline: Pipeline, partitions: Partitions, day: date) -> None:
+    for key in map(pipeline.raw_key, pipeline.sources):
+        if partitions.footer(key, day) or partitions.blobs.list(layout.journal_folder(key, day)):
+            return
+    raise MissingPartitionError(
+        f"{pipeline.name} has no raw for {day} in {partitions.location}, so there is nothing to rebuild from. "
+        "A past day cannot be fetched; import a capture that was made on it."
+    )
+
+
+def _inputs(pipeline: Pipeline, source: Source, partitions: Partitions, day: date) -> dict[str, Footer]:
+    inputs = {}
+    for key in pipeline.upstream_keys(source):
+        with partitions.open(key, day) as upstream:
+            inputs[key] = upstream.footer
+    return inputs
+
+
+def _requests(pipeline: Pipeline, source: Source, partitions: Partitions, day: date) -> list[Request]:
+    frames = []
+    for key in pipeline.upstream_keys(source):
+        with partitions.open(key, day) as upstream:
+            frames.append(upstream.read())
+    return source.build_requests(*frames)

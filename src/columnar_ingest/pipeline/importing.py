@@ -1,0 +1,55 @@
+"""A HAR capture to one day of the pipelines that it belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from columnar_ingest.errors import InputError
+from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.pipeline.raw import ImportReport, capture_days, import_capture
+from columnar_ingest.store.blobs import Location
+from columnar_ingest.store.partitions import Partitions
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`pipelines` are those that had entries."""
+
+    day: date
+    pipelines: Sequence[Pipeline]
+    report: ImportReport
+
+    def counts(self) -> dict[str, Any]:
+        report = self.report
+        return {"matched": sum(report.entries.values()), "unmatched": report.unmatched, "skipped": report.skipped}
+
+    def sentences(self) -> list[str]:
+        report = self.report
+        lines = [
+            f"Filed {sum(report.entries.values()):,} entries under {self.day}; {report.unmatched:,} matched no source."
+        ]
+        lines += [f"  unmatched: {url}" for url in report.samples]
+        lines += [f"  skipped {count:,}: {reason}" for reason, count in report.skipped.items()]
+        return [*lines, ""]
+
+
+def import_day(
+    pipelines: Sequence[Pipeline], files: Sequence[Path], store: Location | None, day: date | None
+) -> Imported:
+    day = day or _captured_on(files, pipelines[0].timezone)
+    for pipeline in pipelines:
+        pipeline.require_day(day)
+    targets = {pipeline.raw_key(source): source for pipeline in pipelines for source in pipeline.sources}
+    report = import_capture(targets, files, Partitions(store), day)
+    fed = [one for one in pipelines if any(report.entries.get(one.raw_key(source)) for source in one.sources)]
+    return Imported(day, fed, report)
+
+
+def _captured_on(files: Sequence[Path], timezone: str) -> date:
+    days = capture_days(files, timezone)
+    if len(days) != 1:
+        found = f"was made on {', '.join(map(str, sorted(days)))} ({timezone})" if days else "has no dated entry"
+        raise InputError(f"The capture {found}. Say which day it belongs to with --day.")
+    return next(iter(days))
