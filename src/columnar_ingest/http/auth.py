@@ -1,0 +1,202 @@
+"""Credentials. A declaration names environment variables; they are read when a request is sent.
+
+Any `httpx.Auth` works in a session. Whatever it adds to a request's headers or query is treated as a secret.
+"""
+
+import os
+import re
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Callable, Collection, Generator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, TypeAlias
+from urllib.parse import quote_plus
+
+import httpx
+
+from columnar_ingest.errors import ConfigurationError, DeclarationError
+from columnar_ingest.http.errors import AuthError, HTTPStatusError, TransientHTTPError
+from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.retry import status_error
+from columnar_ingest.http.urls import with_params
+
+Secret: TypeAlias = str | Callable[[], str]
+"""The name of an environment variable, or a function that returns the value."""
+Flow: TypeAlias = Generator[httpx.Request, httpx.Response, None]
+
+
+def read_secret(secret: Secret) -> str:
+    """The secret's present value."""
+    value = (secret() if callable(secret) else os.getenv(secret, "")).strip()
+    where = "A credential" if callable(secret) else f"The environment variable {secret}"
+    if not value:
+        raise ConfigurationError(f"{where} is not set, or is empty. Set it and run again.")
+    if not value.isprintable():
+        raise ConfigurationError(f"{where} has a line break or another control character in it.")
+    return value
+
+
+class Auth(httpx.Auth):
+    """An `httpx.Auth` that can also name secrets which its requests carry only in another form, or not at all."""
+
+    def secrets(self) -> Collection[str]:
+        """Values to mask, should the origin echo them."""
+        return ()
+
+
+@dataclass(frozen=True)
+class HeaderKey(Auth):
+    """Sends `secret` in the header `name`."""
+
+    name: str
+    secret: Secret
+
+    def __post_init__(self) -> None:
+        _check_names(self.secret)
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        request.headers[self.name] = read_secret(self.secret)
+        yield request
+
+
+@dataclass(frozen=True)
+class QueryKey(Auth):
+    """Sends `secret` as the query parameter `name`."""
+
+    name: str
+    secret: Secret
+
+    def __post_init__(self) -> None:
+        _check_names(self.secret)
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        request.url = httpx.URL(with_params(str(request.url), {self.name: read_secret(self.secret)}))
+        yield request
+
+    def secrets(self) -> Collection[str]:
+        return (read_secret(self.secret),)
+
+
+@dataclass(frozen=True)
+class Bearer(Auth):
+    """Sends `Authorization: Bearer` with a fixed token."""
+
+    token: Secret
+
+    def __post_init__(self) -> None:
+        _check_names(self.token)
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        request.headers["authorization"] = f"Bearer {read_secret(self.token)}"
+        yield request
+
+
+@dataclass(frozen=True)
+class Basic(Auth):
+    """HTTP Basic. Without a password, the user name is the secret."""
+
+    user: Secret
+    password: Secret | None = None
+
+    def __post_init__(self) -> None:
+        _check_names(self.user, self.password)
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        password = read_secret(self.password) if self.password else ""
+        request.headers["authorization"] = basic_header(read_secret(self.user), password)
+        yield request
+
+    def secrets(self) -> Collection[str]:
+        return (read_secret(self.password or self.user),)
+
+
+@dataclass(eq=False)
+class OAuthClientCredentials(Auth):
+    """Gets a token, and gets another when it nears its end or is refused: once, for all threads.
+
+    `credentials_in` says how the token endpoint wants the client's id and secret. `fields` are further form
+    fields, such as `audience`. The token is sent in `header`, after `prefix`.
+    """
+
+    token_url: str
+    client_id: Secret
+    client_secret: Secret
+    _: KW_ONLY
+    scope: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict, repr=False)
+    credentials_in: Literal["body", "basic"] = "body"
+    header: str = "Authorization"
+    prefix: str = "Bearer "
+
+    def __post_init__(self) -> None:
+        Request(self.token_url)
+        _check_names(self.client_id, self.client_secret)
+        if self.credentials_in not in ("body", "basic"):
+            raise DeclarationError(f"credentials_in={self.credentials_in!r} must be 'body' or 'basic'.")
+        self._lock = threading.Lock()
+        self._token = ""
+        self._good_until = 0.0
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        refused = None
+        for _ in range(2):
+            with self._lock:
+                if self._token == refused or time.monotonic() >= self._good_until:
+                    self._good_until = 0.0
+                    self._keep((yield self._token_request()))
+                token = self._token
+            request.headers[self.header] = self.prefix + token
+            if (yield request).status_code != 401:
+                return
+            refused = token
+        if self._token != refused:
+            raise TransientHTTPError("The access token was replaced again while the request was on its way.")
+
+    def secrets(self) -> Collection[str]:
+        return read_secret(self.client_secret), self._token
+
+    def _token_request(self) -> httpx.Request:
+        client, secret = read_secret(self.client_id), read_secret(self.client_secret)
+        form = {"grant_type": "client_credentials", **({"scope": self.scope} if self.scope else {}), **self.fields}
+        headers = {"accept": "application/json"}
+        if self.credentials_in == "basic":
+            headers["authorization"] = basic_header(quote_plus(client), quote_plus(secret))
+        else:
+            form |= {"client_id": client, "client_secret": secret}
+        return httpx.Request("POST", self.token_url, data=form, headers=headers)
+
+    def _keep(self, answer: httpx.Response) -> None:
+        url = Request(self.token_url).masked_url
+        if not answer.is_success:
+            secrets = frozenset(self.secrets())
+            whole = Response(
+                url=url, status=answer.status_code, headers=dict(answer.headers), body=answer.content, secrets=secrets
+            )
+            error: HTTPStatusError = status_error(whole, f"The token endpoint {url}")
+            if isinstance(error, TransientHTTPError):
+                raise error
+            raise AuthError(f"{error} Check the client's id and secret.")
+        try:
+            grant = answer.json()
+            token, life = grant["access_token"], float(grant.get("expires_in") or "inf")
+            if not token or not token.isprintable():
+                raise ValueError
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # The body is not quoted, as it may hold most of a token.
+            raise TransientHTTPError(f"The token endpoint {url} gave no usable access_token.") from None
+        self._token, self._good_until = token, time.monotonic() + life - min(life / 10, 60)
+
+
+def basic_header(user: str, password: str) -> str:
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def _check_names(*secrets: Secret | None) -> None:
+    for secret in secrets:
+        if isinstance(secret, str) and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", secret):
+            # The text is not quoted, as it is probably the secret itself.
+            raise DeclarationError(
+                "A secret is given as the name of an environment variable in capitals, such as 'ACME_API_KEY', "
+                "or as a function that returns it; never as the value itself."
+            )

@@ -1,0 +1,269 @@
+"""What is asked, what came back, and the record of one attempt."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
+import orjson
+
+from columnar_ingest.errors import DeclarationError, IngestError
+from columnar_ingest.http import redaction
+from columnar_ingest.http.errors import RefusedResponseError
+from columnar_ingest.http.integrity import parse_json
+from columnar_ingest.http.urls import same_site, site_of, with_params
+
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_FORM = re.compile(rb"[\w%.\[\]-]+=[!-~]*")
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Request:
+    """One request, as declared.
+
+    `params` are merged into the URL's own query. `context` is never sent, but is stored with the responses.
+    `public` lists names that look like credentials and are not, such as a cursor called `token`.
+    `home` is an address on the site that the credentials belong to, when that is not `url`'s own.
+    """
+
+    url: str
+    method: str
+    headers: Mapping[str, str]
+    body: bytes | None
+    context: Mapping[str, Any]
+    public: frozenset[str]
+    home: str | None
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        method: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        json: Any = None,
+        content: bytes | str | None = None,
+        context: Mapping[str, Any] | None = None,
+        public: Collection[str] = (),
+        home: str | None = None,
+    ) -> None:
+        _check_url(url)
+        named = checked_headers(headers)
+        body = content.encode() if isinstance(content, str) else content
+        if json is not None:
+            if body is not None:
+                raise DeclarationError("A Request takes json= or content=, not both.")
+            body = _dump(json, "json")
+            named.setdefault("content-type", "application/json")
+        method = (method or ("GET" if body is None else "POST")).upper()
+        if not _TOKEN.fullmatch(method):
+            raise DeclarationError(f"{method!r} is not an HTTP method.")
+        vars(self).update(
+            url=with_params(url.partition("#")[0], params or {}),
+            method=method,
+            headers=named,
+            body=body,
+            context=orjson.loads(_dump(dict(context), "context")) if context else {},
+            public=frozenset([public] if isinstance(public, str) else public),
+            home=home,
+        )
+
+    @property
+    def params(self) -> dict[str, str]:
+        """The query, decoded. Of a repeated name, the last value."""
+        return dict(parse_qsl(self.url.partition("?")[2], keep_blank_values=True))
+
+    @property
+    def json(self) -> Any:
+        """A fresh copy of the body's JSON, or None if it has none."""
+        try:
+            return orjson.loads(self.body) if self.body else None
+        except orjson.JSONDecodeError:
+            return None
+
+    @property
+    def masked_url(self) -> str:
+        """The URL as it may be stored or shown."""
+        return self._masked[0]
+
+    @property
+    def masked_body(self) -> bytes | None:
+        """The body as it may be stored or shown."""
+        return self._masked[1]
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        """The credentials that were typed into the URL, the headers or the body."""
+        return self._masked[2]
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of the request and its context without credentials: the same after a token is rotated."""
+        address, _, query = self.masked_url.partition("?")
+        headers = {name: value for name, value in self.headers.items() if not self.holds_secret(name)}
+        pairs = sorted(query.split("&"), key=lambda pair: pair.partition("=")[0])
+        head = orjson.dumps([self.method, address, pairs, headers, self.context], option=orjson.OPT_SORT_KEYS)
+        return hashlib.sha256(head + (self.masked_body or b"")).hexdigest()[:24]
+
+    def holds_secret(self, name: str) -> bool:
+        """Whether this request's parameter or header of that name is taken for a credential."""
+        return redaction.is_secret(name) and name.lower() not in map(str.lower, self.public)
+
+    def replace(
+        self,
+        *,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        json: Any = None,
+        context: Mapping[str, Any] | None = None,
+        public: Iterable[str] = (),
+    ) -> "Request":
+        """A copy with `params`, `headers`, `context` and `public` merged in, and `json` as its new body."""
+        return Request(
+            self.url,
+            method=self.method if json is None or self.body is not None else None,
+            params=params,
+            headers={**self.headers, **checked_headers(headers)},
+            json=json,
+            content=self.body if json is None else None,
+            context={**self.context, **(context or {})},
+            public=self.public.union(public),
+            home=self.home,
+        )
+
+    def follow(self, link: str) -> "Request":
+        """A GET of a link that the origin gave. Its own query is kept, and credentials go along only at home."""
+        home = self.home or self.url
+        try:
+            url = urljoin(self.url, link).partition("#")[0]
+            _check_url(url)
+        except (ValueError, DeclarationError):
+            shown = redaction.scrub(redaction.mask_url(link), self.secrets)
+            raise RefusedResponseError(f"The link {shown!r} is not an HTTP address.") from None
+        keys = {}
+        if same_site(site_of(home), site_of(url)):
+            own = dict(parse_qsl(url.partition("?")[2]))
+            typed = parse_qsl(home.partition("?")[2])
+            keys = {name: value for name, value in typed if self.holds_secret(name) and name not in own}
+        headers = {name: value for name, value in self.headers.items() if name != "content-type"}
+        return Request(url, params=keys, headers=headers, context=self.context, public=self.public, home=home)
+
+    @cached_property
+    def _masked(self) -> tuple[str, bytes | None, frozenset[str]]:
+        found: set[str] = set()
+        url = redaction.mask_url(self.url, found, self.public)
+        body = self._mask_body(found)
+        if self.home:
+            redaction.mask_url(self.home, found, self.public)
+        for name, value in self.headers.items():
+            if self.holds_secret(name):
+                found |= redaction.header_secrets(name, value)
+        return url, body, frozenset(found)
+
+    def _mask_body(self, found: set[str]) -> bytes | None:
+        if self.body and _FORM.fullmatch(self.body):
+            return redaction.mask_query(self.body.decode(), found, self.public).encode()
+        document = self.json
+        masked = redaction.mask_json(document, found, self.public)
+        return self.body if masked == document else orjson.dumps(masked)
+
+    def __hash__(self) -> int:
+        return hash((self.method, self.url, self.body))
+
+    def __repr__(self) -> str:
+        return f"<Request {self.method} {self.masked_url}>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    """A whole response.
+
+    `url`, `method` and `request_body` are the declared request's, with secrets masked. `headers` (names in lower
+    case) and `body` are as they came, so that paging can follow them; store `masked()`.
+    """
+
+    url: str
+    method: str = "GET"
+    request_body: bytes | None = field(default=None, repr=False)
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: bytes = field(default=b"", repr=False)
+    fetched_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    elapsed: float = 0.0
+    final_url: str | None = field(default=None, repr=False, compare=False)
+    secrets: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the status is 2xx."""
+        return 200 <= self.status < 300
+
+    def json(self) -> Any:
+        """The body, parsed once. Raises TruncatedResponseError for a stump, InvalidResponseError for other text."""
+        # Not a cached_property, which before Python 3.12 holds one lock for all instances.
+        if "_document" not in vars(self):
+            vars(self)["_document"] = parse_json(self)
+        return vars(self)["_document"]
+
+    def resolve(self, link: str) -> str:
+        """A link in this response as an absolute address, relative to where any redirects ended."""
+        return urljoin(self.final_url or self.url, link)
+
+    def masked(self) -> "Response":
+        """This response as it may be stored: without cookies, and with any credential that it echoes masked."""
+        headers = {
+            name: redaction.MASK if redaction.is_secret(name) else redaction.scrub(value, self.secrets)
+            for name, value in self.headers.items()
+        }
+        in_body = filter(redaction.is_distinctive, self.secrets) if self.ok else self.secrets
+        body = redaction.scrub_body(self.body, in_body)
+        return replace(self, headers=headers, body=body, final_url=None, secrets=frozenset())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One try at a request. It succeeded if `error` is None; no attempt follows one that is `final`.
+
+    An answer that was whole but refused is in `response`, masked. A cut body never is.
+    """
+
+    request: Request
+    number: int
+    response: Response | None
+    error: IngestError | None
+    elapsed: float
+    final: bool
+
+
+def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
+    """`headers` with names in lower case. Text that would start another header is refused."""
+    checked = {}
+    for name, value in (headers or {}).items():
+        text = str(value).strip()
+        if not _TOKEN.fullmatch(name) or _CONTROL.search(text):
+            raise DeclarationError(f"The header {name!r} has a line break or another character that HTTP forbids.")
+        checked[name.lower()] = text
+    return checked
+
+
+def _check_url(url: str) -> None:
+    if not isinstance(url, str):
+        raise DeclarationError(f"A Request's URL must be a string, not {type(url).__name__}.")
+    try:
+        site_of(url)
+        if _CONTROL.search(url) or "\t" in url or " " in urlsplit(url).netloc:
+            raise ValueError("it has a line break, or another character that HTTP forbids")
+    except ValueError as error:
+        raise DeclarationError(f"{redaction.mask_url(url)!r} is not a URL: {error}.") from None
+
+
+def _dump(value: Any, argument: str) -> bytes:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        raise DeclarationError(f"A Request's {argument}= must be plain JSON: {error}.") from None

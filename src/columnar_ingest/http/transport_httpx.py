@@ -1,0 +1,130 @@
+"""The default transport. httpx times each read alone, so its sockets are wrapped to obey one deadline."""
+
+import ssl
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from functools import cache
+from typing import Any
+
+import httpcore
+import httpx
+
+from columnar_ingest.http.body import BodyReader
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.transport import Answer, Lines, check_announced_size, proxy_for
+from columnar_ingest.http.waiting import POLL, Deadline
+
+
+class HttpxTransport:
+    """HTTP/1.1 through httpx. `verify` is an SSL context with your own trust; `proxy` overrides the environment's."""
+
+    def __init__(self, *, verify: ssl.SSLContext | None = None, proxy: str | None = None) -> None:
+        self._verify = verify
+        self._proxy = proxy
+        self._opening = threading.Lock()
+        self._lines = Lines(self._open)
+
+    def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
+        with self._lines.to(request.url) as line:
+            line.network.deadline = deadline
+            with closing(line.handle_request(request)) as response:
+                check_announced_size(request, response.headers, limits)
+                body = BodyReader(response.headers, limits)
+                assert isinstance(response.stream, httpx.SyncByteStream)
+                for chunk in response.stream:
+                    body.feed(chunk)
+                return Answer(response.status_code, response.headers, body.finish())
+
+    def close(self) -> None:
+        self._lines.close()
+
+    def _open(self, url: httpx.URL) -> "_Line":
+        with self._opening:
+            trust = (self._verify or _default_trust()) if url.scheme == "https" else None
+        return _Line(trust, proxy_for(url, self._proxy))
+
+
+@cache
+def _default_trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class _Line(httpx.HTTPTransport):
+    # HTTPTransport has no argument for a network backend, so the pool that it would build is built here.
+    def __init__(self, trust: ssl.SSLContext | None, proxy: str | None) -> None:
+        self.network = _Network()
+        via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        self._pool = httpcore.ConnectionPool(
+            ssl_context=trust,
+            proxy=httpcore.Proxy(str(via.url), auth=via.raw_auth) if via else None,
+            keepalive_expiry=30,
+            network_backend=self.network,
+        )
+
+
+class _Network(httpcore.NetworkBackend):
+    deadline: Deadline
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore.NetworkStream:
+        return self.establish(lambda seconds: httpcore.SyncBackend().connect_tcp(host, port, seconds))
+
+    def establish(self, connect: Callable[[float], httpcore.NetworkStream]) -> httpcore.NetworkStream:
+        """Name lookup and handshakes cannot be interrupted, so they run on a thread that can be left behind."""
+        outcome: Future[httpcore.NetworkStream] = Future()
+
+        def run(seconds: float) -> None:
+            try:
+                outcome.set_result(connect(seconds))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, args=(self.deadline.remaining() + POLL,), daemon=True).start()
+        try:
+            while not wait([outcome], min(POLL, self.deadline.remaining())).done:
+                pass
+        except BaseException:
+            outcome.add_done_callback(lambda late: late.exception() or late.result().close())
+            raise
+        return _Stream(outcome.result(), self)
+
+
+class _Stream(httpcore.NetworkStream):
+    def __init__(self, stream: httpcore.NetworkStream, network: _Network) -> None:
+        self._stream = stream
+        self._network = network
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        while True:
+            with suppress(httpcore.ReadTimeout):
+                return self._stream.read(max_bytes, min(POLL, self._network.deadline.remaining()))
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        connection, unsent = self._stream.get_extra_info("socket"), memoryview(buffer)
+        while unsent:
+            connection.settimeout(min(POLL, self._network.deadline.remaining()))
+            try:
+                unsent = unsent[connection.send(unsent) :]
+            except TimeoutError:
+                continue
+            except OSError as error:
+                raise httpcore.WriteError(error) from error
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore.NetworkStream:
+        return self._network.establish(lambda seconds: self._stream.start_tls(ssl_context, server_hostname, seconds))
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+    def close(self) -> None:
+        self._stream.close()
