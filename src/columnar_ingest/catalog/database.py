@@ -1,0 +1,132 @@
+"""Connecting to PostgreSQL: psycopg for single rows, ADBC for Arrow batches."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, LiteralString, Self
+
+import adbc_driver_manager as adbc
+import adbc_driver_postgresql.dbapi  # type: ignore[import-untyped]
+import psycopg
+from adbc_driver_manager.dbapi import Connection as ArrowConnection
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import DictRow, dict_row
+
+from columnar_ingest.catalog.errors import UnreachableError
+from columnar_ingest.catalog.pool import Pool
+from columnar_ingest.catalog.settings import variable
+from columnar_ingest.errors import CatalogError, ConfigurationError
+
+REVISION = "0001"
+# Whoever holds this advisory lock is the only writer of products. It spells "catalog" in ASCII.
+WRITER_LOCK = 0x636174616C6F67
+
+_ROW_CONNECTIONS = 2
+_DEFAULTS = {
+    "application_name": "columnar-ingest",
+    "client_encoding": "UTF8",
+    "connect_timeout": "10",
+    # A server that has vanished must not keep a thread waiting for hours.
+    "keepalives_idle": "20",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+}
+# Connection lost, server shutting down, too many connections, deadlock, and idle for too long in a transaction.
+_TRANSIENT_STATES = ("08", "57P", "53300", "40", "25P03")
+
+
+class Database:
+    """The catalogue's PostgreSQL. It holds at most two connections, and one more for a load; none while idle."""
+
+    def __init__(self, url: str) -> None:
+        self._conninfo = _conninfo(url)
+        self._rows = Pool(self._connect_checked)
+        self._arrow = Pool(lambda: adbc_driver_postgresql.dbapi.connect(self._conninfo, autocommit=True))
+        self._row_slots = threading.Semaphore(_ROW_CONNECTIONS)
+        self._checked = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._rows.close()
+        self._arrow.close()
+
+    def query(self, sql: LiteralString, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[DictRow]:
+        """Run one statement in a transaction of its own."""
+        with explained(), self._row_slots, self._rows.lend() as connection:
+            cursor = connection.execute(sql, values or None)
+            return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def arrow(self) -> Iterator[ArrowConnection]:
+        with explained(), self._arrow.lend() as connection:
+            yield connection
+
+    def connect(self, **options: Any) -> psycopg.Connection[Any]:
+        """A connection outside the pool, for the caller to close."""
+        with explained():
+            return psycopg.connect(self._conninfo, **options)
+
+    def _connect_checked(self) -> psycopg.Connection[DictRow]:
+        # Prepared statements would fail behind a transaction pooler.
+        connection = self.connect(autocommit=True, row_factory=dict_row, prepare_threshold=None)
+        if not self._checked:
+            try:
+                _require_current(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._checked = True
+        return connection
+
+
+def _require_current(connection: psycopg.Connection[DictRow]) -> None:
+    try:
+        found = [row["version_num"] for row in connection.execute("SELECT version_num FROM catalog.alembic_version")]
+    except psycopg.errors.UndefinedTable:
+        found = []
+    if found != [REVISION]:
+        state = f"is at revision {found[0]}, not {REVISION}" if found else "has no catalogue tables yet"
+        raise ConfigurationError(f"The database {state}. Run `columnar-ingest db migrate`.")
+
+
+def _conninfo(url: str) -> str:
+    problem = ConfigurationError(
+        f"{variable('database_url')} must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
+        "with any of @ / % or a space in the password percent-encoded."
+    )
+    try:
+        given = conninfo_to_dict(re.sub(r"^(postgres(?:ql)?)\+\w+://", r"\1://", url))
+    except psycopg.Error:  # its message can quote the password
+        raise problem from None
+    # An unescaped @ or / leaves a piece of the password in another field, where errors would show it.
+    if any("@" in str(given.get(field, "")) for field in ("host", "port", "dbname")):
+        raise problem
+    return make_conninfo("", **{**_DEFAULTS, **given})
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn either driver's errors into ours."""
+    try:
+        yield
+    except (psycopg.Error, adbc.Error) as error:
+        # ADBC appends the statement, which can be megabytes of ids.
+        message = " ".join(str(error).partition("Query was:")[0].split()).rstrip(".")
+        if _is_transient(error):
+            raise UnreachableError(
+                f"PostgreSQL cannot be reached: {message}. "
+                f"Check {variable('database_url')}, or run `columnar-ingest services up`."
+            ) from None
+        raise CatalogError(f"PostgreSQL refused: {message}.") from None
+
+
+def _is_transient(error: psycopg.Error | adbc.Error) -> bool:
+    if error.sqlstate:
+        return error.sqlstate.startswith(_TRANSIENT_STATES)
+    return isinstance(error, psycopg.OperationalError | adbc.OperationalError)

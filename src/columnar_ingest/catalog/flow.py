@@ -1,0 +1,187 @@
+"""One run of one flow: extract, transform, and under the lock, load and archive."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from uuid import UUID, uuid4
+
+from columnar_ingest.catalog import extract
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.load.guard import Hold
+from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
+from columnar_ingest.catalog.load.loader import Loader, Outcome, Provenance
+from columnar_ingest.catalog.records import DataFlow
+from columnar_ingest.catalog.registry import Registry
+from columnar_ingest.catalog.reports import current_hold
+from columnar_ingest.catalog.result import FlowResult, Status
+from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.catalog.snapshot import Snapshot
+from columnar_ingest.catalog.tasks import in_thread
+from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
+from columnar_ingest.catalog.transform import transform
+from columnar_ingest.errors import CatalogError, IngestError
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+Lock = Callable[[str], AbstractAsyncContextManager[object]]
+"""Given a description of its would-be holder, a context in which nobody else loads."""
+
+LATEST = "latest"
+
+
+class Flow:
+    """Syncs one `DataFlow`. A run returns its result whatever happens, unless it is cancelled."""
+
+    def __init__(self, data_flow: DataFlow, database: Database, *, lock: Lock, settings: Settings | None = None):
+        self.data_flow = data_flow
+        self.loading = False
+        self._database = database
+        self._lock = lock
+        self._settings = settings or Settings()
+
+    async def run(
+        self, *, dry_run: bool = False, from_raw: str | None = None, flow_execution_id: UUID | None = None
+    ) -> FlowResult:
+        """`from_raw` maps a stored snapshot, by id or "latest", and asks the source nothing."""
+        return await self._execute(_Run(flow_execution_id or uuid4(), dry_run, from_raw))
+
+    async def approve(self, *, from_raw: str | None = None) -> FlowResult:
+        """A run that also archives what is held now, if the source still lacks it."""
+        hold = await asyncio.to_thread(current_hold, self._database, self.data_flow)
+        if hold is None:
+            raise CatalogError(f"Nothing of {self.data_flow.name!r} is held, so there is nothing to approve.")
+        return await self._execute(_Run(uuid4(), from_raw=from_raw, approved=hold))
+
+    async def _execute(self, run: "_Run") -> FlowResult:
+        timeline = (NoTimeline if run.dry else Timeline)(self._database, self.data_flow.id, run.id)
+        try:
+            async with timeline.step("flow") as step:
+                result = run.result(await self._sync(run, timeline))
+                step.status, step.message = result.status, str(result)
+                step.details = {"completeness": result.completeness, **asdict(result.counts)}
+        except Exception as error:
+            if not isinstance(error, IngestError):
+                log.exception("Flow %r failed unexpectedly", self.data_flow.name)
+            return replace(run.result(Outcome()), status="failed", message=describe(error), error=error)
+        return result
+
+    async def _sync(self, run: "_Run", timeline: Timeline) -> Outcome:
+        config = self.data_flow.parsed_config()
+        if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
+            run.not_before = (await asyncio.to_thread(Registry(self._database).flow, self.data_flow.name)).synced_at
+        whole_flow = self._settings.lock_scope == "flow"
+        async with self._locked(run, timeline, when=whole_flow):
+            room, provenance = await self._prepare(run, config, timeline)
+            loader = Loader(self._database, self.data_flow.id, config, provenance, run.approved)
+            with closing(room):
+                if run.dry:
+                    return await in_thread(lambda: loader.preview(room.take()), loader.stop)
+                async with self._locked(run, timeline, when=not whole_flow):
+                    outcome = await self._load(loader, room, timeline)
+        if config.keep_snapshots and not run.from_raw:
+            await asyncio.to_thread(self._prune, config.keep_snapshots, timeline)
+        return outcome
+
+    @asynccontextmanager
+    async def _locked(self, run: "_Run", timeline: Timeline, *, when: bool) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            if when and not run.dry:
+                async with timeline.step("lock"):
+                    await held.enter_async_context(self._lock(f"flow {self.data_flow.name}, run {run.id}"))
+            yield
+
+    async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> tuple[WaitingRoom, Provenance]:
+        """Everything before the lock. The responses and the batches go out of memory on return."""
+        async with timeline.step("extract") as step:
+            snapshot = await self._extract(run, config)
+            step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
+            step.details = {
+                "snapshot": snapshot.id,
+                "completeness": snapshot.verdict,
+                "responses": len(snapshot.responses),
+                "bytes": snapshot.size,
+                "reused": snapshot.reused,
+            }
+        run.verdict = snapshot.verdict
+        async with timeline.step("transform") as step:
+            parallelism = self._settings.transform_parallelism
+            mapped = await transform(snapshot, config, now=datetime.now(UTC), parallelism=parallelism)
+            incoming = await in_thread(lambda: Incoming.of(mapped.batches))
+            run.verdict = Verdict.worst([snapshot.verdict, mapped.verdict])
+            run.reasons = tuple(dict.fromkeys([*snapshot.reasons, *mapped.reasons]))
+            run.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
+            for note in run.notes:
+                await asyncio.to_thread(timeline.record, "transform", "note", note)
+            sizes = {name: frame.height for name, frame in incoming._asdict().items()}
+            step.message = " ".join([", ".join(f"{n:,} {name}" for name, n in sizes.items()) + ".", *mapped.reasons])
+            step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}
+        run.require_approvable()
+        started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
+        return WaitingRoom(incoming, self._settings.waiting_bytes), Provenance(snapshot.id, started_at, run.verdict)
+
+    async def _extract(self, run: "_Run", config: FlowConfig) -> Snapshot:
+        key, cancel = self.data_flow.raw_key, threading.Event()
+
+        def work() -> Snapshot:
+            partitions = Partitions(self._settings.store)
+            if run.from_raw:
+                return extract.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
+            return extract.extract(config, partitions, key, cancel=cancel)
+
+        try:
+            async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
+                return await in_thread(work, cancel.set)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise CatalogError(
+                f"The fetch took longer than {self._settings.fetch_timeout} ({variable('fetch_timeout')})."
+            ) from None
+
+    async def _load(self, loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
+        self.loading = True
+        try:
+            idle_timeout = self._settings.load_idle_timeout
+            return await in_thread(lambda: loader.load(room.take(), timeline, idle_timeout), loader.stop)
+        finally:
+            self.loading = False
+
+    def _prune(self, keep: int, timeline: Timeline) -> None:
+        try:
+            extract.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
+        except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
+            timeline.record("flow", "note", f"Old snapshots were not pruned: {error}")
+
+
+@dataclass
+class _Run:
+    """What was asked of a run, and what it has found so far."""
+
+    id: UUID
+    dry: bool = False
+    from_raw: str | None = None
+    approved: Hold | None = None
+    not_before: datetime | None = None
+    verdict: Verdict = Verdict.SHORT
+    reasons: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def require_approvable(self) -> None:
+        if self.approved and self.approved.inserts and self.approved.ids and self.verdict is not Verdict.COMPLETE:
+            raise CatalogError(
+                f"Approving replaces the catalogue, but this snapshot is {self.verdict}. Try again when it is complete."
+            )
+
+    def result(self, outcome: Outcome) -> FlowResult:
+        status: Status = "held" if outcome.held else "completed"
+        message = outcome.held or outcome.skipped or ""
+        return FlowResult(
+            self.id, status, self.verdict, outcome.counts, message, self.reasons, self.notes, outcome.examples
+        )

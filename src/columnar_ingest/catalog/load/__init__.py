@@ -1,0 +1,1 @@
+"""From canonical batches to committed rows: hash, compare, guard, write."""

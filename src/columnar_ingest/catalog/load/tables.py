@@ -1,0 +1,112 @@
+"""The loader's SQL: reading a flow's hashes, and writing its changes set-wise."""
+
+import polars as pl
+
+from columnar_ingest.catalog.load.diff import Changes, Stored, look_up
+from columnar_ingest.catalog.load.guard import Hold, Ids
+from columnar_ingest.catalog.load.incoming import Incoming
+from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.model import PRODUCTS, SKUS
+
+_PRODUCT_COLUMNS = ["content_hash", *PRODUCTS]
+_SKU_COLUMNS = ["product_id", "content_hash", *(name for name in SKUS if name != "product_external_id")]
+
+
+class FlowTables:
+    """One flow's share of the tables, inside one transaction."""
+
+    def __init__(self, transaction: Transaction, data_flow_id: int) -> None:
+        self._tx = transaction
+        self._flow_id = int(data_flow_id)
+        self._ours = f"data_flow_id = {self._flow_id}"
+
+    def stored(self, *, held: bool) -> Stored:
+        state = "id, external_id, content_hash AS stored_hash, archived_at IS NULL AS live"
+        products = self._tx.read(f"SELECT {state} FROM catalog.product WHERE {self._ours}")
+        skus = self._tx.read(f"SELECT {state}, product_id AS stored_product_id FROM catalog.sku WHERE {self._ours}")
+        return Stored(products, skus, self._hold() if held else None)
+
+    def upsert(self, changes: Changes, incoming: Incoming, stored: Stored) -> None:
+        products = self._write("product", changes.products, _PRODUCT_COLUMNS)
+        parents = pl.concat([products.select("external_id", "id"), stored.products.select("external_id", "id")])
+        skus = look_up(changes.skus, "product_external_id", parents.unique("id").rename({"id": "product_id"}))
+        skus = self._write("sku", skus, _SKU_COLUMNS)
+        self._where_id("UPDATE catalog.product SET updated_at = now() WHERE id", changes.touched)
+
+        self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", changes.products["id"])
+        self._where_id("DELETE FROM catalog.attribute WHERE sku_id", changes.skus["id"])
+        self._tx.copy(_attributes_of(products, skus, incoming.attributes), "attribute")
+
+    def archive(self, ids: Ids) -> None:
+        for table, numbers in (("sku", ids.skus), ("product", ids.products)):
+            self._where_id(f"UPDATE catalog.{table} SET archived_at = now(), updated_at = now() WHERE id", numbers)
+
+    def replace_hold(self, hold: Hold | None) -> None:
+        if hold is None:
+            self._tx.execute(f"DELETE FROM catalog.hold WHERE {self._ours}")
+            return
+        self._tx.execute(
+            "INSERT INTO catalog.hold (data_flow_id, product_ids, sku_ids, inserts) "
+            f"VALUES ({self._flow_id}, {_array(hold.ids.products)}, {_array(hold.ids.skus)}, {hold.inserts}) "
+            "ON CONFLICT (data_flow_id) DO UPDATE "
+            "SET product_ids = excluded.product_ids, sku_ids = excluded.sku_ids, inserts = excluded.inserts"
+        )
+
+    def replace_rejects(self, rejects: pl.DataFrame) -> None:
+        self._tx.execute(f"DELETE FROM catalog.reject WHERE {self._ours}")
+        self._tx.copy(self._owned(rejects), "reject")
+
+    def _hold(self) -> Hold:
+        row = self._tx.read(f"SELECT product_ids, sku_ids, inserts FROM catalog.hold WHERE {self._ours}")
+        return Hold(Ids(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
+
+    def _write(self, table: str, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+        """Update the rows that have an `id` and insert the others. Returns them all, each with its id."""
+        if not rows["id"].has_nulls():
+            self._update(table, rows, columns)
+            return rows
+        changed, new = rows.filter(pl.col("id").is_not_null()), rows.filter(pl.col("id").is_null())
+        self._update(table, changed, columns)
+        # With its ids drawn beforehand, a new row can conflict with nothing and needs no stop in staging.
+        ids = self._tx.read(f"SELECT nextval('catalog.{table}_id_seq') AS id FROM generate_series(1, {new.height})")
+        new = new.with_columns(ids["id"])
+        self._tx.copy(self._owned(new.select("id", *columns)), table)
+        return pl.concat([changed, new])
+
+    def _update(self, table: str, rows: pl.DataFrame, columns: list[str]) -> None:
+        if rows.is_empty():
+            return
+        # It lasts as long as the connection: one for each load would bloat the system catalogues.
+        self._tx.execute(
+            f"CREATE TEMPORARY TABLE IF NOT EXISTS staged_{table} ON COMMIT DELETE ROWS "
+            f"AS SELECT id, {', '.join(columns)} FROM catalog.{table} WITH NO DATA"
+        )
+        self._tx.copy(rows.select("id", *columns), f"staged_{table}", schema="pg_temp")
+        assignments = ", ".join(f"{name} = staged.{name}" for name in columns)
+        self._tx.execute(
+            f"UPDATE catalog.{table} SET {assignments}, updated_at = now(), archived_at = NULL "
+            f"FROM pg_temp.staged_{table} staged WHERE {table}.id = staged.id"
+        )
+
+    def _where_id(self, statement: str, ids: pl.Series) -> None:
+        if ids.count():
+            self._tx.execute(f"{statement} = ANY({_array(ids)})")
+
+    def _owned(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(data_flow_id=pl.lit(self._flow_id, pl.Int64))
+
+
+def _attributes_of(products: pl.DataFrame, skus: pl.DataFrame, attributes: pl.DataFrame) -> pl.DataFrame:
+    """The attributes that belong to these very rows, by id."""
+    of_products = attributes.lazy().filter(pl.col("sku_external_id").is_null())
+    product_ids = products.lazy().select(product_external_id="external_id", product_id="id")
+    sku_ids = skus.lazy().select("product_id", sku_external_id="external_id", sku_id="id")
+    parts = [
+        of_products.join(product_ids, on="product_external_id", maintain_order="left"),
+        attributes.lazy().join(sku_ids, on="sku_external_id", maintain_order="left"),
+    ]
+    return pl.concat(parts, how="diagonal").select("product_id", "sku_id", "name", "value").collect(engine="in-memory")
+
+
+def _array(ids: pl.Series) -> str:
+    return f"'{{{','.join(map(str, ids.drop_nulls().to_list()))}}}'::bigint[]"

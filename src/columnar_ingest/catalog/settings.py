@@ -1,0 +1,104 @@
+"""Where the servers are, and every timeout of the product sync."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from columnar_ingest.errors import ConfigurationError
+
+_PREFIX = "COLUMNAR_INGEST_"
+
+
+def _seconds(value: Any) -> Any:
+    """A bare number is seconds; pydantic reads the other spellings."""
+    return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdigit() else value
+
+
+Duration = Annotated[timedelta, BeforeValidator(_seconds), Field(gt=timedelta(0))]
+
+
+def services_folder() -> Path:
+    """Where `services up` keeps its servers. Root's own folders are closed to the user who runs them."""
+    if chosen := os.environ.get(f"{_PREFIX}SERVICES_DIR"):
+        return Path(chosen)
+    if os.geteuid() == 0:
+        return Path("/var/lib/columnar-ingest/services")
+    return platformdirs.user_data_path("columnar-ingest") / "services"
+
+
+class Settings(BaseSettings):
+    """Each field is read from `COLUMNAR_INGEST_<NAME>`. The URLs fall back on the servers of `services up`."""
+
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    store: str | None = None
+
+    schedule: str = "0 * * * *"
+    concurrency: int = Field(4, ge=1)
+    transform_parallelism: int = Field(2, ge=1)
+    waiting_bytes: int = Field(32 * 2**20, ge=0)
+    lock_scope: Literal["load", "flow"] = "load"
+
+    fetch_timeout: Duration = timedelta(hours=1)
+    lock_wait: Duration = timedelta(hours=4)
+    lock_hold: Duration = timedelta(hours=4)
+    lock_lease: Duration = timedelta(seconds=30)
+    scheduler_lock_expiry: Duration = timedelta(hours=6)
+    load_idle_timeout: Duration = timedelta(minutes=5)
+    job_timeout: Duration = timedelta(hours=10)
+    job_heartbeat: Duration = timedelta(seconds=60)
+    job_attempts: int = Field(3, ge=1)
+    job_retry_delay: Duration = timedelta(seconds=10)
+    shutdown_grace: Duration = timedelta(seconds=25)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(_env_file=services_folder() / "services.env", **values)
+        except ValidationError as error:
+            raise ConfigurationError(" ".join(map(_explain, error.errors()))) from None
+
+    @model_validator(mode="after")
+    def _timeouts_agree(self) -> Self:
+        self._require_less("fetch_timeout", "lock_wait", "lock_hold", than="job_timeout")
+        self._require_less("lock_lease", than="load_idle_timeout")
+        self._require_less("job_heartbeat", than="job_timeout")
+        self._require_less("shutdown_grace", than="job_timeout")
+        if self.lock_scope == "flow":
+            self._require_less("fetch_timeout", than="lock_hold")
+        return self
+
+    def _require_less(self, *parts: str, than: str) -> None:
+        total = sum((getattr(self, part) for part in parts), timedelta())
+        if total >= getattr(self, than):
+            raise ValueError(
+                f"{variable(than)} ({getattr(self, than)}) must be longer than "
+                f"{' + '.join(map(variable, parts))} ({total}), or work that is within its limits would be killed"
+            )
+
+    def url(self, name: Literal["database_url", "redis_url"]) -> str:
+        """The URL, password and all, or an error that says how to provide it."""
+        secret: SecretStr | None = getattr(self, name)
+        if secret is None:
+            raise ConfigurationError(
+                f"{variable(name)} is not set and no private servers are up. "
+                "Set it, or run `columnar-ingest services up`."
+            )
+        return secret.get_secret_value()
+
+
+def variable(name: str) -> str:
+    """The environment variable of a setting."""
+    return _PREFIX + name.upper()
+
+
+def _explain(problem: Any) -> str:
+    where = "".join(f"{variable(str(name))}: " for name in problem["loc"][:1])
+    hint = " (give seconds, or HH:MM:SS)" if problem["type"] == "time_delta_parsing" else ""
+    return f"{where}{problem['msg'].removeprefix('Value error, ')}{hint}."

@@ -1,0 +1,123 @@
+"""Recording a run's steps. Each row is committed apart from the load, so it survives a rollback."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Jsonb
+
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.tasks import uninterrupted
+from columnar_ingest.errors import IngestError
+
+log = logging.getLogger(__name__)
+
+_MAX_MESSAGE = 4000
+# A load records its end just after its transaction's, so one that only lost its Redis lock needs a moment to do so.
+_LAST_WORD = 2.0
+_LAST_LOAD = """
+SELECT flow_execution_id, status FROM catalog.data_flow_timeline WHERE step = 'load' ORDER BY id DESC LIMIT 1
+"""
+# Only a run's last row waits for the disk, and it takes the earlier ones with it.
+_INSERT = """
+INSERT INTO catalog.data_flow_timeline (data_flow_id, flow_execution_id, step, status, message, details, seconds)
+SELECT %s, %s, %s, %s, %s, %s, %s
+WHERE CASE WHEN %s THEN true ELSE set_config('synchronous_commit', 'off', true) = 'off' END
+"""
+_FAIL_OPEN_STEPS = """
+INSERT INTO catalog.data_flow_timeline (data_flow_id, flow_execution_id, step, status, message)
+SELECT data_flow_id, flow_execution_id, step, 'failed',
+       'Interrupted: the process was killed, or lost the database. Nothing was left half written.'
+FROM catalog.data_flow_timeline WHERE flow_execution_id = %s AND status <> 'note'
+GROUP BY data_flow_id, flow_execution_id, step HAVING bool_and(status = 'started') ORDER BY min(id) DESC
+"""
+
+
+@dataclass
+class Step:
+    """How a step will be recorded when it ends without an error."""
+
+    name: str
+    status: str = "completed"
+    message: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    began: float = field(default_factory=time.monotonic)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, asyncio.CancelledError):
+        return "Stopped: the job timed out or was aborted, the worker was stopped, or the lock was lost."
+    return str(error) if isinstance(error, IngestError) else f"{type(error).__name__}: {error}"
+
+
+class Timeline:
+    """The timeline of one run."""
+
+    def __init__(self, database: Database, data_flow_id: int, flow_execution_id: UUID) -> None:
+        self._query = database.query
+        self._run = (data_flow_id, flow_execution_id)
+
+    @contextmanager
+    def blocking_step(self, name: str) -> Iterator[Step]:
+        step = Step(name)
+        self.record(name, "started")
+        try:
+            yield step
+        except BaseException as error:
+            self._end(step, error)
+            raise
+        self._end(step)
+
+    @asynccontextmanager
+    async def step(self, name: str) -> AsyncIterator[Step]:
+        step = Step(name)
+        try:
+            await uninterrupted(asyncio.to_thread(self.record, name, "started"))
+            yield step
+        except BaseException as error:
+            await uninterrupted(asyncio.to_thread(self._end, step, error))
+            raise
+        await uninterrupted(asyncio.to_thread(self._end, step))
+
+    def record(
+        self,
+        step: str,
+        status: str,
+        message: str = "",
+        details: Mapping[str, Any] | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        text = message[:_MAX_MESSAGE].replace("\0", "\ufffd").encode(errors="replace").decode()
+        durable = step == "flow" and status != "started"
+        self._query(_INSERT, [*self._run, step, status, text, Jsonb(details or {}), seconds, durable])
+
+    def fail_open_steps(self, flow_execution_id: UUID) -> None:
+        """Say on behalf of a dead run that it did not finish."""
+        self._query(_FAIL_OPEN_STEPS, [flow_execution_id])
+
+    def fail_abandoned_load(self) -> None:
+        """For the holder of the writer's lock, who knows that any other load still open is dead."""
+        last = self._query(_LAST_LOAD)
+        if last and last[0]["status"] == "started":
+            time.sleep(_LAST_WORD)
+            if self._query(_LAST_LOAD) == last:
+                self.fail_open_steps(last[0]["flow_execution_id"])
+
+    def _end(self, step: Step, error: BaseException | None = None) -> None:
+        status, message = ("failed", describe(error)) if error else (step.status, step.message)
+        try:
+            self.record(step.name, status, message, step.details, time.monotonic() - step.began)
+        except IngestError as problem:  # it must hide neither the step's own error nor its success
+            log.warning("The timeline lacks the end of the %s step: %s", step.name, problem)
+
+
+class NoTimeline(Timeline):
+    """A dry run leaves no trace."""
+
+    def record(self, *_: Any, **__: Any) -> None:
+        pass

@@ -1,0 +1,172 @@
+"""The two jobs, and how an application asks for a run."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, TypedDict
+from uuid import UUID, uuid4
+
+from redis import RedisError
+from saq import Job
+from saq.types import Context
+
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.errors import TransientError
+from columnar_ingest.catalog.flow import Flow
+from columnar_ingest.catalog.records import DataFlow
+from columnar_ingest.catalog.registry import Registry
+from columnar_ingest.catalog.result import FlowResult
+from columnar_ingest.catalog.settings import Settings
+from columnar_ingest.catalog.tasks import uninterrupted
+from columnar_ingest.catalog.timeline import Timeline
+from columnar_ingest.errors import CatalogError
+from columnar_ingest.worker.locks import LockBusyError, RedisLock
+from columnar_ingest.worker.queue import FLOW_JOB, FlowQueue, open_queue
+
+log = logging.getLogger(__name__)
+
+
+class FlowFailedError(CatalogError):
+    """How SAQ is told that a run failed."""
+
+
+class JobContext(Context, total=False):
+    flows: FlowQueue
+    database: Database
+
+
+class Round(TypedDict):
+    """What a scheduler did. `skipped`: another one was at work."""
+
+    skipped: bool
+    enqueued: list[str]
+    already_queued: list[str]
+    invalid: dict[str, str]
+
+
+async def update_products_hourly(ctx: JobContext) -> Round:
+    """Enqueue every flow that is due."""
+    async with _heartbeat(ctx["job"]):
+        return await schedule_flows(ctx["flows"], ctx["database"])
+
+
+async def schedule_flows(queue: FlowQueue, database: Database) -> Round:
+    done = Round(skipped=False, enqueued=[], already_queued=[], invalid={})
+    try:
+        async with RedisLock.for_scheduler(queue.redis, queue.settings)("scheduler"):
+            for flow in await asyncio.to_thread(Registry(database).flows):
+                if flow.unscheduled_because:
+                    continue
+                if problem := flow.invalid_because:
+                    done["invalid"][flow.name] = problem
+                    await asyncio.to_thread(_report_invalid, database, flow, problem)
+                else:
+                    done["enqueued" if await queue.add(flow.name) else "already_queued"].append(flow.name)
+    except LockBusyError:
+        log.info("Another scheduler is at work, so this one skips its round")
+        done["skipped"] = True
+    else:
+        log.info("Enqueued %d flows; %d were queued already", len(done["enqueued"]), len(done["already_queued"]))
+    return done
+
+
+def _report_invalid(database: Database, flow: DataFlow, problem: str) -> None:
+    log.error("Flow %r is invalid and is not run: %r", flow.name, problem)
+    Timeline(database, flow.id, uuid4()).record("flow", "failed", f"Invalid, so not run: {problem}")
+
+
+async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
+    """Run the flow of this name. Running it twice does no harm, which SAQ requires."""
+    job, queue, database = ctx["job"], ctx["flows"], ctx["database"]
+    async with _heartbeat(job):
+        await queue.take_trigger(flow)
+        data_flow = await asyncio.to_thread(Registry(database).flow, flow)
+        if reason := data_flow.unscheduled_because:
+            log.info("Flow %r is skipped: %s", flow, reason)
+            return {"status": "skipped", "message": reason}
+        run_id = await _begin_attempt(job, database, data_flow)
+        lock = RedisLock.for_execution(queue.redis, queue.settings)
+        result = await _run(Flow(data_flow, database, lock=lock, settings=queue.settings), run_id, ctx)
+    level = logging.INFO if result.status == "completed" else logging.WARNING
+    log.log(level, "Flow %r %s: %r", flow, result.status, str(result))
+    if result.error:
+        if not isinstance(result.error, TransientError):
+            job.retries = job.attempts  # its requests were retried already; the next round tries again
+        raise FlowFailedError(f"Flow {flow!r} failed: {result.message!r}")
+    return result.as_json()
+
+
+async def _begin_attempt(job: Job, database: Database, data_flow: DataFlow) -> UUID:
+    """A new run's id, kept on the job so that, should this worker be killed, the next attempt can say so."""
+    run_id = uuid4()
+    if earlier := job.meta.get("flow_execution_id"):
+        await asyncio.to_thread(Timeline(database, data_flow.id, run_id).fail_open_steps, UUID(earlier))
+    await job.update(meta={"flow_execution_id": str(run_id)})
+    return run_id
+
+
+async def _run(flow: Flow, run_id: UUID, ctx: JobContext) -> FlowResult:
+    """When the worker stops, a load has the grace period to commit. Anything else stops at once and is requeued."""
+    running = asyncio.create_task(flow.run(flow_execution_id=run_id))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        stopping = ctx["worker"].event.is_set() and flow.loading
+        await uninterrupted(_stop(running, ctx["flows"].settings.shutdown_grace.total_seconds() if stopping else 0))
+        raise
+
+
+async def _stop(task: asyncio.Task[Any], grace: float) -> None:
+    await asyncio.wait([task], timeout=grace)
+    task.cancel()
+    await asyncio.wait([task])
+
+
+@asynccontextmanager
+async def _heartbeat(job: Job) -> AsyncIterator[None]:
+    """SAQ takes a silent job for a dead one."""
+
+    async def beat() -> None:
+        while job.heartbeat:
+            await asyncio.sleep(job.heartbeat / 6)
+            try:
+                await job.update()
+            except RedisError as error:
+                log.warning("Cannot send the heartbeat of %r: %s", job.key, error)
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+async def follow_trigger(ctx: JobContext) -> None:
+    """After a job: run its flow again if that was asked for meanwhile."""
+    job = ctx["job"]
+    if job.function == FLOW_JOB and job.kwargs and await ctx["flows"].take_trigger(job.kwargs["flow"]):
+        await ctx["flows"].add(job.kwargs["flow"])
+
+
+async def enqueue_flow(name: str, *, settings: Settings | None = None) -> bool:
+    """Have a worker run this flow soon. False if it is queued already, or running, in which case it runs once more.
+
+    Raises an `IngestError` if the flow is unknown or invalid, or is one that workers leave alone.
+    """
+    settings = settings or Settings()
+    with Database(settings.url("database_url")) as database:
+        flow = await asyncio.to_thread(Registry(database).flow, name)
+    flow.parsed_config()
+    if reason := flow.unscheduled_because:
+        raise CatalogError(f"Workers do not run {name!r}: {reason}. `flow run` runs it all the same.")
+    async with open_queue(settings) as queue:
+        return await queue.trigger(flow.name)
+
+
+async def enqueue_due_flows(settings: Settings | None = None) -> Round:
+    """The scheduler's round, now."""
+    settings = settings or Settings()
+    with Database(settings.url("database_url")) as database:
+        async with open_queue(settings) as queue:
+            return await schedule_flows(queue, database)

@@ -1,0 +1,72 @@
+"""A worker process: its SAQ settings, and running it."""
+
+import asyncio
+import logging
+from typing import Any
+
+from croniter import croniter
+from saq import CronJob, Worker
+
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.worker.connection import explained, redis_client
+from columnar_ingest.worker.jobs import (
+    FlowFailedError,
+    JobContext,
+    follow_trigger,
+    run_product_flow_job,
+    update_products_hourly,
+)
+from columnar_ingest.worker.queue import FlowQueue, whole_seconds
+
+# For a cancelled job to stop its threads and roll back, beyond the grace period.
+_WIND_DOWN = 60
+
+
+def settings(chosen: Settings | None = None) -> dict[str, Any]:
+    """The arguments of a `saq.Worker`, from the environment unless `chosen` is given."""
+    ours = chosen or Settings()
+    if not croniter.is_valid(ours.schedule):
+        raise ConfigurationError(f"{variable('schedule')} is {ours.schedule!r}, not a cron line such as '0 * * * *'.")
+    queue, database = FlowQueue(redis_client(ours), ours), Database(ours.url("database_url"))
+
+    async def startup(ctx: JobContext) -> None:
+        with explained():
+            await queue.version()
+        await asyncio.to_thread(database.query, "SELECT 1")
+        ctx["flows"], ctx["database"] = queue, database
+
+    async def shutdown(_: JobContext) -> None:
+        database.close()
+
+    return {
+        "queue": queue,
+        "functions": [run_product_flow_job, update_products_hourly],
+        "cron_jobs": [CronJob(update_products_hourly, cron=ours.schedule, **queue.limits)],  # type: ignore[arg-type]
+        "concurrency": ours.concurrency,
+        "startup": startup,
+        "shutdown": shutdown,
+        "after_process": follow_trigger,
+        "timers": {"sweep": whole_seconds(ours.job_heartbeat / 2)},
+        "dequeue_timeout": 1,
+        # Not SAQ's grace period, in which a worker goes on taking jobs: the job itself grants ours.
+        "cancellation_hard_deadline_s": ours.shutdown_grace.total_seconds() + _WIND_DOWN,
+    }
+
+
+async def work(chosen: Settings, *, burst: bool = False) -> None:
+    """Work until SIGINT or SIGTERM; with `burst`, until the queue is empty."""
+    logging.getLogger("saq").addFilter(_is_news)
+    worker: Worker[JobContext] = Worker(**settings(chosen), burst=burst)
+    try:
+        await worker.queue.connect()
+        await worker.start()
+    finally:
+        await worker.queue.disconnect()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Not the traceback of a flow that has logged its own failure, nor a warning that every stop gives."""
+    failed_flow = record.exc_info and isinstance(record.exc_info[1], FlowFailedError)
+    return not failed_flow and "shutdown grace period" not in str(record.msg)
