@@ -11,7 +11,6 @@ from dataclasses import fields, replace
 from datetime import UTC, date, datetime
 
 import orjson
-import pyarrow as pa
 
 from columnar_ingest.catalog.clients.base import Context
 from columnar_ingest.catalog.clients.registry import client_class
@@ -23,20 +22,10 @@ from columnar_ingest.http.models import Response
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.raw import RAW, raw_row, response_fields
 from columnar_ingest.verdict import Verdict
 
-_RAW = pa.schema(
-    {
-        "url": pa.string(),
-        "method": pa.string(),
-        "request_body": pa.binary(),
-        "status": pa.int16(),
-        "fetched_at": pa.timestamp("us", "UTC"),
-        "body": pa.binary(),
-        "headers": pa.string(),
-        "query": pa.string(),
-    }
-)
+_KEPT_HEADERS = ("content-type", "etag", "last-modified", "x-wp-total", "x-shopify-api-version")
 _ID_TIME = "%Y%m%dT%H%M%S%fZ"
 _SUPERSEDED = re.compile(rf"/(\d{{8}}T\d{{12}}Z-\w+)/{layout.DATA}\.parquet$")
 
@@ -90,7 +79,7 @@ def reopen(partitions: Partitions, key: str, id: str | None = None) -> Snapshot:
             if partition and partition.footer.fingerprint == id:
                 stored: dict[str, list[Response]] = {"feeds": [], "context": []}
                 for row in partition.rows():
-                    stored[row.pop("query")].append(Response(**row | {"headers": orjson.loads(row["headers"])}))
+                    stored[row["query"]].append(Response(**response_fields(row)))
                 told = {name: partition.footer.details[name] for name in ("reasons", "notes", "currency", "validators")}
                 fetched = Fetched(
                     feeds=stored["feeds"], context=stored["context"], verdict=partition.footer.verdict, **told
@@ -129,13 +118,14 @@ def _digest(fetched: Fetched) -> str:
 def _land(fetched: Fetched, partitions: Partitions, key: str, footer: Footer) -> None:
     day = _day(footer.fingerprint)
     with partitions.draft(key, day) as draft:
-        rows = draft.rows(_RAW)
+        rows = draft.rows(RAW)
         for query, responses in (("feeds", fetched.feeds), ("context", fetched.context)):
-            for response in map(Response.masked, responses):
-                rows.append(vars(response) | {"headers": orjson.dumps(dict(response.headers)), "query": query})
+            for response in responses:
+                rows.append(raw_row(response, query=query, headers=_KEPT_HEADERS))
         while not ((current := partitions.footer(key, day)) and current.fingerprint > footer.fingerprint):
             with suppress(ConflictError):
-                return draft.commit(footer, replacing=current)
+                draft.commit(footer, replacing=current)
+                return
         draft.set_aside(footer)
 
 

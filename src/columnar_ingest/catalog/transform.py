@@ -19,7 +19,7 @@ from columnar_ingest.catalog.mappers.recognise import read_rows
 from columnar_ingest.catalog.mappers.rows import PRICE_FIELDS, Rows
 from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.snapshot import Snapshot
-from columnar_ingest.errors import InputError
+from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.verdict import Verdict
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ async def transform(snapshot: Snapshot, config: FlowConfig, *, now: datetime, pa
             return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
 
     try:
-        parts = await in_thread(_prepare, snapshot, config, now, findings)
+        parts = await in_thread(_prepare, snapshot, config, now, findings, parallelism)
         batches = await asyncio.gather(*(in_thread(build_batch, *part) for part in parts))
     finally:
         findings.cancel.set()
@@ -63,8 +63,13 @@ async def _stopped(pool: ThreadPoolExecutor) -> None:
                 await asyncio.shield(stopping)
 
 
-def _prepare(snapshot: Snapshot, config: FlowConfig, now: datetime, findings: Findings) -> list[tuple[Rows, Locale]]:
-    rows = read_rows(snapshot.feeds, config, findings)
+def _prepare(
+    snapshot: Snapshot, config: FlowConfig, now: datetime, findings: Findings, threads: int
+) -> list[tuple[Rows, Locale]]:
+    try:
+        rows = read_rows(snapshot.feeds, config, findings, threads)
+    except RecursionError:
+        raise LimitError("The JSON nests hundreds of levels deep, which no catalogue does.") from None
     if rows is None:
         return []
     findings.check_cancelled()

@@ -1,20 +1,17 @@
 """The `file` client: one feed at a path or a URL."""
 
 import stat
-from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-import httpx
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.web import Variable, WebOptions, checked_address
+from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, checked_address
 from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.errors import ConfigurationError, InputError, LimitError
-from columnar_ingest.http.auth import Auth, Basic, Flow, HeaderKey, QueryKey
+from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
 from columnar_ingest.http.errors import TransientHTTPError
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.session import HttpSession
@@ -26,11 +23,11 @@ _CONDITIONS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
 class FileOptions(WebOptions):
     """`header_env` and `query_env` map the name of a header or parameter to the variable with its value."""
 
-    timeout: float = 600
+    timeout: float = Field(default=600, gt=0)
     user_env: Variable | None = None
     password_env: Variable | None = None
-    header_env: dict[str, Variable] = {}
-    query_env: dict[str, Variable] = {}
+    header_env: dict[str, Variable] = Field(default_factory=dict)
+    query_env: dict[str, Variable] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_whole_login(self) -> Self:
@@ -93,22 +90,7 @@ def _is_a_feed(response: Response) -> None:
         raise TransientHTTPError(f"{'A web page' if head else 'An empty body'} came, where a feed was expected.")
 
 
-@dataclass(frozen=True)
-class _All(Auth):
-    """Several credentials, none of which needs an answer."""
-
-    parts: list[Auth]
-
-    def auth_flow(self, request: httpx.Request) -> Flow:
-        for part in self.parts:
-            request = next(part.auth_flow(request))
-        yield request
-
-    def secrets(self) -> Collection[str]:
-        return [secret for part in self.parts for secret in part.secrets()]
-
-
 def _credentials(options: FileOptions) -> Auth:
     login = [Basic(options.user_env, options.password_env)] if options.user_env else []
     headers = [HeaderKey(name, variable) for name, variable in options.header_env.items()]
-    return _All([*login, *headers, *(QueryKey(name, variable) for name, variable in options.query_env.items())])
+    return AllOf([*login, *headers, *(QueryKey(name, variable) for name, variable in options.query_env.items())])

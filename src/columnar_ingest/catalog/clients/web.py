@@ -1,6 +1,8 @@
 """What the clients that speak HTTP share."""
 
 import re
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -9,6 +11,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from columnar_ingest.catalog.clients.base import ClientOptions
 from columnar_ingest.errors import ConfigurationError, DeclarationError
+from columnar_ingest.http.auth import Auth, Flow
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, checked_headers
 from columnar_ingest.http.redaction import is_secret
@@ -33,7 +36,7 @@ class WebOptions(ClientOptions):
     attempts: int = Field(default=5, ge=1)
     backoff: float = Field(default=0.5, ge=0)
     interval: float = Field(default=0, ge=0)
-    headers: dict[str, str] = {}
+    headers: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("headers")
     @classmethod
@@ -58,6 +61,21 @@ class WebOptions(ClientOptions):
     def require_both(self, first: str, second: str) -> None:
         if (getattr(self, first) is None) != (getattr(self, second) is None):
             raise ValueError(f"give both {first} and {second}, or neither")
+
+
+@dataclass(frozen=True)
+class AllOf(Auth):
+    """Several credentials, none of which needs an answer."""
+
+    parts: list[Auth]
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        for part in self.parts:
+            request = next(part.auth_flow(request))
+        yield request
+
+    def secrets(self) -> Collection[str]:
+        return [secret for part in self.parts for secret in part.secrets()]
 
 
 def checked_address(url: str) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -121,11 +121,8 @@ def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findin
     width, content = len(names), text[header.end :].decode(errors="replace")
     csv.field_size_limit(2**31 - 1)
     quoted, literal = (
-        [row for row in csv.reader(_lines(content, findings.check_cancelled), **dialect) if row]
-        for dialect in (
-            {"delimiter": header.delimiter, "skipinitialspace": True},
-            {"delimiter": header.delimiter, "quoting": csv.QUOTE_NONE},
-        )
+        list(filter(None, csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
+        for quote in ('"', None)
     )
     as_written = _misfits(literal, width) < _misfits(quoted, width) or (
         len(literal) > len(quoted) and _misfits(literal, width) == _misfits(quoted, width)
@@ -148,9 +145,9 @@ def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findin
     return (_unquoted(frame) if as_written else frame).with_columns(pl.Series(FAULT, faults, FAULT_TYPE))
 
 
-def _lines(content: str, check_cancelled: Callable[[], None]) -> Iterator[str]:
+def _lines(content: str, findings: Findings) -> Iterator[str]:
     for line in io.StringIO(content, newline=""):
-        check_cancelled()
+        findings.check_cancelled()
         yield line
 
 

@@ -62,7 +62,7 @@ def _parsed_items(text: bytes) -> Iterator[Fields]:
         if parent is None or etree.QName(parent).localname not in ("rss", "channel", "feed", "RDF"):
             continue
         yield [
-            (_prefixed(child.tag), "".join(child.itertext()) if len(child) else child.text or _link(child.attrib))
+            (_prefixed(str(child.tag)), "".join(child.itertext()) if len(child) else child.text or _link(child.attrib))
             for child in item
         ]
         item.clear()
@@ -125,7 +125,9 @@ def _table(items: Iterable[Fields], findings: Findings) -> Table:
             raise LimitError(f"The XML's items have more than {MAX_FIELDS:,} different fields.")
         count += 1
     unclosed = columns.pop(FAULT, {})
-    merged: dict[str, dict[int, str]] = {}
+    # XML has no header, so a field that every item lacks must not make the feed look like another kind.
+    is_googles = any(name.startswith("g:") for name in columns)
+    merged: dict[str, dict[int, str]] = {name: {} for name in ("id", "title", "price") if is_googles}
     for name in sorted(columns, key=lambda name: name.startswith("g:")):
         merged.setdefault(plain_name(name.rpartition(":")[2]), {}).update(columns[name])
     cells = [pl.Series(name, list(map(values.get, range(count))), pl.String) for name, values in merged.items()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.formats.json import Records
+from columnar_ingest.catalog.formats.records import Records
 from columnar_ingest.catalog.formats.table import Table
 from columnar_ingest.catalog.mappers.rows import EVERY_ROW, PRODUCT_FIELDS, Attribute, Rows, clean, unguarded
 from columnar_ingest.errors import ConfigurationError, DeclarationError, InputError, nearest

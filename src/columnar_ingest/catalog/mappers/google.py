@@ -20,7 +20,7 @@ _NAMES = {
     "sale_price": "sale_price,Sonderangebotspreis,prix soldé,precio de oferta,prezzo scontato,preço promocional",
     "sale_price_effective_date": "sale_price_effective_date,Sonderangebotszeitraum,période de validité du prix soldé",
     "currency": "currency,Währung,Waehrung,devise,moneda,valuta",
-    "availability": "availability,Verfügbarkeit,Verfuegbarkeit,disponibilité,disponibilidad,disponibilità,beschikbaarheid",
+    "availability": "availability,Verfügbarkeit,Verfuegbarkeit,disponibilité,disponibilidad,disponibilità",
     "quantity": "quantity,sell_on_google_quantity,quantity_to_sell_on_facebook,Menge,quantité",
     "gtin": "gtin,ean,upc,isbn",
     "mpn": "mpn,référence fabricant",

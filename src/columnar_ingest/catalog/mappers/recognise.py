@@ -11,7 +11,7 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats.delimited import Header, header_candidates, read_delimited
 from columnar_ingest.catalog.formats.findings import Findings
-from columnar_ingest.catalog.formats.json import Records
+from columnar_ingest.catalog.formats.records import Records
 from columnar_ingest.catalog.formats.table import FAULT, Table, column_names
 from columnar_ingest.catalog.formats.text import as_utf8
 from columnar_ingest.catalog.formats.xml import read_xml
@@ -40,9 +40,9 @@ class _Mapper(Generic[Source]):
     rows: Callable[[Source], Rows]
 
 
-def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings) -> Rows | None:
+def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:
     """The rows of all `feeds`, which are in one format; None if they have no records."""
-    records, tables = Records(findings), []
+    records, tables = Records(findings, threads), []
     for feed in feeds:
         findings.check_cancelled()
         text = as_utf8(feed.body, findings, encoding=config.encoding, max_bytes=config.max_bytes)
@@ -57,9 +57,9 @@ def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings)
             case _:
                 tables.append(read_delimited(text, _header(text, _table_mappers(config, findings)), findings))
     tables = [table for table in tables if table.frame.height]
-    if records.chunks and tables:
+    if records.texts and tables:
         raise InputError("The snapshot has both JSON and tables. A flow reads one format.")
-    if records.chunks:
+    if records.texts:
         keys = list(dict.fromkeys(key for record in records.sample for key in record))
         return _mapped(records, _json_mappers(config), keys)
     return _mapped(table := _united(tables), _table_mappers(config, findings), table.header) if tables else None

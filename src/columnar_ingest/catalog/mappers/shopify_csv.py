@@ -4,6 +4,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.table import Table
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, of_product, unguarded, word
+from columnar_ingest.errors import InputError
 
 NO_OPTIONS = "Default Title"
 _HANDLE = ("Handle", "URL handle")
@@ -18,6 +19,8 @@ def recognises(table: Table) -> bool:
 
 
 def rows(table: Table) -> Rows:
+    if not table.has(*_PRICE):
+        raise InputError("The Shopify CSV has no Variant Price or Price column. Export products, not inventory.")
     column = table.column
     handle = clean(column(*_HANDLE))
     values = [clean(column(f"Option{n} Value")) for n in (1, 2, 3)]

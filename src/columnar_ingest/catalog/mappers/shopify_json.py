@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.json import SOURCE, Records
+from columnar_ingest.catalog.formats.records import SOURCE, Records
 from columnar_ingest.catalog.formats.table import FAULT
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, fault, joined
 from columnar_ingest.catalog.mappers.shopify_csv import availability, without_default

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.json import Records
+from columnar_ingest.catalog.formats.records import Records
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows
 
 _TITLE = ("model_year", "make", "model", "trim")
-_ATTRIBUTES = ("vin", "dealer_id", *_TITLE, "exterior_color", "interior_color", "condition", "mileage")
+_ATTRIBUTES = ("vin", "stock_number", "dealer_id", "dealer_name", *_TITLE, "exterior_color", "interior_color")
 # Nothing that changes without the car changing, such as which sources had it today.
-COLUMNS = ("entity_id", *_ATTRIBUTES, "msrp", "price", "currency", "url", "image_url")
+COLUMNS = ("entity_id", *_ATTRIBUTES, "msrp", "price", "currency")
 
 
 def recognises(records: Records) -> bool:
@@ -24,8 +24,6 @@ def rows(records: Records) -> Rows:
             "title": pl.concat_str(_TITLE, separator=" ", ignore_nulls=True),
             "brand": pl.col("make"),
             "category": pl.col("model"),
-            "url": pl.col("url"),
-            "image_url": pl.col("image_url"),
             "code": pl.col("vin"),
             "price": pl.coalesce("price", "msrp"),
             "regular_price": pl.col("msrp"),

@@ -15,7 +15,8 @@ _NAMES = {
     "type": "Type|Typ|Tipo|Tür|Тип|Rodzaj",
     "code": "SKU|UGS|Stok kodu (SKU)|Артикул|Artikelnummer|COD|REF",
     "name": "Name|Nom|İsim|Имя|Название|Nombre|Nome|Naam|Nazwa",
-    "published": "Published|Publié|Yayımlanmış|Опубликован|Veröffentlicht|Publicado|Pubblicato|Gepubliceerd|Opublikowano",
+    "published": "Published|Publié|Yayımlanmış|Опубликован|Veröffentlicht|Publicado|Pubblicato"
+    "|Gepubliceerd|Opublikowano",
     "summary": "Short description|Description courte|Kısa açıklama|Короткое описание|Краткое описание|Kurzbeschreibung"
     "|Descripción corta|Breve descrizione|Descrição curta|Korte beschrijving|Krótki opis",
     "description": "Description|Açıklama|Описание|Beschreibung|Descripción|Descrizione|Descrição|Beschrijving|Opis",
@@ -58,6 +59,11 @@ def rows(table: Table, findings: Findings) -> Rows:
     def column(name: str) -> pl.Expr:
         return pl.col(found[name]) if name in found else NO_TEXT
 
+    if "price" not in found:
+        raise InputError(
+            "The WooCommerce export has no Regular price column that is known by name. "
+            "Export it with all columns, which works in any language, or map them with `columns`."
+        )
     kind = word(column("type").str.extract(r"^([^,]*)")).fill_null("simple")
     is_variation = kind.str.ends_with("variation")
     key = pl.coalesce(clean(column("id")), unguarded(column("code")))

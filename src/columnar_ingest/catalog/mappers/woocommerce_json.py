@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.findings import examples
-from columnar_ingest.catalog.formats.json import SOURCE, Records
+from columnar_ingest.catalog.formats.records import SOURCE, Records
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean
 
 _COMMON = {

@@ -12,8 +12,8 @@ def _spellings(**meanings: str) -> dict[str, str]:
 
 
 AVAILABILITY = _spellings(
-    in_stock="true,yes,1,available,limited availability,auf Lager,lieferbar,en stock,disponible,disponibile,op voorraad,"
-    "em estoque",
+    in_stock="true,yes,1,available,limited availability,auf Lager,lieferbar,en stock,disponible,disponibile,"
+    "op voorraad,em estoque",
     out_of_stock="false,no,0,sold out,unavailable,discontinued,nicht auf Lager,vergriffen,ausverkauft,non disponible,"
     "en rupture de stock,épuisé,agotado,non disponibile,niet op voorraad,esgotado",
     preorder="vorbestellt,Vorbestellung,précommande",
