@@ -1,0 +1,31 @@
+"""A partition as it was when its footer was read, with the side tables that belong to it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from columnar_ingest.store import layout
+from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.scan import each
+
+
+@dataclass(frozen=True)
+class Version:
+    key: str
+    day: date
+    footer: Footer
+
+    def table(self, name: str) -> str:
+        return layout.table_path(self.key, self.day, self.footer.fingerprint, name)
+
+
+def versions(partitions: Partitions, places: Iterable[tuple[str, date]]) -> list[Version]:
+    """Those of the keys and days that are stored."""
+    places = list(places)
+    footers = each(lambda place: partitions.footer(*place), places)
+    return [Version(*place, footer) for place, footer in zip(places, footers, strict=True) if footer]
+
+
+def tables(found: Iterable[Version], name: str) -> dict[str, date]:
+    return {version.table(name): version.day for version in found}
