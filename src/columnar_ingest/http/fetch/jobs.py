@@ -1,0 +1,163 @@
+"""The work that is done on the pool's threads: one page, or one run of a custom fetcher."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
+
+import orjson
+
+from columnar_ingest.errors import ConfigurationError, FetchError, IngestError
+from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, TruncatedResponseError
+from columnar_ingest.http.fetch.events import Page, Place, Tried
+from columnar_ingest.http.fetch.options import Fetcher, FetchOptions
+from columnar_ingest.http.fetch.queries import Query
+from columnar_ingest.http.fetch.reader import Reader
+from columnar_ingest.http.models import Attempt, Request, Response
+from columnar_ingest.http.paging.base import Ask
+from columnar_ingest.http.paging.trail import Seen
+from columnar_ingest.http.redaction import scrub
+from columnar_ingest.http.session import Expectations, HttpSession
+
+# The attempt number of something that a fetcher yielded or raised, rather than sent.
+YIELDED = 0
+
+
+@dataclass(slots=True)
+class Report:
+    """Events for the caller. A job's last report is `done`, and has the answer for the query that wanted it."""
+
+    events: list[Page | Tried] = field(default_factory=list)
+    done: bool = False
+    answer: Any = None
+
+
+class Jobs:
+    def __init__(self, options: FetchOptions, session: HttpSession, stop: threading.Event, *, documents: bool) -> None:
+        self._options, self._session, self._stop, self._documents = options, session, stop, documents
+        self._reader = Reader(options, session.limits)
+
+    def page(self, place: Place, ask: Ask) -> Iterator[Report]:
+        readings: list[tuple[Seen, Any]] = []
+
+        def validate(response: Response) -> None:
+            readings.append(self._reader.read(response, place.position))
+
+        def accept(response: Response) -> bool:
+            try:
+                validate(response)
+            except HTTPStatusError:
+                return False
+            return True
+
+        report = Report(done=True)
+        for attempt in self._session.request_events(ask.request, validate=validate, accept=accept, cancel=self._stop):
+            if attempt.response and not self._documents:
+                # A copy is without the parsed document, which is ten times the body's size and would wait in a queue.
+                attempt = replace(attempt, response=replace(attempt.response))
+            _note(report.events, Tried(place, attempt, lost=bool(attempt.error) and attempt.final and not ask.optional))
+        if attempt.response and not attempt.error:
+            report.answer, document = readings.pop()
+            report.events.append(self._accepted(place, attempt.response, report.answer, document))
+            del document
+        elif not ask.optional:
+            report.answer = self._reader.salvage(attempt.response, place.position, str(attempt.error))
+        yield report
+
+    def custom(self, query: Query, fetcher: Fetcher) -> Iterator[Report]:
+        session = _RecordingSession(self._session, self._stop)
+        pages: list[Seen] = []
+        try:
+            for value in fetcher(query.request, session):
+                yield Report(self._recorded(query, session, pages) + self._yielded(query, value, pages))
+                if len(pages) > self._options.max_pages:
+                    raise FetchError(f"The fetcher passed the limit of {self._options.max_pages:,} pages.")
+        except (FetchCancelledError, ConfigurationError):
+            raise
+        except Exception as error:
+            events = self._recorded(query, session, pages)
+            if not any(page.failure == str(error) for page in pages):
+                told = scrub(f"The fetcher raised {type(error).__name__}: {error}", query.request.secrets)
+                events.append(_lost(query, None, FetchError(told), pages))
+        else:
+            events = self._recorded(query, session, pages)
+            if not pages and not session.recorded:
+                events.append(_lost(query, None, FetchError("The fetcher yielded nothing."), pages))
+        yield Report(events, done=True, answer=(pages, session.recorded))
+
+    def _recorded(self, query: Query, session: "_RecordingSession", pages: list[Seen]) -> list[Page | Tried]:
+        events: list[Page | Tried] = []
+        attempts = session.drain()
+        answered = {attempt.request.id for attempt in attempts if not attempt.error}
+        for attempt in attempts:
+            lost = bool(attempt.error) and attempt.final and attempt.request.id not in answered
+            events.append(Tried(Place(query, 1, len(pages)), attempt, lost))
+            if lost:
+                pages.append(Seen(len(pages), failure=str(attempt.error)))
+        return events
+
+    def _yielded(self, query: Query, value: Any, pages: list[Seen]) -> list[Page | Tried]:
+        response = value if isinstance(value, Response) else _as_response(query.request, value)
+        place = Place(query, 1, len(pages))
+        try:
+            seen, document = self._reader.read(response, place.position)
+        except IngestError as error:
+            return [_lost(query, None if isinstance(error, TruncatedResponseError) else response, error, pages)]
+        pages.append(seen)
+        return [self._accepted(place, response, seen, document)]
+
+    def _accepted(self, place: Place, response: Response, seen: Seen, document: Any) -> Page:
+        return Page(place, response, len(seen.ids), self._options.records, document if self._documents else None)
+
+
+class _RecordingSession(HttpSession):
+    """The run's session as one fetcher sees it: its attempts are noted, and stop with the run."""
+
+    def __init__(self, session: HttpSession, stop: threading.Event) -> None:
+        vars(self).update(vars(session))
+        self._inner, self._stop = session, stop
+        self._attempts: list[Attempt] = []
+        self.recorded = False
+
+    def request_events(self, request: Request, **expectations: Unpack[Expectations]) -> Iterator[Attempt]:
+        expectations["cancel"] = self._stop
+        for attempt in self._inner.request_events(request, **expectations):
+            self.recorded = True
+            self._attempts.append(attempt)
+            yield attempt
+
+    def drain(self) -> list[Attempt]:
+        attempts, self._attempts = self._attempts, []
+        return attempts
+
+    def close(self) -> None:
+        """Other queries are still using it."""
+
+
+def _note(events: list[Page | Tried], tried: Tried) -> None:
+    """Add an attempt. A body that is refused again and again is kept once, with the last of them."""
+    if events and isinstance(earlier := events[-1], Tried):
+        before, now = earlier.attempt.response, tried.attempt.response
+        if before and now and tried.attempt.error and before.body == now.body:
+            events[-1] = replace(earlier, attempt=replace(earlier.attempt, response=replace(before, body=b"")))
+    events.append(tried)
+
+
+def _lost(query: Query, response: Response | None, error: IngestError, pages: list[Seen]) -> Tried:
+    place = Place(query, 1, len(pages))
+    pages.append(Seen(place.position, failure=str(error)))
+    kept = response.masked() if response else None
+    return Tried(
+        place, Attempt(request=query.request, number=YIELDED, response=kept, error=error, elapsed=0, final=True), True
+    )
+
+
+def _as_response(request: Request, value: Any) -> Response:
+    body = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else orjson.dumps(value)
+    return Response(
+        url=request.masked_url,
+        method=request.method,
+        request_body=request.masked_body,
+        body=body,
+        secrets=request.secrets,
+    )

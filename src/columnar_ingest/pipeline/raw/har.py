@@ -1,0 +1,179 @@
+"""Reading a HAR capture, one entry at a time."""
+
+import gzip
+import zlib
+from base64 import b64decode
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, tzinfo
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+from zoneinfo import ZoneInfo
+
+import ijson
+import msgspec
+
+from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.http.limits import Limits
+
+_CHUNK = 1 << 16
+_ADVICE = "Save it again from the browser's network panel, as a HAR with content."
+
+
+class _Pair(msgspec.Struct):
+    name: str
+    value: str | int | None = None
+
+
+class _Content(msgspec.Struct):
+    text: str | None = None
+    encoding: str | None = None
+    size: float | None = None
+
+
+class _Request(msgspec.Struct, rename="camel"):
+    url: str
+    method: str = "GET"
+    headers: list[_Pair] | None = None
+    cookies: list[_Pair] | None = None
+    post_data: _Content | None = None
+
+
+class _Response(msgspec.Struct):
+    status: int | None = None
+    headers: list[_Pair] | None = None
+    content: _Content | None = None
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    started_date_time: str
+    request: _Request
+    response: _Response | None = None
+    time: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Captured:
+    """One exchange, credentials and all. `status` is 0 if no answer came; `body` is None if it was not saved."""
+
+    at: datetime
+    seconds: float
+    method: str
+    url: str
+    request_headers: Mapping[str, str]
+    request_body: bytes | None
+    status: int
+    headers: Mapping[str, str]
+    body: bytes | None
+
+
+def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
+    """Raises `InputError` for a file that is not a whole HAR."""
+    number = 0
+    try:
+        with ExitStack() as stack:
+            for number, entry in enumerate(_entries(_Metered(file, limits, stack), limits), 1):  # noqa: B007
+                yield _captured(msgspec.convert(entry, _Entry, strict=False))
+    except InputError as error:
+        raise type(error)(f"{file}: {error}") from None
+    except (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
+        cause = "cut off" if isinstance(error, EOFError) or "premature EOF" in str(error) else "not JSON in UTF-8"
+        raise InputError(f"{file} is {cause}, after {number:,} entries. {_ADVICE}") from None
+    except ValueError as error:
+        raise InputError(f"{file}: entry {number:,} is not a HAR entry: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def capture_days(files: Sequence[Path], timezone: str | tzinfo) -> dict[date, int]:
+    """The number of entries on each day in `timezone`, oldest day first."""
+    zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
+    days = Counter(entry.at.astimezone(zone).date() for file in files for entry in read_har(Path(file), Limits()))
+    return dict(sorted(days.items()))
+
+
+class _Metered:
+    """The file's JSON, refused once a single entry or the inflation of the whole passes the limits."""
+
+    def __init__(self, file: Path, limits: Limits, stack: ExitStack) -> None:
+        self._limits = limits
+        self._file = stack.enter_context(file.open("rb"))
+        zipped = self._file.peek(2).startswith(b"\x1f\x8b")
+        self._stream = cast(BinaryIO, stack.enter_context(gzip.open(self._file))) if zipped else self._file  # noqa: SIM115
+        self._size = file.stat().st_size if zipped else None
+        self._total = self.in_entry = 0
+
+    def read(self, size: int) -> bytes:
+        if not size:
+            return b""
+        # The parser starts a string over with each piece, so pieces must grow with it.
+        chunk = self._stream.read(max(_CHUNK, self.in_entry // 2))
+        chunk = chunk if self._total else chunk.removeprefix(BOM_UTF8)
+        self._total += len(chunk)
+        self.in_entry += len(chunk)
+        # Escapes or base64 make a body up to twice as long in the file.
+        self._limits.check_size(self.in_entry // 2, self._size or self.in_entry)
+        return chunk
+
+
+def _entries(source: _Metered, limits: Limits) -> Iterator[Any]:
+    path: list[str | None] = []
+    builder, found = None, False
+    for event, value in ijson.basic_parse(source, use_float=True):
+        if builder is None and path == ["log", "entries", None] and event != "end_array":
+            builder = ijson.ObjectBuilder()
+        if builder:
+            builder.event(event, value)
+        if event == "map_key":
+            path[-1] = value
+        elif event in ("start_map", "start_array"):
+            found |= event == "start_array" and path == ["log", "entries"]
+            path.append(None)
+            if len(path) > limits.nesting:
+                raise LimitError(f"It nests deeper than the limit of {limits.nesting} levels; see Limits(nesting=).")
+        elif event in ("end_map", "end_array"):
+            path.pop()
+        if builder and len(path) == 3:
+            entry, builder, source.in_entry = builder.value, None, 0
+            yield entry
+    if not found:
+        raise InputError(f"It is JSON, but not a HAR: it has no log.entries. {_ADVICE}")
+
+
+def _captured(entry: _Entry) -> Captured:
+    request, response = entry.request, entry.response or _Response()
+    at = datetime.fromisoformat(entry.started_date_time)
+    cookies = "; ".join(f"{pair.name}={pair.value}" for pair in request.cookies or ())
+    return Captured(
+        at=at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC),
+        seconds=max(entry.time or 0, 0) / 1000,
+        method=request.method.upper(),
+        url=request.url,
+        request_headers={"cookie": cookies, **_headers(request.headers)},
+        request_body=_body(request.post_data),
+        status=max(response.status or 0, 0),
+        headers=_headers(response.headers),
+        body=_body(response.content),
+    )
+
+
+def _headers(pairs: list[_Pair] | None) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for pair in pairs or ():
+        name = pair.name.lower()
+        headers[name] = f"{headers[name]}, {pair.value}" if name in headers else str(pair.value)
+    return headers
+
+
+def _body(content: _Content | None) -> bytes | None:
+    if content is None or not content.text:
+        return b"" if content and content.size == 0 else None
+    if (content.encoding or "").lower() != "base64":
+        return content.text.encode(errors="replace")
+    try:
+        return b64decode(content.text + "==")
+    except ValueError:
+        return None

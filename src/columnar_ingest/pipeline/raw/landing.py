@@ -1,0 +1,181 @@
+"""Fetching a source's day into the raw tier, asking only for what the day does not have yet."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import Any
+
+from columnar_ingest.errors import ConflictError, IngestError
+from columnar_ingest.http.fetch.events import Event, Page, Place, Tried
+from columnar_ingest.http.fetch.passes import Outcome, unjudged
+from columnar_ingest.http.fetch.queries import Query, make_queries
+from columnar_ingest.http.fetch.run import run_queries
+from columnar_ingest.http.models import Request
+from columnar_ingest.pipeline.raw.journal import Journal
+from columnar_ingest.pipeline.raw.ledger import ATTEMPT, ROW, Ledger, Plan, run_id
+from columnar_ingest.pipeline.raw.publish import publish, publish_better
+from columnar_ingest.pipeline.raw.rejudging import rejudge
+from columnar_ingest.pipeline.raw.rows import attempt_row
+from columnar_ingest.pipeline.raw.spool import open_spool
+from columnar_ingest.pipeline.raw.stored import StoredJudge
+from columnar_ingest.pipeline.raw.summary import summarize_queries
+from columnar_ingest.pipeline.source import Source
+from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.raw import raw_row
+from columnar_ingest.verdict import Verdict
+
+_PROGRESS_INTERVAL = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What this run has done. `queries` leaves out those that an earlier run finished."""
+
+    queries_done: int
+    queries: int
+    pages: int
+    records: int
+
+
+def land(
+    source: Source,
+    requests: Iterable[Request],
+    partitions: Partitions,
+    key: str,
+    day: date,
+    *,
+    inputs: Mapping[str, Footer],
+    refetch: bool = False,
+    origin: str | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Footer:
+    """Fetch what `day` lacks, or with `refetch` everything, and return the footer of the raw that stands afterwards.
+
+    `inputs` are the footers of the assets that `requests` were made from. Failed requests make the day short and
+    raise nothing, except that `abort_on_failure` raises once what did come is stored.
+    """
+    queries = make_queries(requests, source.pager)
+    plan = Plan.of(run_id(datetime.now(UTC)), tuple(query.id for query in queries), inputs)
+    journal = Journal(partitions.blobs, key, day)
+    if refetch and journal.segments:
+        # What an interrupted run got is an earlier raw too, and may be the better one.
+        rejudge(source, partitions, key, day, inputs=inputs)
+    stored = None if refetch else partitions.footer(key, day)
+    if stored and _is_done(stored, plan):
+        return stored
+    with open_spool(partitions.blobs) as spool:
+        ledger = Ledger(spool)
+        stored = ledger.load(partitions, key, day) if stored else None
+        if not refetch:
+            journal.replay_into(ledger)
+        start = spool.end
+        ledger.adopt(plan, [unjudged(query) for query in queries])
+        # Another machine's clock may be ahead, but these are the requests that were asked for just now.
+        ledger.plan = plan
+        wanted = [query for query in queries if not ledger.finished(query.id)]
+        idle = not wanted and not journal.segments
+        if stored and idle and stored.verdict is summarize_queries(ledger)[0] is Verdict.COMPLETE:
+            return stored
+        landing = _Landing(source, ledger, wanted, on_progress)
+        with journal.following(spool, plan.run, start):
+            landing.run(origin, cancel)
+        footer = publish_better(ledger, source, partitions, key, day, holding=stored)
+    journal.clear()
+    if landing.aborted_by:
+        raise landing.aborted_by
+    return footer
+
+
+def land_nothing(source: Source, partitions: Partitions, key: str, day: date) -> Footer:
+    """An empty, short raw for a day that has none, so that the other sources still consolidate."""
+    with open_spool(partitions.blobs) as spool:
+        ledger = Ledger(spool)
+        ledger.plan = Plan(upstream=Verdict.SHORT, upstream_reasons=("it was never fetched",))
+        try:
+            return publish(ledger, source, partitions, key, day, replacing=None)
+        except ConflictError:
+            with partitions.open(key, day) as partition:
+                return partition.footer
+
+
+def _is_done(stored: Footer, plan: Plan) -> bool:
+    details = stored.details
+    same = details["plan_digest"] == plan.digest and details["plan"]["upstream"] == plan.upstream
+    return bool(same and details["plan"]["run"] and not details["unfinished"])
+
+
+class _Landing:
+    def __init__(
+        self, source: Source, ledger: Ledger, queries: list[Query], on_progress: Callable[[Progress], None] | None
+    ) -> None:
+        self._source, self._ledger, self._queries, self._on_progress = source, ledger, queries, on_progress
+        self._run = ledger.plan.run
+        self._done = self._pages = self._records = 0
+        self._reported = 0.0
+        self.aborted_by: IngestError | None = None
+
+    def run(self, origin: str | None, cancel: threading.Event | None) -> None:
+        if not self._queries:
+            return
+        self._report()
+        with self._source.open_session(origin) as session:
+            events = run_queries(self._queries, self._source, session, cancel=cancel, finished=self._finished_parts)
+            with closing(events):
+                for event in events:
+                    self._record(event)
+                    if self._source.abort_on_failure and isinstance(event, Tried) and event.lost:
+                        self.aborted_by = event.attempt.error
+                        break
+            self._ledger.meter = session.meter.summary()
+        if self.aborted_by:
+            StoredJudge(self._source, self._ledger).judge_all()
+        self._report()
+
+    def _record(self, event: Event) -> None:
+        if isinstance(event, Tried):
+            row = attempt_row(event.attempt, lost=event.lost, at=event.at, **self._columns(event.place))
+            self._ledger.add(ATTEMPT, (*event.place.order, event.attempt.number), row)
+        elif isinstance(event, Page):
+            row = raw_row(event.response, records=event.count, **self._columns(event.place))
+            self._ledger.add(ROW, event.order, row)
+            self._pages += 1
+            self._records += event.count
+        else:
+            self._ledger.settle(event, self._run)
+            self._done += event.parent is None
+        if time.monotonic() - self._reported > _PROGRESS_INTERVAL:
+            self._report()
+
+    def _columns(self, place: Place) -> dict[str, Any]:
+        return {
+            "query": place.query.id,
+            "context": place.query.request.context,
+            "headers": self._source.header_names,
+            "run": self._run,
+            "pass_number": place.pass_number,
+            "page": place.position,
+        }
+
+    def _finished_parts(self, parent: Query, parts: list[Query]) -> dict[str, Outcome]:
+        finished = [part for part in parts if self._ledger.finished(part.id)]
+        earlier = self._ledger.results.get(parent.id)
+        if earlier and earlier.result.parts and earlier.result.verdict.badness and len(finished) == len(parts):
+            # Every part was whole and yet they did not add up, so only asking again can help.
+            return {}
+        judged = {part.id: self._judge.judge(part.id) for part in finished}
+        return {part: (settled.result, ids) for part, (settled, ids) in judged.items() if self._ledger.finished(part)}
+
+    @cached_property
+    def _judge(self) -> StoredJudge:
+        return StoredJudge(self._source, self._ledger)
+
+    def _report(self) -> None:
+        self._reported = time.monotonic()
+        if self._on_progress:
+            self._on_progress(Progress(self._done, len(self._queries), self._pages, self._records))
