@@ -29,7 +29,7 @@ MAPPABLE = ("id", "sku_id", *PRODUCT_FIELDS, *SKU_FIELDS)
 class FlowConfig(BaseModel):
     """Make one with `parse_config`, which also has the client check its `url` and `options`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, str_strip_whitespace=True)
 
     client: str
     url: str = Field(min_length=1)
@@ -55,12 +55,12 @@ class FlowConfig(BaseModel):
     @field_validator("url")
     @classmethod
     def _holds_no_secret(cls, url: str) -> str:
-        if "://" in url and mask_url(url) != url:
+        if mask_url(url) != url:
             raise ValueError(
                 f"{mask_url(url)} holds a secret, and a configuration is stored. Name environment variables instead, "
                 "such as options.query_env or options.user_env and options.password_env"
             )
-        return url.strip()
+        return url
 
     @field_validator("columns")
     @classmethod

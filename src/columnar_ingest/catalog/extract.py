@@ -26,6 +26,8 @@ from columnar_ingest.store.raw import RAW, raw_row, response_fields
 from columnar_ingest.verdict import Verdict
 
 _KEPT_HEADERS = ("content-type", "etag", "last-modified", "x-wp-total", "x-shopify-api-version")
+# One body is compressed by one thread. Beyond this size, zstd would take as long as all the mapping.
+_LARGE = 16 * 2**20
 _ID_TIME = "%Y%m%dT%H%M%S%fZ"
 _SUPERSEDED = re.compile(rf"/(\d{{8}}T\d{{12}}Z-\w+)/{layout.DATA}\.parquet$")
 
@@ -46,7 +48,7 @@ def extract(config: FlowConfig, partitions: Partitions, key: str, *, cancel: thr
         if newest is None:
             raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
         notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
-        return replace(reopen(partitions, key, newest.fingerprint), started_at=started_at, reused=True, notes=notes)
+        return replace(_stored(partitions, key, newest.fingerprint), started_at=started_at, reused=True, notes=notes)
     digest = _digest(fetched)
     if newest and newest.details["digest"] == digest:
         notes = ("The snapshot is identical to the last one, so it was not stored again.",)
@@ -68,11 +70,13 @@ def snapshot_ids(partitions: Partitions, key: str) -> list[str]:
 
 def reopen(partitions: Partitions, key: str, id: str | None = None) -> Snapshot:
     """A stored snapshot, by default the newest, ready for `transform`. Nothing is fetched."""
-    if id is None or not _SUPERSEDED.search(f"/{id}/{layout.DATA}.parquet"):
-        ids = snapshot_ids(partitions, key)
-        if id is not None or not ids:
-            raise _missing(partitions, key, id)
-        id = ids[-1]
+    ids = snapshot_ids(partitions, key)
+    if not ids or id not in (None, *ids):
+        raise _missing(partitions, key, id)
+    return _stored(partitions, key, id or ids[-1])
+
+
+def _stored(partitions: Partitions, key: str, id: str) -> Snapshot:
     # In this order, a snapshot that is superseded meanwhile is still found.
     for path in (layout.data_path(key, _day(id)), _superseded_path(key, id)):
         with partitions.open_path(path) as partition:
@@ -118,7 +122,8 @@ def _digest(fetched: Fetched) -> str:
 def _land(fetched: Fetched, partitions: Partitions, key: str, footer: Footer) -> None:
     day = _day(footer.fingerprint)
     with partitions.draft(key, day) as draft:
-        rows = draft.rows(RAW)
+        is_large = any(len(feed.body) > _LARGE for feed in fetched.feeds)
+        rows = draft.rows(RAW, compression="snappy" if is_large else "zstd")
         for query, responses in (("feeds", fetched.feeds), ("context", fetched.context)):
             for response in responses:
                 rows.append(raw_row(response, query=query, headers=_KEPT_HEADERS))

@@ -51,10 +51,10 @@ def read_delimited(text: bytes, header: Header, findings: Findings) -> Table:
     names = column_names(header.names)
     frame = _even_rows(text, header, names, quoted=False)
     if frame is not None:
-        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1], quoted=False)
+        ends_in_quotes = frame.height > 0 and not text.endswith((b"\r", b"\n")) and _opens_a_quote(frame.row(-1))
         frame = _unquoted(frame) if b'"' in text else frame
     elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
-        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1], quoted=True)
+        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
     else:
         return _table(header, _uneven_rows(text, header, names, findings))
     if ends_in_quotes:
@@ -65,11 +65,21 @@ def read_delimited(text: bytes, header: Header, findings: Findings) -> Table:
 
 
 def _table(header: Header, frame: pl.DataFrame) -> Table:
-    cells = frame.columns[:-1]
-    blank = pl.all_horizontal(pl.col(cells).is_null())
-    header_again = pl.all_horizontal(pl.col(c).eq_missing(n) for c, n in zip(cells, header.names, strict=True) if n)
-    skipped = frame.select(blank | header_again).to_series()
-    return Table(header.names, frame.filter(~skipped) if skipped.any() else frame)
+    named = dict(zip(frame.columns, header.names, strict=False))
+    blank = _rows_where(frame, [~pl.col(column).str.contains(r"\S").fill_null(False) for column in named])
+    header_again = _rows_where(frame, [pl.col(column) == name for column, name in named.items() if name])
+    if skipped := blank + header_again:
+        frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
+    return Table(header.names, frame)
+
+
+def _rows_where(frame: pl.DataFrame, conditions: list[pl.Expr]) -> list[int]:
+    """One condition at a time, as the first few nearly always leave no row."""
+    frame = frame.with_row_index("_row")
+    for condition in conditions:
+        if (frame := frame.filter(condition)).is_empty():
+            break
+    return frame["_row"].to_list()
 
 
 def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -> pl.DataFrame | None:
@@ -99,10 +109,13 @@ def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -
         return None
 
 
-def _ends_in_quotes(text: bytes, last_cell: str | None, *, quoted: bool) -> bool:
+def _opens_a_quote(row: Sequence[str | None]) -> bool:
+    cells = list(filter(None, row))
+    return any(cell.startswith('"') for cell in cells) and "".join(cells).count('"') % 2 == 1
+
+
+def _ends_in_quotes(text: bytes, last_cell: str | None) -> bool:
     cell = last_cell or ""
-    if not quoted:
-        return cell.startswith('"') and cell.count('"') % 2 == 1 and text.endswith(cell.encode())
     opened = ('"' + cell.replace('"', '""')).encode()
     return text.endswith(opened) and text[-len(opened) - 1 : -len(opened)].decode("latin-1") in DELIMITERS + "\r\n"
 
@@ -124,12 +137,13 @@ def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findin
         list(filter(None, csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
         for quote in ('"', None)
     )
-    as_written = _misfits(literal, width) < _misfits(quoted, width) or (
-        len(literal) > len(quoted) and _misfits(literal, width) == _misfits(quoted, width)
-    )
+    ends_in_quotes = bool(quoted) and _ends_in_quotes(text, quoted[-1][-1])
+    # Honouring quotes has joined lines that are whole rows by themselves, and not because the file is cut.
+    as_written = len(literal) > len(quoted) and _whole(literal, width) > _whole(quoted, width)
+    as_written &= content.endswith(("\r", "\n")) or not ends_in_quotes
     rows = literal if as_written else quoted
     if rows and not findings.cut:
-        if _ends_in_quotes(text, rows[-1][-1], quoted=not as_written):
+        if ends_in_quotes and not as_written:
             findings.cut_off("The file is cut off: it ends inside a quoted cell.")
         elif len(rows[-1]) < width and content[-1] not in "\r\n" and "".join(rows[-1]).strip():
             findings.cut_off(f"The file is cut off: its last row has {len(rows[-1])} of {width} cells.")
@@ -151,8 +165,8 @@ def _lines(content: str, findings: Findings) -> Iterator[str]:
         yield line
 
 
-def _misfits(rows: list[list[str]], width: int) -> int:
-    return sum(len(row) != width for row in rows)
+def _whole(rows: list[list[str]], width: int) -> int:
+    return sum(len(row) == width for row in rows)
 
 
 def _faults(rows: list[list[str]], header: Header) -> Iterator[dict[str, str] | None]:

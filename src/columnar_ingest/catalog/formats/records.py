@@ -86,10 +86,12 @@ def _regular(texts: list[Record], paths: Paths) -> pl.DataFrame | None:
         return None
     try:
         document = pl.Series([_as_list(texts)]).cast(pl.String)
-        decoded = document.str.json_decode(pl.List(plan[0])).explode().struct.unnest()
+        decoded = document.str.json_decode(pl.List(plan[0])).explode()
     except pl.exceptions.PolarsError:
         return None
-    return decoded.select(*plan[1], pl.lit(None, FAULT_TYPE).alias(FAULT))
+    if decoded.has_nulls():
+        return None
+    return decoded.struct.unnest().select(*plan[1], pl.lit(None, FAULT_TYPE).alias(FAULT))
 
 
 def _irregular(texts: list[Record], paths: Paths, optional: Collection[str]) -> pl.DataFrame:

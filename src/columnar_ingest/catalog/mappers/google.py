@@ -51,7 +51,7 @@ def rows(table: Table) -> Rows:
     item, sale = clean(column("id")), column("sale_price")
     # The slash between the two moments is the one that a whole date follows.
     period = column("sale_price_effective_date").str.extract_groups(
-        r"^\s*(?P<starts>.{8,}?|)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
+        r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
     )
     return Rows(
         table.frame,

@@ -11,7 +11,7 @@ _LOCAL_NAMES = (
     "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?|eur|usd|gbp|chf"
 )
 _CURRENCY = rf"(?:[A-Z]{{0,3}}\s?\p{{Sc}}\s?[A-Z]{{0,3}}|[A-Z]{{3}}|(?i:{_LOCAL_NAMES})\.?)"
-_AMOUNT = rf"^'?{_CURRENCY}?\s*([0-9](?:[0-9.,'’\s]*[0-9])?|[.,][0-9]+)(?:[.,][-–]*)?\s*{_CURRENCY}?$"
+_AMOUNT = rf"^'?{_CURRENCY}?\s*([0-9](?:[0-9.,'’\s]*[0-9])?|[.,][0-9]+)[.,]?\s*{_CURRENCY}?$"
 # Only signs that one currency has; a dollar or a crown could be any of several.
 _SIGNS = {"€": "EUR", "£": "GBP", "₹": "INR", "₽": "RUB", "₺": "TRY", "₴": "UAH", "zł": "PLN", "Kč": "CZK", "R$": "BRL"}
 
@@ -60,7 +60,8 @@ def currencies(texts: pl.Series) -> pl.Series:
 
 def _readings(texts: pl.Series) -> pl.LazyFrame:
     """Each text as a plain number, read with a decimal `point` and with a decimal `comma`; null where it cannot be."""
-    digits = pl.col("text").str.extract(_AMOUNT).str.replace_all(r"['’\s]", " ")
+    text = pl.col("text").str.replace(r"([0-9][.,])[-–]+", "${1}0")  # 12,- has no cents
+    digits = text.str.extract(_AMOUNT).str.replace_all(r"['’\s]", " ")
     frame = texts.to_frame("text").lazy().with_columns(digits=digits)
     return frame.with_columns(point=_reading(".", ","), comma=_reading(",", "."))
 

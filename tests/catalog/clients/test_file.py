@@ -1,0 +1,81 @@
+import base64
+import gzip
+import threading
+
+import pytest
+
+from columnar_ingest.errors import CatalogError, ConfigurationError, FetchError, InputError, LimitError
+from columnar_ingest.testing import Reply, faults
+from tests.catalog.clients.helpers import extracted, stored_text, synced
+from tests.catalog.mappers.helpers import item, mapped_snapshot, rss
+
+FEED = "id,title,price\n1,Mug,5\n2,Jug,6\n"
+
+
+def test_a_gzipped_feed_is_downloaded_whatever_its_name(origin, tmp_path):
+    assert synced(tmp_path, "file", origin.add("/feed.xml", gzip.compress(FEED.encode()))).prices == {
+        "1": "5",
+        "2": "6",
+    }
+
+
+@pytest.mark.parametrize(("header", "condition"), [("ETag", "if-none-match"), ("Last-Modified", "if-modified-since")])
+def test_a_feed_that_is_not_modified_is_mapped_from_the_store(origin, tmp_path, header, condition):
+    def answer(request):
+        return Reply(status=304) if request.headers.get(condition) == "v1" else Reply(FEED, headers={header: "v1"})
+
+    url = origin.add("/feed", answer)
+    (first, _), (second, config) = extracted(tmp_path, "file", url), extracted(tmp_path, "file", url)
+    assert (second.reused, second.id, mapped_snapshot(second, config).ids) == (True, first.id, ["1", "2"])
+    assert second.started_at > first.started_at
+    extracted(tmp_path, "file", origin.add("/other", answer))
+    assert [request.headers.get(condition) for request in origin.requests] == [None, "v1", None]
+
+
+@pytest.mark.parametrize(
+    "fault", [faults.cut_length(), faults.cut_gzip(), faults.bot_wall(), faults.empty(), faults.answer(FEED[:23], 206)]
+)
+def test_a_bad_answer_is_asked_for_again_and_never_stored(origin, tmp_path, fault):
+    url = origin.add("/feed", FEED)
+    origin.inject(fault, times=3)
+    with pytest.raises(FetchError):
+        synced(tmp_path, "file", url)
+    assert not list(tmp_path.rglob("*.parquet"))
+    assert synced(tmp_path, "file", url).ids == ["1", "2"]
+
+
+def test_xml_that_the_origin_itself_has_cut_loads_what_is_whole(origin, tmp_path):
+    result = synced(tmp_path, "file", origin.add("/feed", rss(item(1), item(2))[:-40]))
+    assert (result.ids, result.verdict) == (["1"], "short")
+
+
+def test_credentials_come_from_the_environment_and_are_not_stored(origin, tmp_path, monkeypatch):
+    options = {"user_env": "A", "password_env": "B", "header_env": {"X-Pass": "C"}, "query_env": {"k": "D"}}
+    url = origin.add("/feed", FEED) + "?lang=de"
+    with pytest.raises(ConfigurationError, match="is not set"):
+        synced(tmp_path, "file", url, **options)
+    for name in "ABCD":
+        monkeypatch.setenv(name, f"s3cr3t-{name}")
+    synced(tmp_path, "file", url, **options)
+    (request,) = origin.requests
+    assert base64.b64decode(request.headers["authorization"].split()[1]) == b"s3cr3t-A:s3cr3t-B"
+    assert (request.headers["x-pass"], request.params) == ("s3cr3t-C", {"lang": "de", "k": "s3cr3t-D"})
+    assert "s3cr3t" not in stored_text(tmp_path)
+
+
+def test_a_hanging_download_ends_when_cancelled(origin, tmp_path):
+    cancel = threading.Event()
+    url = origin.add("/feed", lambda _: (cancel.set(), Reply(FEED, delay=600))[1])
+    with pytest.raises(CatalogError, match="cancelled"):
+        extracted(tmp_path, "file", url, cancel=cancel)
+
+
+def test_a_path_that_cannot_be_read_is_named(tmp_path):
+    (tmp_path / "big").write_text(FEED)
+    for name, error, message in (
+        ("no", InputError, "No such file"),
+        ("", InputError, "not a file"),
+        ("big", LimitError, "max_bytes"),
+    ):
+        with pytest.raises(error, match=message):
+            extracted(tmp_path / "store", "file", tmp_path / name, settings={"max_bytes": 10})

@@ -1,0 +1,156 @@
+import pytest
+
+from columnar_ingest.errors import FetchError
+from columnar_ingest.testing import Origin, Reply, faults
+from tests.catalog.clients.helpers import extracted, stored_text, synced
+from tests.catalog.mappers.helpers import json_lines, shopify_product
+
+TOKEN = "shpat_0123456789abcdef"
+GRAPHQL = "/admin/api/2026-10/graphql.json"
+
+
+def storefront(origin, count, ceiling=25_000):
+    @origin.route("/products.json")
+    def page(request):
+        limit, number = min(int(request.params.get("limit", 30)), 250), int(request.params.get("page", 1))
+        if limit * number > ceiling:
+            return Reply({"errors": f"Page * Limit exceeds the {ceiling} limit."}, 400)
+        return {"products": [shopify_product(id) for id in range(1, count + 1)[(number - 1) * limit :][:limit]]}
+
+    return origin.url
+
+
+@pytest.mark.parametrize("count", [0, 1, 250, 600])
+def test_the_storefront_is_paged_to_its_end(origin, tmp_path, count):
+    result = synced(tmp_path, "shopify", storefront(origin, count))
+    assert (len(result.ids), result.verdict, result.notes) == (count, "complete", "")
+    assert set(result.products["url"]) == {f"{origin.url}/products/p-{id}" for id in result.ids}
+
+
+def test_the_storefronts_ceiling_is_short_and_never_the_end(origin, tmp_path):
+    result = synced(tmp_path, "shopify", storefront(origin, 600, ceiling=500))
+    assert (len(result.ids), result.verdict) == (500, "short")
+    assert "options.token_env" in result.reasons
+
+
+@pytest.mark.parametrize(
+    "fault", [faults.status(430), faults.status(429), faults.bot_wall(), faults.answer({"products": []})]
+)
+def test_a_passing_fault_in_the_middle_loses_nothing(origin, tmp_path, fault):
+    origin.inject(fault, nth=2)
+    result = synced(tmp_path, "shopify", storefront(origin, 600))
+    assert (len(result.ids), result.verdict) == (600, "complete")
+
+
+def test_a_lost_page_keeps_the_others_and_is_short(origin, tmp_path):
+    origin.inject(faults.status(500), when=lambda request: request.params["page"] == "2", times=None)
+    result = synced(tmp_path, "shopify", storefront(origin, 600))
+    assert (len(result.ids), result.verdict) == (350, "short")
+
+
+def test_a_shop_behind_a_password_fails_with_what_to_do(origin, tmp_path):
+    origin.add("/products.json", Reply("", 401))
+    with pytest.raises(FetchError, match="behind a password"):
+        synced(tmp_path, "shopify", origin.url)
+
+
+class Admin:
+    """Runs one bulk operation, whose result is on another host behind a signed link."""
+
+    def __init__(self, origin, files):
+        product = {"id": "gid://shopify/Product/1", "title": "Tee", "status": "DRAFT"}
+        variant = {"id": "gid://shopify/ProductVariant/10", "price": "5.00", "__parentId": product["id"]}
+        link = files.add("/export.jsonl", json_lines(product, variant)) + "?Expires=1&Signature=c2lnbmF0dXJl%2Bc2ln"
+        self.origin, self.files, self.link, self.busy = origin, files, link, 0
+        self.states = [{"status": "RUNNING"}, {"status": "COMPLETED", "objectCount": "2", "url": link}]
+        origin.add(GRAPHQL, self.answer, method="POST")
+
+    def answer(self, request):
+        if request.headers.get("x-shopify-access-token") != TOKEN:
+            return Reply({"errors": "[API] Invalid API key or access token"}, 401)
+        text = request.json["query"]
+        if "bulkOperationRunQuery" in text:
+            self.busy -= 1
+            errors = [{"message": "A bulk query operation for this app and shop is already in progress."}]
+            started = {"bulkOperation": {"id": "gid://shopify/BulkOperation/7"}, "userErrors": []}
+            return {"data": {"bulkOperationRunQuery": started if self.busy < 0 else {"userErrors": errors}}}
+        if "currencyCode" in text:
+            return {"data": {"shop": {"currencyCode": "CAD"}}}
+        assert request.json["variables"] == {"id": "gid://shopify/BulkOperation/7"}
+        return {"data": {"node": self.states.pop(0) if len(self.states) > 1 else self.states[0]}}
+
+    def sync(self, store, **options):
+        return synced(store, "shopify", self.origin.url, **({"token_env": "TOKEN", "poll_interval": 0.001} | options))
+
+
+@pytest.fixture
+def admin(origin, monkeypatch):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    with Origin() as files:
+        yield Admin(origin, files)
+
+
+def test_a_bulk_export_is_started_awaited_and_downloaded_without_the_token(admin, tmp_path):
+    admin.busy = 2
+    result = admin.sync(tmp_path)
+    assert (result.product("1")["status"], result.sku("10")["currency"], result.verdict) == ("draft", "CAD", "complete")
+    (download,) = admin.files.requests
+    assert (download.url, "x-shopify-access-token" in download.headers) == (admin.link, False)
+    assert TOKEN not in stored_text(tmp_path)
+    assert "c2lnbmF0dXJl" not in stored_text(tmp_path)
+
+
+def test_a_client_id_and_secret_are_exchanged_for_a_token(admin, tmp_path, monkeypatch):
+    monkeypatch.setenv("APP_ID", "app")
+    monkeypatch.setenv("APP_SECRET", "s3cr3t")
+    admin.origin.add("/admin/oauth/access_token", {"access_token": TOKEN, "expires_in": 86399})
+    assert admin.sync(tmp_path, token_env=None, client_id_env="APP_ID", client_secret_env="APP_SECRET").ids == ["1"]
+    assert admin.origin.requests[0].body == b"grant_type=client_credentials&client_id=app&client_secret=s3cr3t"
+
+
+@pytest.mark.parametrize("status", [200, 429])
+def test_a_throttled_query_is_asked_again(admin, tmp_path, status):
+    cost = {"requestedQueryCost": 10, "throttleStatus": {"currentlyAvailable": 5, "restoreRate": 100.0}}
+    admin.origin.inject(
+        faults.answer({"errors": [{"extensions": {"code": "THROTTLED"}}], "extensions": {"cost": cost}}, status)
+    )
+    assert admin.sync(tmp_path).verdict == "complete"
+    assert status == 429 or admin.origin.requests[1].at - admin.origin.requests[0].at >= 0.05
+
+
+def test_an_export_with_fewer_lines_than_shopify_counted_is_short(admin, tmp_path):
+    admin.states[1]["objectCount"] = "3"
+    assert admin.sync(tmp_path).reasons == "Shopify counted 3 objects, but its export has 2 lines."
+
+
+def test_a_failed_export_gives_its_partial_data_as_short(admin, tmp_path):
+    admin.states = [{"status": "FAILED", "errorCode": "TIMEOUT", "objectCount": "2", "partialDataUrl": admin.link}]
+    result = admin.sync(tmp_path)
+    assert (result.ids, result.verdict, result.reasons) == (
+        ["1"],
+        "short",
+        "Shopify's export ended as FAILED (TIMEOUT).",
+    )
+
+
+def test_an_export_of_nothing_is_complete_and_empty(admin, tmp_path):
+    admin.states = [{"status": "COMPLETED", "objectCount": "0", "url": None}]
+    result = admin.sync(tmp_path)
+    assert (result.ids, result.verdict) == ([], "complete")
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [({"status": "FAILED", "errorCode": "ACCESS_DENIED"}, "ACCESS_DENIED"), ({"status": "RUNNING"}, "export_timeout")],
+)
+def test_an_export_that_gives_nothing_fails(admin, tmp_path, state, message):
+    admin.states = [state]
+    with pytest.raises(FetchError, match=message):
+        admin.sync(tmp_path, export_timeout=0.05)
+
+
+def test_a_wrong_token_fails_without_showing_it(admin, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "shpat_wrong")
+    with pytest.raises(FetchError, match="wrong or has expired") as failure:
+        extracted(tmp_path, "shopify", admin.origin.url, token_env="TOKEN")
+    assert "shpat_" not in str(failure.value)

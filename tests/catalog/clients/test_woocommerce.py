@@ -1,0 +1,98 @@
+import base64
+import hmac
+from urllib.parse import quote, urlencode
+
+import pytest
+
+from columnar_ingest.errors import FetchError
+from columnar_ingest.testing import Reply, faults
+from tests.catalog.clients.helpers import stored_text, synced
+from tests.catalog.mappers.helpers import woo_product
+
+API = "/wp-json/wc/v3"
+KEY, SECRET = "ck_0123456789abcdef", "cs_0123456789abcdef"
+
+
+class Shop:
+    """120 simple products, and a variable one with 130 variations in the older shape, which names no parent."""
+
+    def __init__(self, origin):
+        self.origin, self.nonces = origin, set()
+        self.variations = [{"id": id, "price": "7", "regular_price": "7"} for id in range(1000, 1130)]
+        self.products = [woo_product(id) for id in range(1, 121)]
+        self.products.append(woo_product(500, "", type="variable", variations=[v["id"] for v in self.variations]))
+        origin.add(f"{API}/products", lambda request: self.page(request, self.products))
+        origin.add(f"{API}/products/500/variations", lambda request: self.page(request, self.variations))
+        origin.add(f"{API}/data/currencies/current", {"code": "SEK"})
+
+    def page(self, request, records):
+        if not self.admits(request):
+            return Reply({"code": "woocommerce_rest_cannot_view", "data": {"status": 401}}, 401)
+        size, number = int(request.params.get("per_page", 10)), int(request.params.get("page", 1))
+        assert size <= 100
+        return Reply(records[(number - 1) * size :][:size], headers={"X-WP-Total": str(len(records))})
+
+    def admits(self, request):
+        params = request.params
+        if signature := params.pop("oauth_signature", None):
+            query = urlencode(sorted(params.items()), quote_via=quote)
+            base = f"GET&{quote(self.origin.url + request.path, safe='')}&{quote(query, safe='')}"
+            fresh = params["oauth_nonce"] not in self.nonces
+            self.nonces.add(params["oauth_nonce"])
+            return fresh and base64.b64decode(signature) == hmac.digest(f"{SECRET}&".encode(), base.encode(), "sha256")
+        basic = "Basic " + base64.b64encode(f"{KEY}:{SECRET}".encode()).decode()
+        return request.headers.get("authorization") == basic or params.get("consumer_secret") == SECRET
+
+    def sync(self, store, **options):
+        return synced(store, "woocommerce", self.origin.url, **({"key_env": "KEY", "secret_env": "SECRET"} | options))
+
+
+@pytest.fixture
+def shop(origin, monkeypatch):
+    monkeypatch.setenv("KEY", KEY)
+    monkeypatch.setenv("SECRET", SECRET)
+    return Shop(origin)
+
+
+@pytest.mark.parametrize("auth", [None, "basic", "query"])
+def test_all_products_and_all_variations_come_and_no_key_is_stored(shop, tmp_path, auth):
+    result = shop.sync(tmp_path, auth=auth)
+    assert (len(result.ids), result.skus.height, result.verdict) == (121, 250, "complete")
+    assert (result.sku("1129")["product_external_id"], set(result.skus["currency"])) == ("500", {"SEK"})
+    assert len(shop.origin.requests) == 5
+    assert "0123456789abcdef" not in stored_text(tmp_path)
+
+
+def test_over_plain_http_the_secret_never_travels(shop, tmp_path):
+    shop.sync(tmp_path)
+    assert not any(SECRET in request.url or "authorization" in request.headers for request in shop.origin.requests)
+
+
+def test_a_lost_page_of_variations_is_short_and_the_rest_loads(shop, tmp_path):
+    shop.origin.inject(faults.status(503), path="*/variations", nth=2, times=None)
+    result = shop.sync(tmp_path)
+    assert (len(result.ids), result.skus.height, result.verdict) == (121, 220, "short")
+
+
+def test_a_product_deleted_between_pages_hides_no_other(shop, tmp_path):
+    shop.origin.inject(lambda _, reply: (shop.products.pop(0), reply)[1], path=f"{API}/products")
+    result = shop.sync(tmp_path)
+    assert (set(result.ids), result.verdict) == ({str(product["id"]) for product in shop.products}, "complete")
+
+
+def test_when_the_currency_cannot_be_had_the_last_one_stays(shop, tmp_path):
+    shop.sync(tmp_path)
+    shop.origin.inject(faults.status(403), path="*/current", times=None)
+    result = shop.sync(tmp_path)
+    assert (set(result.skus["currency"]), result.verdict) == ({"SEK"}, "complete")
+
+
+def test_an_empty_shop_is_complete(shop, tmp_path):
+    shop.products.clear()
+    result = shop.sync(tmp_path)
+    assert (result.ids, result.verdict) == ([], "complete")
+
+
+def test_a_refused_key_fails_with_what_to_do(shop, tmp_path):
+    with pytest.raises(FetchError, match="401.*options.key_env"):
+        shop.sync(tmp_path, key_env=None, secret_env=None)

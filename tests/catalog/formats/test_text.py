@@ -1,0 +1,42 @@
+import gzip
+
+import pytest
+
+from columnar_ingest.errors import InputError, LimitError
+from tests.catalog.mappers.helpers import item, mapped, rss
+
+FEED = "id,title,price\n1,{},5\n"
+
+
+def title(body, **settings):
+    return mapped(body, **settings).products["title"].item()
+
+
+def test_another_encoding_is_taken_from_the_setting_or_the_xml_declaration():
+    assert title(FEED.format("Чашка").encode("cp1251"), encoding="windows-1251") == "Чашка"
+    assert title(rss(item(1, title="Чашка")).replace("?>", ' encoding="windows-1251"?>').encode("cp1251")) == "Чашка"
+
+
+def test_one_stray_byte_does_not_spoil_the_rest_of_a_utf8_file():
+    result = mapped(FEED.format("Größe @").encode().replace(b"@", b"\x80"))
+    assert result.products["title"].item() == "Größe €"
+    assert "`encoding`" in result.notes
+
+
+def test_nul_is_dropped_with_a_note():
+    result = mapped(FEED.format("M\0ug"))
+    assert (result.products["title"].item(), result.notes) == ("Mug", "NUL characters were dropped.")
+
+
+def test_a_gzip_of_several_members_is_read_to_its_end():
+    assert mapped(gzip.compress(FEED.format("a").encode()) + gzip.compress(b"2,b,6\n")).ids == ["1", "2"]
+
+
+def test_a_gzip_that_fails_its_checksum_is_refused():
+    with pytest.raises(InputError, match="gzip file is damaged"):
+        mapped(gzip.compress(FEED.format("Mug").encode(), compresslevel=0).replace(b"Mug", b"Jug"))
+
+
+def test_inflation_stops_at_the_limit():
+    with pytest.raises(LimitError, match="max_bytes"):
+        mapped(gzip.compress(b" " * 5_000_000), max_bytes=1_000_000)

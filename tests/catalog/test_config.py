@@ -1,0 +1,83 @@
+import pytest
+
+from columnar_ingest.catalog.config import parse_config
+from columnar_ingest.errors import ConfigurationError
+
+
+def parsed(**settings):
+    return parse_config({"client": "file", "url": "https://shop.example/feed.xml", **settings})
+
+
+def test_the_archive_guard_has_safe_defaults_and_a_stored_configuration_comes_back_the_same():
+    config = parsed(options={"header_env": {"X-Api-Key": "UNSET_VARIABLE"}}, columns={"id": "No"})
+    assert (config.max_archive_fraction, config.min_archive_count, config.allow_empty) == (0.2, 10, False)
+    assert parse_config(config.model_dump(mode="json", exclude_defaults=True)) == config
+
+
+def test_a_relative_path_is_stored_absolute_for_workers_that_run_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (
+        parsed(url="a feed.csv").url
+        == parsed(url=(tmp_path / "a feed.csv").as_uri()).url
+        == str(tmp_path / "a feed.csv")
+    )
+
+
+@pytest.mark.parametrize(
+    ("client", "given", "stored"),
+    [
+        ("shopify", "acme.myshopify.com", "https://acme.myshopify.com"),
+        ("shopify", "https://acme.example/products.json?limit=5", "https://acme.example"),
+        ("woocommerce", "http://acme.example/shop/wp-json/wc/v3/products", "http://acme.example/shop"),
+    ],
+)
+def test_a_shop_may_be_named_by_its_host_or_its_api(client, given, stored):
+    assert parsed(client=client, url=given).url == stored
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"client": "shopfy"}, "Did you mean 'shopify'"),
+        ({"client": 3}, "client: Input should be a valid string"),
+        ({"curency": "EUR"}, "curency: no such setting. Did you mean 'currency'"),
+        ({"client": "shopify", "token_env": "T"}, "Did you mean 'options.token_env'"),
+        ({"options": {"timeot": 1}}, "options.timeot: no such setting. Did you mean 'timeout'"),
+        ({"columns": {"id": "a", "prize": "b"}}, "Did you mean 'price'"),
+        ({"columns": {"title": "a"}}, "`id`"),
+        ({"columns": {"id": "a"}, "mapper": "google"}, "not both"),
+        ({"attributes": {"color": "a"}}, "`columns` too"),
+        ({"mapper": "csv"}, "shopify_csv"),
+        ({"records": "a[*]"}, "only the keys"),
+        ({"max_archive_fraction": 20}, "max_archive_fraction"),
+        ({"encoding": "hex"}, "no encoding"),
+        ({"timezone": "Mars/Olympus"}, "no time zone"),
+        ({"url": "ftp://shop.example/feed"}, "http or https"),
+        ({"url": " "}, "url"),
+        ({"client": "inventory", "url": "../etc"}, "not an asset key"),
+        ({"client": "inventory", "url": "a/b?dealer_id="}, "dealer_id=07A11"),
+        ({"client": "woocommerce", "options": {"key_env": "K"}}, "both key_env and secret_env"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(ConfigurationError, match=message):
+        parsed(**settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"url": "https://me:s3cr3t@shop.example/feed"},
+        {"url": "https://shop.example/feed?api_key=s3cr3t"},
+        {"client": "woocommerce", "url": "shop.example/wp-json?consumer_secret=s3cr3t"},
+        {"client": "shopify", "url": "me:s3cr3t@acme.myshopify.com"},
+        {"options": {"headers": {"Authorization": "Bearer s3cr3t"}}},
+        {"client": "shopify", "options": {"token_env": "shpat_s3cr3t"}},
+        {"client": "shopify", "options": {"token": "s3cr3t"}},
+    ],
+)
+def test_a_secret_is_refused_and_not_repeated(settings):
+    with pytest.raises(ConfigurationError) as refusal:
+        parsed(**settings)
+    assert "s3cr3t" not in str(refusal.value)
+    assert refusal.value.__cause__ is None
