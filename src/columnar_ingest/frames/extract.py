@@ -5,15 +5,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import polars as pl
 
 from columnar_ingest.frames import tokens
+from columnar_ingest.frames.decoding import Body
 from columnar_ingest.frames.fields import REJECTS, Field, Fields
-from columnar_ingest.frames.projection import Body, Projected, Projection
+from columnar_ingest.frames.projection import Decoded, Projection
 
 # Typing costs a few milliseconds a call, whatever the number of rows.
-_RECORDS_TYPED_AT_ONCE = 30_000
+_VALUES_TYPED_AT_ONCE = 500_000
 _BATCHES_AHEAD = min(4, os.cpu_count() or 1)
 
 
@@ -25,7 +27,7 @@ class Responses:
     body, and is needed only if a path starts at `$request`.
     """
 
-    bodies: Sequence[Body]
+    bodies: Iterable[Body]
     numbers: Sequence[int]
     may_be_empty: Sequence[bool] = ()
     requests: Sequence[bytes] = ()
@@ -56,40 +58,36 @@ class Extractor:
         done: list[Extracted] = []
         with ThreadPoolExecutor(_BATCHES_AHEAD) as pool:
             running: deque[Future[Extracted]] = deque()
-            for projected in self._projected(batches):
-                running.append(pool.submit(self._typed, projected))
+            for decoded, responses in self._decoded(batches):
+                running.append(pool.submit(self._typed, decoded, responses))
                 if len(running) > _BATCHES_AHEAD:
                     done.append(running.popleft().result())
             done += [future.result() for future in running]
         rejects = pl.concat([part.rejects for part in done]).sort("response", "record", maintain_order=True)
         return Extracted(pl.concat([part.rows for part in done]), rejects)
 
-    def _projected(self, batches: Iterable[Responses]) -> Iterator[list[Projected]]:
-        waiting, count = [self._project(Responses([], []))], 0
+    def _decoded(self, batches: Iterable[Responses]) -> Iterator[tuple[Decoded, dict[int, bool]]]:
+        """Batches put together, each with its responses' numbers and whether they may be empty."""
+        decoded, responses = self._projection.start(), dict[int, bool]()
         for batch in batches:
-            waiting.append(self._project(batch))
-            count += waiting[-1].records.height
-            if count >= _RECORDS_TYPED_AT_ONCE:
-                yield waiting
-                waiting, count = [], 0
-        if waiting:
-            yield waiting
+            self._projection.add(decoded, batch.bodies, batch.requests)
+            responses.update(zip(batch.numbers, chain(batch.may_be_empty, repeat(False)), strict=False))
+            if decoded.documents.values() >= _VALUES_TYPED_AT_ONCE:
+                yield decoded, responses
+                decoded, responses = self._projection.start(), {}
+        yield decoded, responses
 
-    def _project(self, batch: Responses) -> Projected:
-        projected = self._projection(batch.bodies, batch.requests)
-        problems = projected.problems
-        if problems.height and batch.may_be_empty:
-            excused = pl.Series(batch.may_be_empty).gather(problems["response"])
-            problems = problems.filter(~excused)
-        numbers = pl.Series("response", batch.numbers, pl.UInt32)
-        return Projected(
-            *(part.with_columns(numbers.gather(part["response"])) for part in (projected.records, problems))
-        )
-
-    def _typed(self, parts: list[Projected]) -> Extracted:
-        rows, rejects = self._fields(pl.concat([part.records for part in parts], rechunk=True))
+    def _typed(self, decoded: Decoded, responses: dict[int, bool]) -> Extracted:
+        projected = self._projection.finish(decoded)
+        numbers = pl.lit(pl.Series("response", list(responses), pl.UInt32)).gather("response")
+        excused = pl.lit(pl.Series(list(responses.values()), dtype=pl.Boolean)).gather("response")
+        rows, rejects = self._fields(projected.records.with_columns(numbers))
         token = pl.col("token")
-        documents = pl.concat([part.problems for part in parts]).with_columns(
-            kind=pl.lit("document"), path=pl.lit(self._records), text=tokens.shown(token), reason=tokens.reason(token)
+        documents = projected.problems.filter(~excused).with_columns(
+            numbers,
+            kind=pl.lit("document"),
+            path=pl.lit(self._records),
+            text=tokens.shown(token),
+            reason=tokens.reason(token),
         )
         return Extracted(rows, pl.concat([rejects, documents], how="diagonal").select(*REJECTS))

@@ -141,7 +141,7 @@ def try_expression(
 def _text(column: pl.Series) -> pl.Expr:
     token = pl.col(column.name)
     if column.dtype == pl.String:
-        return tokens.text(token, escapes=column.str.contains("\\", literal=True).any()).alias(column.name)
+        return tokens.text_of(column)
     no_list = (token.list.len() == 1) & token.list.first().str.starts_with("!")
     return pl.when(~no_list).then(token.list.eval(tokens.text(pl.element()))).alias(column.name)
 

@@ -1,10 +1,9 @@
 """JSON documents to one row a record, with a column of tokens for each declared path."""
 
-import codecs
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import msgspec
 import polars as pl
@@ -12,17 +11,14 @@ import polars as pl
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.frames import tokens
 from columnar_ingest.frames.cursor import Cursor, Level
+from columnar_ingest.frames.decoding import Body, Decoder
 from columnar_ingest.frames.shape import Shape, Use
+from columnar_ingest.frames.shred import Shredded
 from columnar_ingest.paths import Elements, Key, Path, Step, Values, parse_path
-
-Body = bytes | memoryview
 
 _SCOPES = ("$envelope", "$parent", "$request", "$key")
 _REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
-_STRING_OR_NOT_A_NUMBER = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?Infinity|NaN')
-_ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
 _NO_RECORDS = tokens.misfit("no records where declared", b"")
-_PROBLEMS = pl.Schema({"response": pl.UInt32, "token": pl.String})
 
 
 @dataclass(frozen=True)
@@ -59,8 +55,17 @@ class Projected:
     problems: pl.DataFrame
 
 
+@dataclass(frozen=True)
+class Decoded:
+    """Documents and their requests, shredded and waiting to be projected."""
+
+    documents: Shredded
+    requests: Shredded
+    unreadable: dict[int, str] = field(default_factory=dict)
+
+
 class Projection:
-    """Decodes each document once, and builds nothing for the keys that no path names."""
+    """Call it with bodies; or `start`, `add` and `finish`, so that finishing can be left to another thread."""
 
     def __init__(self, records: str, wanted: dict[str, Wanted]) -> None:
         self._records, self._wanted = parse_path(records), wanted
@@ -68,67 +73,60 @@ class Projection:
         self._parent_steps = steps[: max((n for n, step in enumerate(steps) if isinstance(step, Key)), default=0)]
         self._document, self._request = Shape(), Shape()
         record = self._document.follow(steps, self._document).item(Use.RECORDS)
+        record.watched = self._document.follow(_before_wildcard(steps), self._document).watched = True
         parent = self._document.follow(self._parent_steps, self._document)
         starts = {"": record, "$envelope": self._document, "$parent": parent, "$request": self._request}
         for one in wanted.values():
             if one.scope != "$key":
-                starts[one.scope].read(one.path, starts[one.scope])
+                start = starts[one.scope]
+                start.read(one.path, start)
+                start.follow(_before_wildcard(one.path.steps), start).watched |= one.path.many
             elif Values() not in steps:
                 raise DeclarationError(f"$key needs records that are an object's values, like 'a.*', not {records!r}.")
-        try:
-            self._decoder = msgspec.json.Decoder(self._document.decoded_as())
-            self._request_decoder = msgspec.json.Decoder(self._request.decoded_as())
-        except ValueError as error:
-            raise DeclarationError(f"A key in a path cannot be used: {error}.") from error
+        self._decoder, self._request_decoder = Decoder(self._document), Decoder(self._request)
 
     @property
     def reads_requests(self) -> bool:
         return bool(self._request.uses)
 
-    def __call__(self, bodies: Sequence[Body], requests: Sequence[bytes] = ()) -> Projected:
-        decoded = list(map(self._decode, bodies))
-        unreadable = pl.Series([problem for _, problem in decoded], dtype=pl.String)
-        documents = Cursor(
-            self._document, [document for document, _ in decoded], None, unreadable if unreadable.count() else None
-        )
-        found = documents.follow(self._records.steps, documents).records()
-        problems = pl.concat([self._misfits(found), self._absences(documents)])
+    def __call__(self, bodies: Iterable[Body], requests: Iterable[bytes] = ()) -> Projected:
+        decoded = self.start()
+        self.add(decoded, bodies, requests)
+        return self.finish(decoded)
+
+    def start(self) -> Decoded:
+        return Decoded(Shredded(self._document), Shredded(self._request))
+
+    def add(self, decoded: Decoded, bodies: Iterable[Body], requests: Iterable[bytes]) -> None:
+        self._decoder.add(bodies, decoded.documents, decoded.unreadable)
+        self._request_decoder.add(requests, decoded.requests, {})
+
+    def finish(self, decoded: Decoded) -> Projected:
+        unreadable = None
+        if decoded.unreadable:
+            unreadable = pl.Series(list(map(decoded.unreadable.get, range(decoded.documents.rows))), dtype=pl.String)
+        documents = Cursor(decoded.documents, misfits=unreadable)
+        found = documents.follow(self._records.steps, documents).spread(Use.RECORDS)
+        problems = self._problems(documents, found)
         records = found.keep(found.present())
-        starts = {
-            "": records,
-            "$envelope": documents,
-            "$parent": documents.follow(self._parent_steps, documents),
-            "$request": Cursor(self._request, list(map(self._request_decoder.decode, requests))),
-        }
+        parents = documents.follow(self._parent_steps, documents)
+        starts = {"": records, "$envelope": documents, "$parent": parents, "$request": Cursor(decoded.requests)}
         columns = {
             name: _keys(records) if one.scope == "$key" else _read(starts[one.scope], one.path.steps, records)
             for name, one in self._wanted.items()
         }
         frame = pl.DataFrame({"response": records.owners_in(None), **columns})
-        position = pl.int_range(pl.len(), dtype=pl.UInt32) - pl.col("response").search_sorted(pl.col("response"))
-        return Projected(frame.with_columns(record=position), problems)
+        row, response = pl.int_range(pl.len(), dtype=pl.UInt32), pl.col("response")
+        first = pl.when(response.ne_missing(response.shift())).then(row).forward_fill()
+        return Projected(frame.with_columns(record=row - first), problems)
 
-    def _decode(self, body: Body) -> tuple[Any, str | None]:
-        try:
-            try:
-                return self._decoder.decode(body[3:] if body[:3] == codecs.BOM_UTF8 else body), None
-            except msgspec.DecodeError:
-                return self._decoder.decode(_mended(bytes(body))), None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            cause = re.sub(r" \(byte \d+\)| - at `.*", "", str(error)).removeprefix("JSON is malformed: ")
-            return self._document.absent, tokens.misfit(f"not JSON: {cause.lower()}", bytes(body[:500]))
-        except RecursionError:
-            return self._document.absent, tokens.misfit("nested too deeply", bytes(body[:500]))
-
-    def _misfits(self, found: Cursor) -> pl.DataFrame:
-        if found.misfits is None:
-            return pl.DataFrame(schema=_PROBLEMS)
-        return pl.DataFrame({"response": found.owners_in(None), "token": found.misfits}).drop_nulls()
-
-    def _absences(self, documents: Cursor) -> pl.DataFrame:
+    def _problems(self, documents: Cursor, found: Cursor) -> pl.DataFrame:
         holders = documents.follow(_before_wildcard(self._records.steps), documents)
-        absent = ~holders.present() if holders.misfits is None else ~holders.present() & holders.misfits.is_null()
-        return absent.arg_true().to_frame("response").with_columns(token=pl.lit(_NO_RECORDS))
+        absent = pl.select(pl.when(~holders.present()).then(pl.lit(_NO_RECORDS))).to_series()
+        parts = [(holders, absent if holders.misfits is None else holders.misfits.fill_null(absent))]
+        parts += [] if found.misfits is None else [(found, found.misfits)]
+        problems = pl.concat(pl.DataFrame({"response": at.owners_in(None), "token": token}) for at, token in parts)
+        return problems.drop_nulls().unique(maintain_order=True)
 
 
 def _read(start: Cursor, steps: tuple[Step, ...], records: Cursor) -> pl.Series:
@@ -156,19 +154,3 @@ def _keys(records: Cursor) -> pl.Series:
 
 def _before_wildcard(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     return steps[: next((n for n, step in enumerate(steps) if isinstance(step, Elements | Values)), None)]
-
-
-def _mended(body: bytes) -> bytes:
-    """Turn what JavaScript writes and JSON forbids into values that are rejected one by one.
-
-    NaN and Infinity become text, and half a surrogate pair becomes a byte that is not UTF-8.
-    """
-
-    def mend(match: re.Match[bytes]) -> bytes:
-        if not match[0].startswith(b'"'):
-            return b'"' + match[0] + b'"'
-        return _ESCAPE.sub(lambda escape: b"\xff" if escape[1] else escape[0], match[0])
-
-    if not re.search(rb"NaN|Infinity|\\u[dD]", body):
-        return body.removeprefix(codecs.BOM_UTF8)
-    return _STRING_OR_NOT_A_NUMBER.sub(mend, body.removeprefix(codecs.BOM_UTF8))

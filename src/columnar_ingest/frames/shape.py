@@ -1,5 +1,6 @@
 """The shape of a document as far as the declared paths see it, and the decoder that skips all the rest."""
 
+import sys
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Union
@@ -33,6 +34,7 @@ class Shape:
     uses: set[Use] = field(default_factory=set)
     keys: dict[str, "Shape"] = field(default_factory=dict)
     items: dict[Use, "Shape"] = field(default_factory=dict)
+    watched: bool = False  # whether somebody will ask which rows are null
     _types: dict[Use, Any] = field(default_factory=dict)
 
     @property
@@ -68,7 +70,7 @@ class Shape:
 
     def attribute(self, key: str) -> str:
         """The name under which the decoded object holds `key`."""
-        return f"key_{list(self.keys).index(key)}"
+        return sys.intern(f"key_{list(self.keys).index(key)}")  # `getattr` is quicker with it
 
     def decoded_as(self, use: Use | None = None) -> Any:
         """The msgspec type of this place."""

@@ -6,9 +6,9 @@ A place that could not be reached has the token `!reason<TAB>text`, which no JSO
 
 from collections.abc import Sequence
 
-import msgspec
 import polars as pl
 
+SEPARATOR = b"\0"  # valid JSON holds no NUL byte
 _SHOWN = 500
 
 
@@ -16,15 +16,15 @@ def misfit(reason: str, text: bytes) -> str:
     return f"!{reason}\t{text[:_SHOWN].decode(errors='replace')}"
 
 
-def column(values: Sequence[msgspec.Raw | bytes]) -> pl.Series:
-    """Many tokens with no Python object made for each. Valid JSON holds no NUL byte, so NUL can part them."""
-    if not values:
+def column(chunks: Sequence[bytes]) -> pl.Series:
+    """The tokens of chunks that were joined with `SEPARATOR`, with no Python object made for each."""
+    if not chunks:
         return pl.Series(dtype=pl.String)
     try:
-        joined = b"\0".join(values).decode()
-    except UnicodeDecodeError:
-        joined = "\0".join(map(_decoded, values))
-    return pl.Series([joined]).str.split("\0").explode()
+        texts = pl.Series(chunks, dtype=pl.Binary).cast(pl.String)
+    except pl.exceptions.ComputeError:
+        texts = pl.Series([_decoded(token) for chunk in chunks for token in chunk.split(SEPARATOR)])
+    return texts.str.split(SEPARATOR.decode()).explode()
 
 
 def is_unfit(token: pl.Expr) -> pl.Expr:
@@ -45,6 +45,11 @@ def text(token: pl.Expr, *, escapes: bool = True) -> pl.Expr:
     return pl.when(quoted).then(content).when(~is_unfit(token) & (token != "null")).then(token)
 
 
+def text_of(column: pl.Series) -> pl.Expr:
+    """`text` of a frame's column, by the faster way if it will do."""
+    return text(pl.col(column.name), escapes=column.str.contains("\\", literal=True).any()).alias(column.name)
+
+
 def reason(token: pl.Expr) -> pl.Expr:
     """Why an unfit token is no value."""
     return (
@@ -61,8 +66,8 @@ def shown(token: pl.Expr) -> pl.Expr:
     return token.str.replace(r"^![^\t]*\t", "").str.head(_SHOWN)
 
 
-def _decoded(value: msgspec.Raw | bytes) -> str:
+def _decoded(value: bytes) -> str:
     try:
-        return bytes(value).decode()
+        return value.decode()
     except UnicodeDecodeError:
-        return misfit("not valid Unicode", bytes(value))
+        return misfit("not valid Unicode", value)
