@@ -34,7 +34,7 @@ from columnar_ingest.http.retry import (
     status_error,
 )
 from columnar_ingest.http.throttle import Throttle, stand_in_scale
-from columnar_ingest.http.transport import Answer, Transport
+from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, Transport
 from columnar_ingest.http.transport_httpx import HttpxTransport
 from columnar_ingest.http.urls import is_loopback, site_of
 from columnar_ingest.http.waiting import Deadline, sleep
@@ -107,12 +107,14 @@ class HttpSession:
         self.listeners: list[Callable[[Attempt], object]] = []
         self._transport = transport or HttpxTransport()
         self._auth = auth
-        self._throttles = [throttle or Throttle(0)]
-        self._headers = {"accept": "*/*", "user-agent": "columnar-ingest", **checked_headers(headers)}
+        self._headers = DEFAULT_HEADERS | checked_headers(headers)
         self._error_handler = error_handler or default_request_error_handler
         self._stand_in = _stand_in(origin) if origin else None
         self._scale = stand_in_scale()
         self._cookies = httpx.Cookies(_SharedJar())
+        self._secrets: set[str] = set()
+        self._throttles: list[Throttle] = []
+        self._join(throttle or Throttle(0))
 
     def request_events(
         self,
@@ -132,7 +134,8 @@ class HttpSession:
         for number in range(1, self.retry.attempts + 1):
             deadline = Deadline(self.timeout, cancel)
             exchange = Exchange(request, deadline, self._send, self._headers, self._auth, self._cookies, self._stand_in)
-            response = None
+            exchange.secrets |= self._secrets
+            response, error, wait = None, None, None
             try:
                 response = exchange.run()
                 self._judge(response, expect_json, validate, accept)
@@ -140,8 +143,6 @@ class HttpSession:
                 raise
             except Exception as caught:
                 error, wait = self._settle(caught, response, exchange, number)
-            else:
-                error, wait = None, None
             if error and response:
                 response = None if isinstance(error, TruncatedResponseError) else response.masked()
             attempt = Attempt(
@@ -176,6 +177,11 @@ class HttpSession:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _join(self, throttle: Throttle) -> None:
+        # An unpaced run against a stand-in has no business in a pool that real runs share.
+        unpaced = self._stand_in and not self._scale
+        self._throttles.append(Throttle(0, meter=throttle.meter) if unpaced else throttle)
 
     def _send(self, outgoing: httpx.Request, deadline: Deadline) -> Answer:
         scale = self._scale if self._scale != 1 and (self._stand_in or is_loopback(outgoing.url.host)) else 1.0

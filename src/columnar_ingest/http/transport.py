@@ -14,6 +14,8 @@ from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.urls import is_loopback
 from columnar_ingest.http.waiting import Deadline
 
+DEFAULT_HEADERS = {"accept": "*/*", "user-agent": "columnar-ingest"}
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -86,3 +88,8 @@ def check_announced_size(request: httpx.Request, headers: httpx.Headers, limits:
     """Refuse a body that is announced as too large, before any of it is read."""
     if request.method != "HEAD" and (length := headers.get("content-length", "")).isdecimal():
         limits.check_size(int(length), int(length))
+
+
+def chosen_headers(request: httpx.Request) -> dict[str, str]:
+    """The headers without our defaults, for a transport that has better ones."""
+    return {name: value for name, value in request.headers.items() if DEFAULT_HEADERS.get(name) != value}

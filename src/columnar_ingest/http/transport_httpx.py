@@ -3,7 +3,6 @@
 import ssl
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from functools import cache
 from typing import Any
@@ -14,7 +13,7 @@ import httpx
 from columnar_ingest.http.body import BodyReader
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.transport import Answer, Lines, check_announced_size, proxy_for
-from columnar_ingest.http.waiting import POLL, Deadline
+from columnar_ingest.http.waiting import POLL, Deadline, interruptibly
 
 
 class HttpxTransport:
@@ -78,23 +77,9 @@ class _Network(httpcore.NetworkBackend):
         return self.establish(lambda seconds: httpcore.SyncBackend().connect_tcp(host, port, seconds))
 
     def establish(self, connect: Callable[[float], httpcore.NetworkStream]) -> httpcore.NetworkStream:
-        """Name lookup and handshakes cannot be interrupted, so they run on a thread that can be left behind."""
-        outcome: Future[httpcore.NetworkStream] = Future()
-
-        def run(seconds: float) -> None:
-            try:
-                outcome.set_result(connect(seconds))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, args=(self.deadline.remaining() + POLL,), daemon=True).start()
-        try:
-            while not wait([outcome], min(POLL, self.deadline.remaining())).done:
-                pass
-        except BaseException:
-            outcome.add_done_callback(lambda late: late.exception() or late.result().close())
-            raise
-        return _Stream(outcome.result(), self)
+        """Name lookups and handshakes, unlike reads, cannot be made in slices."""
+        seconds = self.deadline.remaining() + POLL
+        return _Stream(interruptibly(lambda: connect(seconds), self.deadline, lambda late: late.close()), self)
 
 
 class _Stream(httpcore.NetworkStream):

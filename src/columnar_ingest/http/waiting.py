@@ -2,13 +2,17 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from typing import TypeVar
 
 from columnar_ingest.http.errors import AttemptTimeoutError, FetchCancelledError
 
 # How long a blocking call may run before it looks for a cancellation.
 POLL = 0.1
+
+T = TypeVar("T")
 
 
 class Deadline:
@@ -55,3 +59,24 @@ def holding(lock: threading.Lock, cancel: threading.Event | None) -> Iterator[No
         yield
     finally:
         lock.release()
+
+
+def interruptibly(call: Callable[[], T], deadline: Deadline, discard: Callable[[T], object] | None = None) -> T:
+    """Make a call that cannot be interrupted on a thread that can be left behind. `discard` gets a late result."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        while not wait([outcome], min(POLL, deadline.remaining())).done:
+            pass
+    except BaseException:
+        if discard:
+            outcome.add_done_callback(lambda late: late.exception() or discard(late.result()))
+        raise
+    return outcome.result()

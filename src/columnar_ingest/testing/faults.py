@@ -35,6 +35,11 @@ def empty() -> Fault:
     return answer(b"")
 
 
+def thin(keep: int = 0, *, records: str = "items") -> Fault:
+    """A page with only `keep` of its `records`, though its total and cursor are right."""
+    return lambda request, reply: replace(reply, body={**reply.body, records: reply.body[records][:keep]})
+
+
 def redirect(to: str, status: int = 302) -> Fault:
     """A redirect."""
     return answer(b"", status, {"location": to})

@@ -199,7 +199,7 @@ class Origin:
 
     def _serve(self, connection: socket.socket, number: int) -> None:
         with suppress(OSError, ValueError), connection, connection.makefile("rb") as stream:
-            while (request := self._read(stream, number)) and self._write(connection, request, self._answer(request)):
+            while (request := self._read(stream, number)) and self._write(connection, request, self.answer(request)):
                 pass
         self._connections.discard(connection)
 
@@ -216,7 +216,8 @@ class Origin:
         parts = urlsplit(url)
         return Received(method, url, unquote(parts.path), parts.query, headers, body, time.monotonic(), number)
 
-    def _answer(self, request: Received) -> Reply:
+    def answer(self, request: Received) -> Reply:
+        """Log a request and make its reply, faults included, without sending it."""
         try:
             with self._lock:
                 self.requests.append(request)
