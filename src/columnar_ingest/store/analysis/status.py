@@ -82,6 +82,11 @@ class PipelineStatus:
         return not any(finding.alarm for finding in self.findings)
 
     @property
+    def news(self) -> list[Finding]:
+        """The findings without the warnings of earlier days, which recur day after day."""
+        return [one for one in self.findings if one.state.is_trouble or one.day == self.latest]
+
+    @property
     def state(self) -> State:
         """That of its worst alarm, or else of its last day that is neither pending nor idle."""
         settled = [state for state in self.days.values() if state.rank < State.PENDING.rank]
@@ -129,11 +134,9 @@ def _line(pipeline: PipelineStatus) -> Sequence[object]:
 
 
 def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:
-    """Warnings recur day after day, so only the latest day's are listed."""
-    listed = [one for one in pipeline.findings if one.state.is_trouble or one.day == pipeline.latest]
-    for one in listed[:_FINDINGS_SHOWN]:
+    for one in pipeline.news[:_FINDINGS_SHOWN]:
         where = f"{one.asset.removeprefix(f'{pipeline.name}/')}: " if one.asset else ""
         state = one.state.word if one.alarm or not one.state.is_trouble else Span(one.state, "doubt")
         yield pipeline.name, one.day, state, where + one.message
-    if more := len(listed[_FINDINGS_SHOWN:]):
+    if more := len(pipeline.news[_FINDINGS_SHOWN:]):
         yield pipeline.name, None, None, Span(f"and {more} more; --json lists all", "faint")
