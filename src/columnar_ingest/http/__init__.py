@@ -1,6 +1,7 @@
 """Responses that arrive whole."""
 
 from columnar_ingest.http.auth import Auth, Basic, Bearer, HeaderKey, OAuthClientCredentials, QueryKey
+from columnar_ingest.http.dynamo import DynamoThrottleBackend
 from columnar_ingest.http.errors import (
     AttemptTimeoutError,
     AuthError,
@@ -13,15 +14,19 @@ from columnar_ingest.http.errors import (
     TransportError,
     TruncatedResponseError,
 )
+from columnar_ingest.http.fetch import Fetch, NoMatch, Page, PastEnd, QueryResult, fetch
 from columnar_ingest.http.integrity import raise_for_incomplete_body
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.meter import RequestMeter
 from columnar_ingest.http.models import Attempt, Request, Response
 from columnar_ingest.http.oneshot import http_get_with_retry, http_post_with_retry
+from columnar_ingest.http.paging import Cursor, Header, LinkHeader, NextLink, Offset, PageNumber, Paging
 from columnar_ingest.http.retry import Decision, RequestErrorHandler, Retry, default_request_error_handler
 from columnar_ingest.http.session import HttpSession, SessionFactory
 from columnar_ingest.http.throttle import LocalBackend, Throttle, ThrottleBackend, distributed_throttle
+from columnar_ingest.http.transport_curl import CurlSessionFactory, CurlTransport
 from columnar_ingest.http.transport_httpx import HttpxTransport
+from columnar_ingest.http.zyte import ZyteSession, ZyteSessionFactory, zyte_throttle
 
 __all__ = [
     "Attempt",
@@ -30,17 +35,32 @@ __all__ = [
     "AuthError",
     "Basic",
     "Bearer",
+    "CurlSessionFactory",
+    "CurlTransport",
+    "Cursor",
     "Decision",
+    "DynamoThrottleBackend",
+    "Fetch",
     "FetchCancelledError",
     "HTTPStatusError",
+    "Header",
     "HeaderKey",
     "HttpSession",
     "HttpxTransport",
     "InvalidResponseError",
     "Limits",
+    "LinkHeader",
     "LocalBackend",
+    "NextLink",
+    "NoMatch",
     "OAuthClientCredentials",
+    "Offset",
+    "Page",
+    "PageNumber",
+    "Paging",
+    "PastEnd",
     "QueryKey",
+    "QueryResult",
     "RateLimitError",
     "RefusedResponseError",
     "Request",
@@ -54,9 +74,13 @@ __all__ = [
     "TransientHTTPError",
     "TransportError",
     "TruncatedResponseError",
+    "ZyteSession",
+    "ZyteSessionFactory",
     "default_request_error_handler",
     "distributed_throttle",
+    "fetch",
     "http_get_with_retry",
     "http_post_with_retry",
     "raise_for_incomplete_body",
+    "zyte_throttle",
 ]

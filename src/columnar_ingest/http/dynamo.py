@@ -220,7 +220,7 @@ class DynamoThrottleBackend:
         from botocore.config import Config
 
         # boto3's own retries would hide an outage for minutes, and could book a slot twice.
-        config = Config(connect_timeout=2, read_timeout=2, retries={"total_max_attempts": 1})
+        config = Config(connect_timeout=2, read_timeout=3, retries={"total_max_attempts": 1})
         session = boto3.Session(region_name=self._region)
         region = session.region_name or ("us-east-1" if self._endpoint else None)
         return session.client("dynamodb", region_name=region, endpoint_url=self._endpoint, config=config)

@@ -98,8 +98,9 @@ class HttpSession:
     ) -> None:
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise DeclarationError(f"timeout={timeout!r} must be a number of seconds above 0.")
-        if auth is not None and not isinstance(auth, httpx.Auth):
-            raise DeclarationError("auth= takes HeaderKey, QueryKey, Basic, Bearer or any other httpx.Auth.")
+        _check_kind(auth, httpx.Auth, "auth= takes HeaderKey, QueryKey, Basic, Bearer or any other httpx.Auth")
+        _check_kind(throttle, Throttle, "throttle= takes Throttle(seconds) or distributed_throttle(key, seconds)")
+        _check_kind(retry, Retry, "retry= takes Retry(attempts=, backoff=)")
         self.retry = retry or Retry()
         self.timeout = timeout or self.default_timeout
         self.limits = limits or Limits()
@@ -277,6 +278,11 @@ def _is_clean(error: BaseException | None, secrets: set[str]) -> bool:
     if error is None:
         return True
     return scrub(str(error), secrets) == str(error) and _is_clean(error.__cause__ or error.__context__, secrets)
+
+
+def _check_kind(option: object, kind: type, advice: str) -> None:
+    if option is not None and not isinstance(option, kind):
+        raise DeclarationError(f"{advice}, not {type(option).__name__}.")
 
 
 def _stand_in(origin: str) -> tuple[str, str, int]:

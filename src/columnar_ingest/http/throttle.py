@@ -52,7 +52,7 @@ class Throttle:
     ) -> None:
         self.min_interval = _seconds("min_interval", min_interval)
         self.meter = meter
-        self._backend = backend or LocalBackend()
+        self._backend = LocalBackend() if backend is None else backend
 
     @property
     def backend(self) -> ThrottleBackend:
