@@ -16,7 +16,8 @@ class Erp(Client):
         backoff: int
 
     def fetch(self, context):
-        return Fetched(feeds=[Response(url=self.config.url, body=b"id,title,price\\n1,Mug,5\\n")], verdict=Verdict.UNKNOWN)
+        feed = Response(url=self.config.url, body=b"id,title,price\\n1,Mug,5\\n")
+        return Fetched(feeds=[feed], verdict=Verdict.UNKNOWN)
 """
 
 

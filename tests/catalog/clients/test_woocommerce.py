@@ -94,5 +94,5 @@ def test_an_empty_shop_is_complete(shop, tmp_path):
 
 
 def test_a_refused_key_fails_with_what_to_do(shop, tmp_path):
-    with pytest.raises(FetchError, match="401.*options.key_env"):
+    with pytest.raises(FetchError, match=r"401.*options.key_env"):
         shop.sync(tmp_path, key_env=None, secret_env=None)

@@ -58,3 +58,9 @@ def test_a_huge_description_loads(size):
     description = "word,\n" * (size // 6)
     result = mapped(delimited(["id", "title", "description", "price"], [1, "a", description, 5], [2, "b", "", 6]))
     assert result.products["description"].to_list() == [description, None]
+
+
+def test_a_sum_under_the_table_is_no_product():
+    result = mapped("id,title,price,quantity\n1,a,5,1 200\nTotal,,5,\n")
+    assert (result.ids, result.sku("1")["quantity"]) == (["1"], 1200)
+    assert "'Total'" in result.notes

@@ -29,7 +29,7 @@ def test_an_unreadable_quantity_is_a_reject():
 
 
 def test_a_wrong_column_name_gets_the_nearest_right_one():
-    with pytest.raises(InputError, match="no column 'Bezeichung'.*Did you mean 'Bezeichnung'"):
+    with pytest.raises(InputError, match=r"no column 'Bezeichung'.*Did you mean 'Bezeichnung'"):
         mapped(TABLE, columns=COLUMNS | {"title": "Bezeichung"})
 
 

@@ -131,3 +131,9 @@ def test_store_api_prices_are_in_minor_units():
     result = mapped([product(1, "1299", 3), product(2, "5", 2), product(3, "1299", 0), product(4, "", 2)])
     assert result.prices == {"1": "1.299", "2": "0.05", "3": "1299", "4": None}
     assert set(result.skus.select("currency", "availability").rows()) == {("KWD", "in_stock")}
+
+
+def test_whole_numbers_that_gained_a_decimal_point_mean_the_same():
+    result = mapped("ID,Type,Name,Published,In stock?,Regular price\n7.0,simple,A,1.0,0.0,5\n8.0,simple,B,-1.0,1.0,5\n")
+    assert result.products.select("external_id", "status").rows() == [("7", "active"), ("8", "draft")]
+    assert result.skus["availability"].to_list() == ["out_of_stock", "in_stock"]

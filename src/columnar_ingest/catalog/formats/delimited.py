@@ -19,6 +19,7 @@ _LINE = re.compile(rb"[^\r\n]+")
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 30
 _BLOCK_BYTES = 4 * 2**20
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _QUOTED_CELL = r'^"(?:[^"]|"")*"$'
 
 
@@ -56,20 +57,23 @@ def read_delimited(text: bytes, header: Header, findings: Findings) -> Table:
     elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
         ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
     else:
-        return _table(header, _uneven_rows(text, header, names, findings))
+        return _table(header, _uneven_rows(text, header, names, findings), findings)
     if ends_in_quotes:
         findings.cut_off("The file is cut off: it ends inside a quoted cell.")
     if findings.cut:
         frame = frame.head(-1)
-    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)))
+    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), findings)
 
 
-def _table(header: Header, frame: pl.DataFrame) -> Table:
+def _table(header: Header, frame: pl.DataFrame, findings: Findings) -> Table:
     named = dict(zip(frame.columns, header.names, strict=False))
     blank = _rows_where(frame, [~pl.col(column).str.contains(r"\S").fill_null(False) for column in named])
     header_again = _rows_where(frame, [pl.col(column) == name for column, name in named.items() if name])
     if skipped := blank + header_again:
         frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
+    if frame.height and _TOTAL.fullmatch(label := frame[-1, 0] or ""):
+        findings.notes.append(f"The last row, {label!r}, was taken for a spreadsheet's sum and left out.")
+        frame = frame.head(-1)
     return Table(header.names, frame)
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.table import Table
-from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, unguarded
+from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, whole
 
 # Merchant Center used to take attribute names in the language of the target country, and such feeds live on.
 _NAMES = {
@@ -72,10 +72,10 @@ def rows(table: Table) -> Rows:
             "sale_starts": period.struct.field("starts"),
             "sale_ends": period.struct.field("ends"),
             "currency": column("currency"),
-            "gtin": unguarded(column("gtin")),
+            "gtin": whole(column("gtin")),
             "availability": column("availability"),
             # Not in the specification, so "10+" is no fault of the item.
-            "quantity": column("quantity").str.extract(r"^\s*(-?[0-9]{1,18})(?:\.0*)?\s*$"),
+            "quantity": column("quantity").str.extract(r"^\s*(-?[0-9][0-9.,\s]{0,15})$"),
         },
         attributes=[Attribute(pl.lit(name), column(name), of_sku=True) for name in _ATTRIBUTES if _has(table, name)],
     )

@@ -74,6 +74,11 @@ def unguarded(text: pl.Expr) -> pl.Expr:
     return clean(text).str.strip_prefix("'")
 
 
+def whole(text: pl.Expr) -> pl.Expr:
+    """A coded number, without the ".0" that a round through a data frame adds."""
+    return unguarded(text).str.replace(r"^(-?[0-9]+)\.0$", "$1")
+
+
 def joined(*texts: pl.Expr) -> pl.Expr:
     """Option values as a variant's name."""
     return pl.concat_str(map(clean, texts), separator=" / ", ignore_nulls=True)

@@ -7,7 +7,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.findings import Findings, examples
 from columnar_ingest.catalog.formats.table import NO_TEXT, Table, plain_name
-from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, unguarded, word
+from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, unguarded, whole, word
 from columnar_ingest.errors import InputError
 
 _NAMES = {
@@ -44,7 +44,7 @@ _BEFORE_WEIGHT = (
 _FROM_WEIGHT = "- - - - - - sale_price price categories tags - images - - parent"
 _UNIT = re.compile(r"[(（][^)）]*[)）]$")
 _LIST_ITEM = r"(?:\\,|[^,])+"
-_STATUS = {"1": "active", "0": "private", "-1": "draft", "2": "pending", "true": "active", "false": "draft"}
+_STATUS = {"1": "active", "0": "private", "2": "pending", "true": "active"}
 
 
 def recognises(table: Table) -> bool:
@@ -66,7 +66,7 @@ def rows(table: Table, findings: Findings) -> Rows:
         )
     kind = word(column("type").str.extract(r"^([^,]*)")).fill_null("simple")
     is_variation = kind.str.ends_with("variation")
-    key = pl.coalesce(clean(column("id")), unguarded(column("code")))
+    key = pl.coalesce(whole(column("id")), unguarded(column("code")))
     if "parent" not in found and table.frame.select(is_variation.any()).item():
         raise InputError("The WooCommerce export has variations but no Parent column. Export it with all columns.")
     frame = _with_parents(table.frame, key, unguarded(column("code")), unguarded(column("parent")), is_variation)
@@ -92,7 +92,7 @@ def rows(table: Table, findings: Findings) -> Rows:
             ),
             "brand": _first(column("brands")),
             "category": _first(column("categories")),
-            "status": word(unguarded(column("published"))).replace(_STATUS),
+            "status": word(whole(column("published"))).fill_null("1").replace_strict(_STATUS, default="draft"),
             "image_url": _first(column("images")),
             "tags": column("tags").str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element())),
             "code": unguarded(column("code")),
@@ -101,8 +101,8 @@ def rows(table: Table, findings: Findings) -> Rows:
             "sale_price": column("sale_price"),
             "sale_starts": column("sale_starts"),
             "sale_ends": column("sale_ends"),
-            "gtin": unguarded(column("gtin")),
-            "availability": column("in_stock"),
+            "gtin": whole(column("gtin")),
+            "availability": whole(column("in_stock")),
             "quantity": pl.when(word(stock) != "parent").then(stock),
         },
         attributes=[
