@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from columnar_ingest.http.errors import InvalidResponseError
 from columnar_ingest.http.integrity import opens_json, raise_for_non_json
 from columnar_ingest.http.models import Response
 from columnar_ingest.paths import Elements, Path, Values
@@ -38,12 +37,12 @@ class _LargeObject(dict[str, Any]):
 def read_document(response: Response) -> Any:
     """The body's JSON. Raises TruncatedResponseError or InvalidResponseError."""
     if len(response.body) <= LARGE or not opens_json(response.body):
-        return _leniently(response)
+        return response.json()
     try:
         return _decode(msgspec.json.decode(_without_bom(response.body), type=msgspec.Raw))
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise_for_non_json(response, thorough=True)
-        return _leniently(response)
+        return response.json()
 
 
 def find_records(path: Path, document: Any) -> Iterator[Any] | None:
@@ -89,17 +88,6 @@ def _decode(raw: msgspec.Raw) -> Any:
         return msgspec.json.decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return json.loads(str(raw, errors="replace"))
-
-
-def _leniently(response: Response) -> Any:
-    try:
-        return response.json()
-    except InvalidResponseError as refusal:
-        # Half an emoji, a stray byte or a NaN spoils one value. That is for the next tier to report, not a lost page.
-        try:
-            return json.loads(response.body.decode("utf-8-sig", errors="replace"), strict=False)
-        except (ValueError, RecursionError):
-            raise refusal from None
 
 
 def _without_bom(body: bytes) -> memoryview:

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import orjson
 
 from columnar_ingest.errors import ConfigurationError, FetchError, IngestError
-from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, TruncatedResponseError
+from columnar_ingest.http.errors import FetchCancelledError, TruncatedResponseError
 from columnar_ingest.http.fetch.events import Page, Place, Tried
 from columnar_ingest.http.fetch.options import Fetcher, FetchOptions
 from columnar_ingest.http.fetch.queries import Query
@@ -46,7 +46,8 @@ class Jobs:
         def accept(response: Response) -> bool:
             try:
                 validate(response)
-            except HTTPStatusError:
+            except Exception:
+                # Whatever an `empty` function makes of an error page, it is the status that decides on a retry.
                 return False
             return True
 

@@ -112,11 +112,11 @@ class Reader:
         return Seen(position, len(ids) + blank, ids, blank, total, onward, more, note=note)
 
     def _is_envelope(self, document: Any, complaint: Any) -> bool:
-        """Whether an object stands where a list is due, or is no more than an error."""
-        if self._records.many or not isinstance(self._records.first(document), dict):
+        """Whether an object stands where a list is due, or is empty, or no more than an error."""
+        if self._records.many or not isinstance(found := self._records.first(document), dict):
             return False
         only_error = bool(complaint) and not self._records.steps and not document.get("data")
-        return only_error or self._options.paging is not None
+        return only_error or not found or self._options.paging is not None
 
     def _not_found(self, response: Response, document: Any) -> str:
         path, guess = longest_list(document)

@@ -57,7 +57,7 @@ class _Indexed(Positioned, ABC):
             if wave := [position for position in self._ahead(trail, cap) if position not in asked]:
                 optional = self._total(trail) is None and _is_empty(trail.last)
                 asked.update(wave)
-            elif not self._stuck(trail) and (wave := [hole for hole in self.holes(trail) if hole not in mended]):
+            elif not self._stuck(trail) and (wave := [at for at in self._doubted(trail) if at not in mended]):
                 optional = True
                 mended.update(wave)
             else:
@@ -81,6 +81,10 @@ class _Indexed(Positioned, ABC):
             for page, following in pairwise(pages[: filled + 1])
             if not page.failure
         ]
+        if 0 <= filled < len(pages) - 1 and not (last := pages[filled]).failure:
+            # Paging leapt from here by the size that it asked for, which may be more than the origin serves.
+            following = last.position + self._step(last.count)
+            gaps += [following] if following not in trail.pages and self.needs(following, trail) else []
         if pages and pages[0].position > self.start:
             gaps.insert(0, self.start)
         if (total := self._total(trail)) is not None:
@@ -98,6 +102,15 @@ class _Indexed(Positioned, ABC):
 
     def _owed(self, page: Seen, total: int, size: int) -> int:
         return min(size or 1, total - self._before(page.position, size))
+
+    def _doubted(self, trail: Trail) -> list[int]:
+        """The holes and, if no total vouches for the end, the first empty page there: it may be the last full one."""
+        holes, pages = self.holes(trail), trail.in_order()
+        end = max((number + 1 for number, page in enumerate(pages) if page.count), default=0)
+        after_thin = end and pages[end - 1].count < trail.size
+        if self._total(trail) is not None or after_thin:
+            return holes
+        return holes + [page.position for page in pages[end : end + 1] if _is_empty(page) and not page.declared_empty]
 
     def _ahead(self, trail: Trail, cap: int | None) -> range:
         """The positions to ask for after the last one."""

@@ -79,13 +79,13 @@ def owners(targets: Mapping[str, Target], request: Request, response: Response |
         keys = [key for key in keys if targets[key].closeness(request) == closest]
     if len(keys) > 1 and response:
         return [key for key in keys if targets[key].recognises(response)] or keys
-    if keys or response is None:
+    if response is None or not all(targets[key].by_shape for key in keys):
         return keys
-    keys = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
-    if len(keys) != 1:
-        return []
-    targets[keys[0]].endpoints.add(endpoint)
-    return keys
+    shaped = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
+    if len(shaped) != 1:
+        return keys
+    targets[shaped[0]].endpoints.add(endpoint)
+    return shaped
 
 
 def _fits(rule: Match, request: Request) -> bool:

@@ -1,0 +1,131 @@
+"""Landing generated pages from a slow origin, beside dlt's REST client and the ideal: pages × latency ÷ workers.
+
+dlt's paginators go one page at a time. Its best, which is measured here, is a range of offsets for each thread,
+cut by hand from a total that is known beforehand. It only counts its records; we also judge and store ours.
+
+    python -m benchmarks.fetch [--pages 2000] [--rounds 1] [--sequential]
+"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from multiprocessing.connection import Connection
+
+import orjson
+
+from benchmarks.measure import Measured, interleaved
+
+SIZE = 50
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ideal: float
+    runs: dict[str, Measured]
+
+
+def compare(
+    pages: int = 2000, latency: float = 0.05, workers: int = 16, *, rounds: int = 1, sequential: bool = False
+) -> Comparison:
+    """`sequential` adds dlt's client as it comes, which takes pages × latency."""
+    contenders = {"columnar-ingest": ours, "dlt": dlt_sharded} | ({"dlt, one thread": dlt_plain} if sequential else {})
+    with origin(pages, latency) as url:
+        runs = interleaved(rounds, url, pages, workers, **contenders)
+    for name, run in runs.items():
+        if run.result != pages * SIZE:
+            raise AssertionError(f"{name} got {run.result:,} of {pages * SIZE:,} records.")
+    return Comparison(pages * latency / workers, runs)
+
+
+def ours(url: str, pages: int, workers: int) -> Callable[[], int]:
+    from columnar_ingest.http import Offset, Request
+    from columnar_ingest.pipeline.raw import land
+    from columnar_ingest.pipeline.source import Source
+    from columnar_ingest.store.partitions import Partitions
+
+    paging = Offset("offset", size_param="limit", size=SIZE)
+    source = Source(
+        "cars", [Request(url)], paging=paging, records="cars", total="total", record_id="vin", concurrency=workers
+    )
+
+    def work() -> int:
+        with tempfile.TemporaryDirectory() as store:
+            footer = land(source, [Request(url)], Partitions(store), "bench/us/raw/cars", date(2026, 1, 1), inputs={})
+        return footer.details["distinct"] if footer.verdict == "complete" and footer.rows == pages else 0
+
+    return work
+
+
+def dlt_sharded(url: str, pages: int, workers: int) -> Callable[[], int]:
+    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    from dlt.sources.helpers.rest_client import RESTClient
+    from dlt.sources.helpers.rest_client.paginators import OffsetPaginator
+
+    def shard(number: int) -> set[str]:
+        start, end = (pages * edge // workers * SIZE for edge in (number, number + 1))
+        paginator = OffsetPaginator(SIZE, offset=start, maximum_offset=end, total_path=None)
+        client = RESTClient(url, paginator=paginator, data_selector="cars")
+        client.session.trust_env = False
+        return {car["vin"] for page in client.paginate() for car in page}
+
+    def work() -> int:
+        with ThreadPoolExecutor(workers) as pool:
+            return len(set().union(*pool.map(shard, range(workers))))
+
+    return work
+
+
+def dlt_plain(url: str, pages: int, workers: int) -> Callable[[], int]:
+    return dlt_sharded(url, pages, 1)
+
+
+@contextmanager
+def origin(pages: int, latency: float) -> Iterator[str]:
+    """The URL of an origin in another process, so that it takes no turns with the client's threads."""
+    context = multiprocessing.get_context("spawn")
+    here, there = context.Pipe()
+    process = context.Process(target=_serve, args=(there, pages, latency), daemon=True)
+    process.start()
+    there.close()
+    try:
+        yield here.recv()
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(pipe: Connection, pages: int, latency: float) -> None:
+    from columnar_ingest.testing import Origin
+
+    def car(number: int) -> dict[str, object]:
+        dealer = {"id": f"D{number % 300:04}", "name": f"Generated dealer {number % 300}"}
+        return {"vin": f"GEN{number:014}", "model": f"Model {number % 23}", "price": 20_000 + number, "dealer": dealer}
+
+    bodies = [
+        orjson.dumps({"total": pages * SIZE, "cars": [car(number) for number in range(start, start + SIZE)]})
+        for start in range(0, pages * SIZE, SIZE)
+    ]
+    with Origin(latency=latency) as served:
+        pipe.send(served.add("/cars", lambda request: bodies[int(request.params["offset"]) // SIZE]))
+        pipe.recv()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--pages", type=int, default=2000)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--sequential", action="store_true", help="also run dlt's client on one thread")
+    result = compare(**vars(parser.parse_args()))
+    print(f"ideal: {result.ideal:.2f} s")
+    for name, run in result.runs.items():
+        print(f"{name}: {run.seconds / result.ideal:.2f}× the ideal; {run}")
+
+
+if __name__ == "__main__":
+    main()
