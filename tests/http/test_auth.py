@@ -40,6 +40,10 @@ class Custom(httpx.Auth):
 WAYS = {
     "header": ({"auth": HeaderKey("X-Door", "ACME_KEY")}, Request, SECRET),
     "query": ({"auth": QueryKey("door", "ACME_KEY")}, Request, f"door={QUOTED}"),
+    **{
+        f"query-{name}": ({"auth": QueryKey(name, "ACME_KEY")}, Request, f"{name}={QUOTED}")
+        for name in ("api_key", "token")
+    },
     "bearer": ({"auth": Bearer("ACME_KEY")}, Request, f"Bearer {SECRET}"),
     "basic": ({"auth": Basic("ACME_USER", "ACME_KEY")}, Request, f"Basic {BASIC}"),
     "custom": ({"auth": Custom()}, Request, SECRET),
@@ -128,11 +132,22 @@ def test_a_body_with_credentials_is_not_redirected_to_another_host(origin):
     assert not other.requests
 
 
-def test_a_next_link_that_repeats_our_key_is_stored_masked_and_sends_it_once(origin):
-    with HttpSession(auth=QueryKey("door", "ACME_KEY")) as session:
-        response = session.send(Request(f"{origin.url}/cars").follow(f"?page=2&door={QUOTED}"))
-    assert origin.requests[0].query == f"page=2&door={QUOTED}"
-    assert response.url.endswith("?page=2&door=***")
+@pytest.mark.parametrize("name", ["door", "token", "api_key"])
+def test_a_next_link_that_repeats_our_key_sends_it_once_and_is_recorded_masked(origin, name):
+    origin.inject(faults.cut_length())
+    with HttpSession(auth=QueryKey(name, "ACME_KEY"), retry=QUICK) as session:
+        cut, whole = attempts(session, Request(f"{origin.url}/cars").follow(f"?page=2&{name}={QUOTED}"))
+    assert origin.requests[0].query == f"page=2&{name}={QUOTED}"
+    assert cut.request.masked_url == whole.response.url == f"{origin.url}/cars?page=2&{name}=***"
+
+
+def test_a_token_that_a_next_link_brings_is_a_cursor(origin):
+    origin.add("/cars", lambda request: {"self": request.url})
+    first = Request(f"{origin.url}/cars")
+    with HttpSession() as session:
+        stored = session.send(first.follow("?token=page-2-of-9")).masked()
+    assert stored.url == stored.json()["self"] == f"{origin.url}/cars?token=page-2-of-9"
+    assert first.follow("?token=a").id != first.follow("?token=b").id
 
 
 def test_a_key_that_is_a_plain_word_does_not_damage_the_data(origin):

@@ -48,6 +48,13 @@ class Exchange:
             hop = self._redirected(hop, answer)
         raise LimitError(f"The origin redirected more than {MAX_REDIRECTS} times.")
 
+    def recorded(self) -> Request:
+        """The request for the record. A next link may repeat our key under any name, and then it is masked."""
+        if self.request.home is None or not self.secrets:
+            return self.request
+        echoed = {name: redaction.MASK for name, value in self.request.params.items() if value in self.secrets}
+        return self.request.replace(params=echoed) if echoed else self.request
+
     def _at_home(self, url: str) -> bool:
         if url is self.request.url and self.request.home is None:
             return True
@@ -75,15 +82,16 @@ class Exchange:
     def _outgoing(self, hop: Request, at_home: bool) -> httpx.Request:
         headers = {name: value for name, value in {**self.headers, **hop.headers}.items() if name not in _OURS}
         headers["accept-encoding"] = ACCEPT_ENCODING
+        secret = {name for name in headers if (hop.holds_secret if name in hop.headers else redaction.is_secret)(name)}
+        for name in secret:
+            self.secrets |= redaction.header_secrets(name, headers[name])
         url = hop.url
         if not at_home:
-            headers = {name: value for name, value in headers.items() if not hop.holds_secret(name) and name != "host"}
-            url = without_params(url, lambda name, value: self._is_ours(name, value))
+            headers = {name: value for name, value in headers.items() if name not in secret and name != "host"}
+            url = without_params(url, self._is_ours)
         elif "@" in (home := self.request.home or self.request.url) and (parts := urlsplit(home)).username:
             headers.setdefault("authorization", basic_header(unquote(parts.username), unquote(parts.password or "")))
-        for name, value in headers.items():
-            if hop.holds_secret(name):
-                self.secrets |= redaction.header_secrets(name, value)
+            self.secrets |= redaction.header_secrets("authorization", headers["authorization"])
         try:
             encoded = httpx.Headers(headers, encoding="utf-8")
             return httpx.Request(hop.method, url, headers=encoded, content=hop.body)
@@ -91,12 +99,8 @@ class Exchange:
             raise RefusedResponseError(f"The address cannot be used: {error}.") from None
 
     def _is_ours(self, name: str, value: str) -> bool:
-        """Whether a parameter holds a credential of the home site. The other host's own signature is none."""
-        if self.request.home is None:
-            ours = self.secrets
-        else:
-            ours = (self.secrets - self.request.secrets) | self.request.follow(self.request.home).secrets
-        return value in ours and (redaction.is_secret(name) or redaction.is_distinctive(value))
+        """Whether a parameter holds a credential of the home site."""
+        return value in self.secrets and (redaction.is_secret(name) or redaction.is_distinctive(value))
 
     def _note_added(self, step: httpx.Request, plain_headers: Mapping[str, str], plain_url: httpx.URL) -> None:
         if step.url.path != plain_url.path or step.url.host != plain_url.host:
@@ -130,12 +134,10 @@ class Exchange:
         )
 
     def _response(self, hop: Request, answer: Answer) -> Response:
-        secrets = frozenset(self.secrets)
-        # A next link may carry our key under any name.
-        distinctive = [secret for secret in secrets if redaction.is_distinctive(secret)]
+        distinctive = [secret for secret in self.secrets if redaction.is_distinctive(secret)]
         body = self.request.masked_body
         return Response(
-            url=redaction.scrub(self.request.masked_url, secrets if self.request.home else distinctive),
+            url=redaction.scrub(self.recorded().masked_url, distinctive),
             method=self.request.method,
             request_body=body and redaction.scrub_body(body, distinctive),
             status=answer.status,
@@ -143,5 +145,5 @@ class Exchange:
             body=answer.body,
             elapsed=self.deadline.elapsed,
             final_url=hop.url,
-            secrets=secrets,
+            secrets=frozenset(self.secrets),
         )

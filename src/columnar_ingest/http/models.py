@@ -145,21 +145,22 @@ class Request:
         except (ValueError, DeclarationError):
             shown = redaction.scrub(redaction.mask_url(link), self.secrets)
             raise RefusedResponseError(f"The link {shown!r} is not an HTTP address.") from None
+        own, typed = (dict(parse_qsl(address.partition("?")[2])) for address in (url, home))
         keys = {}
         if same_site(site_of(home), site_of(url)):
-            own = dict(parse_qsl(url.partition("?")[2]))
-            typed = parse_qsl(home.partition("?")[2])
-            keys = {name: value for name, value in typed if self.holds_secret(name) and name not in own}
+            keys = {name: value for name, value in typed.items() if self.holds_secret(name) and name not in own}
+        # A `token` that the origin brought up is its cursor, not our credential.
+        public = self.public | ({"token"} & own.keys() - typed.keys() - self.headers.keys())
         headers = {name: value for name, value in self.headers.items() if name != "content-type"}
-        return Request(url, params=keys, headers=headers, context=self.context, public=self.public, home=home)
+        return Request(url, params=keys, headers=headers, context=self.context, public=public, home=home)
 
     @cached_property
     def _masked(self) -> tuple[str, bytes | None, frozenset[str]]:
         found: set[str] = set()
-        url = redaction.mask_url(self.url, found, self.public)
+        # What a link adds, such as another host's signature, is masked but is not ours to withhold.
+        redaction.mask_url(self.home or self.url, found, self.public)
+        url = redaction.mask_url(self.url, public=self.public)
         body = self._mask_body(found)
-        if self.home:
-            redaction.mask_url(self.home, found, self.public)
         for name, value in self.headers.items():
             if self.holds_secret(name):
                 found |= redaction.header_secrets(name, value)

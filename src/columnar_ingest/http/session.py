@@ -147,7 +147,7 @@ class HttpSession:
             if error and response:
                 response = None if isinstance(error, TruncatedResponseError) else response.masked()
             attempt = Attempt(
-                request=request,
+                request=exchange.recorded(),
                 number=number,
                 response=response,
                 error=error,
@@ -266,7 +266,7 @@ def _reportable(caught: Exception, exchange: Exchange, note: str, *, answered: b
         error = TransportError()
     else:
         error = FetchError()
-    request = exchange.request
+    request = exchange.recorded()
     error.args = (scrub(f"{request.method} {request.masked_url}: {told}{note}", exchange.secrets),)
     # A traceback prints the chain too, so a library's own exception is linked only if it is clean.
     error.__cause__ = caught if error is not caught and _is_clean(caught, exchange.secrets) else None

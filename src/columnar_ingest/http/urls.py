@@ -33,7 +33,7 @@ def with_params(url: str, params: Mapping[str, Any]) -> str:
         for item in (value if isinstance(value, list | tuple) else [value])
         if item is not None
     ]
-    query = "&".join(filter(None, (kept, urlencode(pairs, quote_via=quote))))
+    query = "&".join(filter(None, (kept, urlencode(pairs, safe="*", quote_via=quote))))
     return f"{address}?{query}" if query else address
 
 
