@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from columnar_ingest.catalog import reports
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
+from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.load.loader import Loader, Provenance
+from columnar_ingest.catalog.load.waiting import WaitingRoom
 from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, REJECTS, SKUS, Batch
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.timeline import NoTimeline
@@ -121,8 +122,8 @@ def test_the_content_hash_is_the_same_under_every_version():
     own = {"product_external_id": "p'1", "name": "fabric", "value": "linen"}
     incoming = Incoming.of([batch([PRODUCT], [SKU], [COLOUR, own])])
     assert (incoming.products["content_hash"].item(), incoming.skus["content_hash"].item()) == (
-        -4893470414602720624,
-        6033589638980009797,
+        -4234836881017063739,
+        -7589225998015841685,
     )
 
 
@@ -217,6 +218,16 @@ def test_approval_covers_only_what_was_held(database):
     assert (outcome.counts.archived, outcome.counts.held_products, target.live()) == (15, 15, 15)
 
 
+def test_a_new_price_rewrites_neither_the_attributes_nor_the_other_skus(database):
+    target, other = Target(database), SKU | {"external_id": "s2"}
+    target.load(batch([PRODUCT], [SKU, other], [COLOUR]))
+    before = database.query("SELECT xmin FROM catalog.attribute"), target.rows("sku", "xmin")[1]
+    [product] = target.rows("product", "updated_at")
+    assert target.load(batch([PRODUCT], [SKU | {"price": Decimal(1)}, other], [COLOUR])).counts.updated == 1
+    assert (database.query("SELECT xmin FROM catalog.attribute"), target.rows("sku", "xmin")[1]) == before
+    assert target.rows("product", "updated_at")[0]["updated_at"] > product["updated_at"]
+
+
 def test_flows_with_the_same_ids_do_not_touch_each_other(database):
     one, other = Target(database), Target(database)
     one.load(plain(range(5)))
@@ -225,7 +236,7 @@ def test_flows_with_the_same_ids_do_not_touch_each_other(database):
 
 
 def test_a_large_flow_that_has_to_wait_does_so_on_disk(monkeypatch):
-    monkeypatch.setattr("columnar_ingest.catalog.load.incoming._SPILL_AFTER", 0)
+    monkeypatch.setattr("columnar_ingest.catalog.load.waiting._SPILL_AFTER", 0)
     incoming = Incoming.of([batch([PRODUCT], [SKU], [COLOUR])])
     room = WaitingRoom(incoming, max_bytes=1000)
     room._timer.join()

@@ -107,6 +107,21 @@ def test_a_wrong_schedule_is_refused_at_start(cluster):
         package.settings(cluster.settings(schedule="hourly"))
 
 
+def test_the_sweep_spares_a_job_that_is_just_starting(cluster, monkeypatch):
+    monkeypatch.setattr("columnar_ingest.worker.queue._SECOND_LOOK", 1)
+
+    async def scenario():
+        async with open_queue(cluster.settings()) as queue:
+            await queue.add("shop")
+            job = await queue.dequeue(1)
+            sweep = asyncio.create_task(queue.sweep())
+            await asyncio.sleep(0.1)
+            await job.update(status=Status.ACTIVE, started=job.queued)
+            return await sweep
+
+    assert asyncio.run(scenario()) == []
+
+
 def test_a_flow_paused_after_it_was_queued_is_skipped(cluster):
     shop, settings = cluster.shop("shop").offer([item(1)]), cluster.settings()
 

@@ -13,8 +13,9 @@ from columnar_ingest.catalog import extract
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.guard import Hold
-from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
+from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.load.loader import Loader, Outcome, Provenance
+from columnar_ingest.catalog.load.waiting import WaitingRoom
 from columnar_ingest.catalog.records import DataFlow
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.reports import current_hold

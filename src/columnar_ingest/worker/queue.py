@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from redis import RedisError
 from redis.asyncio import Redis
-from saq import Job
+from saq import Job, Status
 from saq.queue.redis import RedisQueue
 
 from columnar_ingest.catalog.settings import Settings
@@ -18,6 +18,7 @@ from columnar_ingest.worker.connection import connect
 log = logging.getLogger(__name__)
 
 FLOW_JOB = "run_product_flow_job"
+_SECOND_LOOK = 2.0
 
 
 def whole_seconds(duration: timedelta) -> int:
@@ -56,6 +57,20 @@ class FlowQueue(RedisQueue):
 
     async def take_trigger(self, flow_name: str) -> bool:
         return bool(await self.redis.srem(self.namespace("triggered"), flow_name))  # type: ignore[misc]
+
+    async def sweep(self, lock: int = 60, abort: float = 5.0) -> list[str]:
+        """Only if a job looks dead twice: SAQ's own sweep aborts one that it catches between dequeue and start."""
+        if suspects := await self._suspects():
+            await asyncio.sleep(_SECOND_LOOK)
+            if suspects & await self._suspects():
+                return await super().sweep(lock, abort)
+        return []
+
+    async def _suspects(self) -> set[str]:
+        ids = await self.redis.lrange(self.namespace("active"), 0, -1)  # type: ignore[misc]
+        keys = [self.job_key_from_id(job_id.decode()) for job_id in ids]
+        jobs = zip(keys, await self.jobs(keys), strict=True) if keys else ()
+        return {key for key, job in jobs if not job or job.status != Status.ACTIVE or job.stuck}
 
     async def dequeue(self, timeout: float = 0.0, poll_interval: float = 0.0) -> Job | None:
         try:

@@ -1,4 +1,4 @@
-"""What a snapshot changes, found by comparing hashes. No I/O."""
+"""What a snapshot changes, given the rows that may differ. No I/O."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,21 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.load.compare import Comparison, Side
 from columnar_ingest.catalog.load.guard import Hold, Ids, Ruling, Tally, rule
-from columnar_ingest.catalog.load.incoming import Incoming
+from columnar_ingest.catalog.load.lookups import among, is_in, look_up
 
 _EXAMPLES = 10
-_ID, _LIVE = pl.col("id"), pl.col("live").fill_null(False)
-_DIFFERS = ~_LIVE | pl.col("content_hash").ne_missing(pl.col("stored_hash"))
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A flow's rows: `id`, `external_id`, `stored_hash` and `live`, and for a SKU `stored_product_id`."""
-
-    products: pl.DataFrame
-    skus: pl.DataFrame
-    hold: Hold | None
 
 
 @dataclass(frozen=True)
@@ -50,80 +40,64 @@ class Changes:
 
     products: pl.DataFrame
     skus: pl.DataFrame
-    touched: pl.Series
+    touched: pl.DataFrame
     ruling: Ruling
     counts: Counts
     examples: Mapping[str, list[str]]
 
 
-def diff(incoming: Incoming, stored: Stored, *, complete: bool, config: FlowConfig, approved: Hold | None) -> Changes:
-    products = look_up(incoming.products, "external_id", stored.products)
-    skus = look_up(incoming.skus, "external_id", stored.skus)
-    rejected = _among(stored.products, "external_id", incoming.rejects["external_id"])["id"]
+def diff(found: Comparison, *, complete: bool, config: FlowConfig, approved: Hold | None) -> Changes:
+    products, skus = (look_up(side.incoming, "external_id", side.stored) for side in (found.products, found.skus))
+    stored_products, stored_skus = found.products.stored, found.skus.stored
+    rejected = among(stored_products, "external_id", found.rejected)["id"]
     absent = Ids(
-        _among(_unseen(stored.products, products), "id", rejected, keep=False)["id"],
-        _among(_unseen(stored.skus, skus), "stored_product_id", rejected, keep=False)["id"],
+        among(_unseen(stored_products, products), "id", rejected, keep=False)["id"],
+        among(_unseen(stored_skus, skus), "stored_product_id", rejected, keep=False)["id"],
     )
-    tallies = _tally(stored.products, products), _tally(stored.skus, skus)
-    ruling = rule(absent, *tallies, complete=complete, config=config, earlier=stored.hold, approved=approved)
+    tallies = _tally(found.products, products), _tally(found.skus, skus)
+    ruling = rule(absent, *tallies, complete=complete, config=config, earlier=found.hold, approved=approved)
     if ruling.holds_inserts:
-        products = products.filter(_LIVE)
-        skus = _among(skus.filter(_LIVE), "product_external_id", products["external_id"])
+        products = products.filter(products["live"])
+        skus = among(skus.filter(skus["live"]), "product_external_id", products["external_id"])
 
-    written, skus = products.filter(_DIFFERS), skus.filter(_DIFFERS)
-    leaving = pl.concat([skus.filter(_LIVE)["stored_product_id"], _parents(stored.skus, ruling.archive.skus)])
-    by_skus = pl.col("external_id").is_in(skus["product_external_id"].implode()) | _ID.is_in(leaving.implode())
-    touched = products.select("id", "external_id", differs=_DIFFERS).filter(~pl.col("differs") & by_skus)
+    differs = products["content_hash"].ne_missing(products["stored_hash"])
+    written, same = products.filter(differs), products.filter(~differs)
+    losing = among(stored_skus, "id", pl.concat([skus["id"].filter(skus["live"]), ruling.archive.skus]))
+    touched = same.filter(
+        is_in(same["external_id"], skus["product_external_id"]) | is_in(same["id"], losing["stored_product_id"])
+    )
 
     inserted = written["external_id"].filter(written["id"].is_null())
     updated = pl.concat([written["external_id"].filter(written["id"].is_not_null()), touched["external_id"]])
     held = ruling.hold.ids if ruling.hold else Ids.none()
-    rejects = incoming.rejects["external_id"]
     counts = Counts(
         inserted=len(inserted),
         updated=len(updated),
-        unchanged=len(products) - len(inserted) - len(updated),
+        unchanged=found.products.identical + len(same) - len(touched),
         archived=len(ruling.archive.products),
-        rejected=rejects.drop_nulls().n_unique() + rejects.null_count(),
+        rejected=found.rejected.drop_nulls().n_unique() + found.rejected.null_count(),
         skus_inserted=skus["id"].null_count(),
         skus_updated=skus["id"].count(),
         skus_archived=len(ruling.archive.skus),
         held_products=len(held.products),
         held_skus=len(held.skus),
-        held_inserts=len(incoming.products) - len(products),
+        held_inserts=len(found.products.incoming) - len(products),
     )
     examples = {
         "inserted": inserted,
         "updated": updated,
-        "archived": _among(stored.products, "id", ruling.archive.products)["external_id"],
-        "held": _among(stored.products, "id", held.products)["external_id"],
+        "archived": among(stored_products, "id", ruling.archive.products)["external_id"],
+        "held": among(stored_products, "id", held.products)["external_id"],
     }
     shown = {name: ids.head(_EXAMPLES).to_list() for name, ids in examples.items() if len(ids)}
-    return Changes(written, skus, touched["id"], ruling, counts, shown)
-
-
-def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:
-    """`rows` with the other columns of the row of `table` whose `external_id` is their `key`, or nulls."""
-    # Only the key goes through the join, so the wide columns are not copied.
-    found = rows.lazy().select(external_id=key).join(table.lazy(), on="external_id", how="left", maintain_order="left")
-    return rows.hstack(found.drop("external_id").collect(engine="in-memory"))
+    return Changes(written, skus, touched.select("external_id", "id"), ruling, counts, shown)
 
 
 def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
     if stored["live"].sum() == matched["live"].sum():
         return stored.clear()
-    return _among(stored.filter("live"), "id", matched["id"], keep=False)
+    return among(stored.filter("live"), "id", matched["id"], keep=False)
 
 
-def _tally(stored: pl.DataFrame, matched: pl.DataFrame) -> Tally:
-    return Tally(live=int(stored["live"].sum()), new=len(matched) - int(matched["live"].sum()))
-
-
-def _parents(stored_skus: pl.DataFrame, ids: pl.Series) -> pl.Series:
-    return _among(stored_skus, "id", ids)["stored_product_id"]
-
-
-def _among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = True) -> pl.DataFrame:
-    if values.is_empty() or rows.is_empty():
-        return rows.clear() if keep else rows
-    return rows.filter(pl.col(column).is_in(values.implode()) == keep)
+def _tally(side: Side, matched: pl.DataFrame) -> Tally:
+    return Tally(live=side.identical + int(side.stored["live"].sum()), new=len(matched) - int(matched["live"].sum()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.load.lookups import is_in
 
 # A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
 _RENUMBERED = 0.9
@@ -25,18 +26,13 @@ class Ids:
         return bool(len(self.products) or len(self.skus))
 
     def __and__(self, other: "Ids") -> "Ids":
-        if not (self and other):
-            return Ids.none()
-        return Ids(_sift(self.products, other.products, keep=True), _sift(self.skus, other.skus, keep=True))
+        return self - (self - other)
 
     def __sub__(self, other: "Ids") -> "Ids":
         if not (self and other):
             return self
-        return Ids(_sift(self.products, other.products, keep=False), _sift(self.skus, other.skus, keep=False))
-
-
-def _sift(ids: pl.Series, others: pl.Series, *, keep: bool) -> pl.Series:
-    return ids.filter(ids.is_in(others.implode()) == keep)
+        products, skus = ~is_in(self.products, other.products), ~is_in(self.skus, other.skus)
+        return Ids(self.products.filter(products), self.skus.filter(skus))
 
 
 @dataclass(frozen=True)

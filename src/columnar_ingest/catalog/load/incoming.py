@@ -1,24 +1,21 @@
-"""A snapshot's rows with their content hashes, and where they wait for the lock."""
+"""A snapshot's rows with their content hashes.
 
-import logging
-import tempfile
-import threading
+Polars' own hash changes between versions, so a row's is XXH3 of each value, seeded by its column's place, all XORed.
+Null adds nothing: a column appended to the model leaves the hashes of the rows that lack it alone.
+"""
+
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import IO, NamedTuple, Self
+from functools import reduce
+from typing import NamedTuple, Self
 
 import polars as pl
 import polars_hash
 
 from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, REJECTS, SKUS, Batch
 
-log = logging.getLogger(__name__)
-
-_SPILL_AFTER = 1.0
-
 
 class Incoming(NamedTuple):
-    """`products` and `skus` have a `content_hash`, which covers the row and its own attributes."""
+    """`products` and `skus` have an `attributes_hash`, and a `content_hash` of that and every column, id included."""
 
     products: pl.DataFrame
     skus: pl.DataFrame
@@ -27,41 +24,30 @@ class Incoming(NamedTuple):
 
     @classmethod
     def of(cls, batches: Sequence[Batch]) -> Self:
-        products = _stacked([batch.products for batch in batches], PRODUCTS)
-        skus = _stacked([batch.skus for batch in batches], SKUS)
-        attributes = _stacked([batch.attributes for batch in batches], ATTRIBUTES)
-        of_sku = pl.col("sku_external_id").is_not_null()
-        product_hashes, sku_hashes = pl.collect_all(
-            [
-                _hashes(products, attributes.lazy().filter(~of_sku), "product_external_id"),
-                _hashes(skus, attributes.lazy().filter(of_sku), "sku_external_id"),
-            ],
-            engine="in-memory",
-        )
-        rejects = _stacked([batch.rejects for batch in batches], REJECTS)
-        return cls(products.hstack(product_hashes), skus.hstack(sku_hashes), attributes, rejects)
+        empty = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRIBUTES, REJECTS)))
+        parts = [cls._hashed(batch) for batch in batches or [empty]]
+        return cls(*(pl.concat(frames) for frames in zip(*parts, strict=True)))
+
+    @classmethod
+    def _hashed(cls, batch: Batch) -> Self:
+        products, skus = _exactly(batch.products, PRODUCTS), _exactly(batch.skus, SKUS)
+        attributes = _exactly(batch.attributes, ATTRIBUTES)
+        owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
+        plans = [
+            rows.lazy().select(own).join(owners, on="owner", how="left", maintain_order="left").select(_BOTH)
+            for rows, own in ((products, _OF_PRODUCT), (skus, _OF_SKU))
+        ]
+        of_products, of_skus = pl.collect_all(plans, engine="in-memory")
+        return cls(products.hstack(of_products), skus.hstack(of_skus), attributes, _exactly(batch.rejects, REJECTS))
 
 
-def _stacked(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
-    # Binary COPY does not check types, so a third party's mapper is held to them here.
-    exact = [frame if frame.schema == schema else frame.select(schema.names()).cast(schema) for frame in frames]
-    return pl.concat(exact) if exact else pl.DataFrame(schema=schema)
+def _exactly(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Binary COPY does not check types, so they are enforced here."""
+    return frame if frame.schema == schema else frame.select(schema.names()).cast(schema)
 
 
-def _hashes(rows: pl.DataFrame, attributes: pl.LazyFrame, owner: str) -> pl.LazyFrame:
-    """XXH3 of each value, seeded by its column's place, all XORed; Polars' own hash changes between versions.
-
-    Null adds nothing, so a column appended to the model leaves the hashes of the rows that lack it alone.
-    """
-    fields = [_xxh3(_as_text(name, dtype), seed) for seed, (name, dtype) in enumerate(rows.schema.items(), start=1)]
-    pair = pl.concat_str("name", "value", separator="\0", ignore_nulls=True)
-    owned = attributes.select(external_id=owner, owned=_xxh3(pair, 0)).group_by("external_id")
-    return (
-        rows.lazy()
-        .select("external_id", own=_xor(fields))
-        .join(owned.agg(pl.col("owned").bitwise_xor()), on="external_id", how="left", maintain_order="left")
-        .select(content_hash=pl.col("own").xor(pl.col("owned").fill_null(0)).reinterpret(signed=True))
-    )
+def _xxh3(text: pl.Expr, seed: int) -> pl.Expr:
+    return polars_hash.NonCryptographicHashingNameSpace(text).xxh3_64(seed=seed)
 
 
 def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
@@ -70,48 +56,17 @@ def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
     return pl.col(name) if dtype == pl.String else pl.col(name).to_physical().cast(pl.String)
 
 
-def _xxh3(text: pl.Expr, seed: int) -> pl.Expr:
-    return polars_hash.NonCryptographicHashingNameSpace(text).xxh3_64(seed=seed).fill_null(0)
+def _own(schema: pl.Schema, owner_seed: int) -> list[pl.Expr]:
+    values = (_xxh3(_as_text(*column), seed).fill_null(0) for seed, column in enumerate(schema.items(), start=1))
+    return [reduce(pl.Expr.xor, values).alias("own"), _xxh3(pl.col("external_id"), owner_seed).alias("owner")]
 
 
-def _xor(hashes: list[pl.Expr]) -> pl.Expr:
-    return hashes[0] if len(hashes) == 1 else hashes[0].xor(_xor(hashes[1:]))
-
-
-class WaitingRoom:
-    """Keeps rows until their turn. Those larger than `max_bytes` that have to wait do so on disk."""
-
-    def __init__(self, incoming: Incoming, max_bytes: int) -> None:
-        self._incoming: Incoming | None = incoming
-        self._files: list[IO[bytes]] = []
-        self._cleanup = ExitStack()
-        self._mutex = threading.Lock()
-        self._timer = threading.Timer(_SPILL_AFTER, self._spill)
-        if sum(frame.estimated_size() for frame in incoming) > max_bytes:
-            self._timer.start()
-
-    def take(self) -> Incoming:
-        self._timer.cancel()
-        with self._mutex:
-            for file in self._files:
-                file.seek(0)
-            self._incoming = self._incoming or Incoming(*(pl.read_ipc(file) for file in self._files))
-            return self._incoming
-
-    def close(self) -> None:
-        self._timer.cancel()
-        with self._mutex:
-            self._incoming = None
-            self._cleanup.close()
-
-    def _spill(self) -> None:
-        with self._mutex:
-            try:
-                for frame in self._incoming or ():
-                    # These files have no name, so a killed worker leaves none behind.
-                    self._files.append(self._cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
-                    frame.write_ipc(self._files[-1], compression="lz4")
-            except (OSError, pl.exceptions.PolarsError) as error:
-                log.warning("A flow waits in memory, since it cannot be put on disk: %s", error)
-            else:
-                self._incoming = None
+# Numbers group faster than text. Should two owners ever share one, each is merely rewritten when the other changes.
+_OWNER = pl.coalesce(_xxh3(pl.col("sku_external_id"), 1), _xxh3(pl.col("product_external_id"), 0)).alias("owner")
+_OF_PRODUCT, _OF_SKU = _own(PRODUCTS, owner_seed=0), _own(SKUS, owner_seed=1)
+# Cut to 48 bits, so that an owner's sum does not overflow.
+_PAIR = (_xxh3(pl.concat_str("name", "value", separator="\0", ignore_nulls=True), 0) // 2**16).alias("pairs")
+_BOTH = [
+    pl.col("own").xor(pl.col("pairs").fill_null(0)).reinterpret(signed=True).alias("content_hash"),
+    pl.col("pairs").fill_null(0).reinterpret(signed=True).alias("attributes_hash"),
+]

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
-from columnar_ingest.catalog.load.diff import Changes, Counts, Stored, diff
+from columnar_ingest.catalog.load.compare import compare
+from columnar_ingest.catalog.load.diff import Changes, Counts, diff
 from columnar_ingest.catalog.load.guard import Hold
 from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.load.tables import FlowTables
@@ -80,9 +81,9 @@ class Loader:
         """What `load` would do."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
             state = self._state()
-            stored = self._tables.stored(held=state.held)
+            outcome = Outcome(skipped=_SUPERSEDED) if state.superseded else _outcome(self._diff(incoming, state))
             self._tx.execute("COMMIT")
-        return Outcome(skipped=_SUPERSEDED) if state.superseded else _outcome(self._diff(incoming, stored))
+        return outcome
 
     def load(self, incoming: Incoming, timeline: Timeline, idle_timeout: timedelta) -> Outcome:
         # The steps end after the transaction does, so the timeline never calls done what was rolled back.
@@ -119,15 +120,15 @@ class Loader:
         synced_at, held, rejects = rows.row(0)
         return _State(synced_at is not None and self._provenance.started_at < synced_at, held, rejects)
 
-    def _diff(self, incoming: Incoming, stored: Stored) -> Changes:
+    def _diff(self, incoming: Incoming, state: _State) -> Changes:
+        found = compare(incoming, self._tables, self._tables.hold() if state.held else None)
         complete = self._provenance.verdict is Verdict.COMPLETE
-        return diff(incoming, stored, complete=complete, config=self._config, approved=self._approved)
+        return diff(found, complete=complete, config=self._config, approved=self._approved)
 
     def _upsert(self, incoming: Incoming, state: _State, step: Step) -> Changes:
-        stored = self._tables.stored(held=state.held)
-        changes = self._diff(incoming, stored)
-        if changes.products.height or changes.skus.height or len(changes.touched):
-            self._tables.upsert(changes, incoming, stored)
+        changes = self._diff(incoming, state)
+        if changes.counts.inserted or changes.counts.updated:
+            self._tables.upsert(changes, incoming.attributes)
         if state.rejects or incoming.rejects.height:
             self._tables.replace_rejects(incoming.rejects)
         step.message, step.details = str(changes.counts), asdict(changes.counts)

@@ -2,14 +2,16 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.load.diff import Changes, Stored, look_up
+from columnar_ingest.catalog.load.diff import Changes
 from columnar_ingest.catalog.load.guard import Hold, Ids
-from columnar_ingest.catalog.load.incoming import Incoming
+from columnar_ingest.catalog.load.lookups import look_up
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.model import PRODUCTS, SKUS
 
-_PRODUCT_COLUMNS = ["content_hash", *PRODUCTS]
-_SKU_COLUMNS = ["product_id", "content_hash", *(name for name in SKUS if name != "product_external_id")]
+_PRODUCT_COLUMNS = ["content_hash", "attributes_hash", *PRODUCTS]
+_SKU_COLUMNS = ["product_id", "content_hash", "attributes_hash", *(n for n in SKUS if n != "product_external_id")]
+# An archived row matches nothing, so one that returns is written.
+_STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
 
 
 class FlowTables:
@@ -20,22 +22,40 @@ class FlowTables:
         self._flow_id = int(data_flow_id)
         self._ours = f"data_flow_id = {self._flow_id}"
 
-    def stored(self, *, held: bool) -> Stored:
-        state = "id, external_id, content_hash AS stored_hash, archived_at IS NULL AS live"
-        products = self._tx.read(f"SELECT {state} FROM catalog.product WHERE {self._ours}")
-        skus = self._tx.read(f"SELECT {state}, product_id AS stored_product_id FROM catalog.sku WHERE {self._ours}")
-        return Stored(products, skus, self._hold() if held else None)
+    def hashes(self, table: str) -> pl.DataFrame:
+        """The `id` and `stored_hash` of every row."""
+        # Packed into one value: sent row by row, they take twice as long.
+        packed = f"string_agg(int8send(id) || int8send({_STORED_HASH}), '')"
+        values = self._tx.read(f"SELECT {packed} FROM catalog.{table} WHERE {self._ours}").to_series()
+        numbers = pl.Series(dtype=pl.Int64)
+        if size := values.bin.size().item():
+            numbers = values.bin.reinterpret(dtype=pl.Array(pl.Int64, size // 8), endianness="big").explode()
+        return pl.DataFrame({"id": numbers.gather_every(2), "stored_hash": numbers.gather_every(2, offset=1)})
 
-    def upsert(self, changes: Changes, incoming: Incoming, stored: Stored) -> None:
+    def details(self, table: str, ids: pl.Series) -> pl.DataFrame:
+        parent = ", product_id AS stored_product_id" if table == "sku" else ""
+        return self._tx.read(
+            f"SELECT id, external_id, {_STORED_HASH} AS stored_hash, attributes_hash AS stored_attributes_hash, "
+            f"archived_at IS NULL AS live{parent} FROM catalog.{table} WHERE id = ANY({_array(ids)})"
+        )
+
+    def hold(self) -> Hold:
+        row = self._tx.read(f"SELECT product_ids, sku_ids, inserts FROM catalog.hold WHERE {self._ours}")
+        return Hold(Ids(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
+
+    def upsert(self, changes: Changes, attributes: pl.DataFrame) -> None:
         products = self._write("product", changes.products, _PRODUCT_COLUMNS)
-        parents = pl.concat([products.select("external_id", "id"), stored.products.select("external_id", "id")])
-        skus = look_up(changes.skus, "product_external_id", parents.unique("id").rename({"id": "product_id"}))
-        skus = self._write("sku", skus, _SKU_COLUMNS)
-        self._where_id("UPDATE catalog.product SET updated_at = now() WHERE id", changes.touched)
+        self._where_id("UPDATE catalog.product SET updated_at = now() WHERE id", changes.touched["id"])
+        parents = pl.concat([products.select("external_id", "id"), changes.touched]).rename({"id": "product_id"})
+        skus = self._write("sku", look_up(changes.skus, "product_external_id", parents), _SKU_COLUMNS)
 
-        self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", changes.products["id"])
-        self._where_id("DELETE FROM catalog.attribute WHERE sku_id", changes.skus["id"])
-        self._tx.copy(_attributes_of(products, skus, incoming.attributes), "attribute")
+        products = products.filter(products["attributes_hash"].ne_missing(products["stored_attributes_hash"]))
+        moved = skus["product_id"].ne_missing(skus["stored_product_id"])
+        skus = skus.filter(moved | skus["attributes_hash"].ne_missing(skus["stored_attributes_hash"]))
+        if products.height or skus.height:
+            self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", _stored_ids(products))
+            self._where_id("DELETE FROM catalog.attribute WHERE sku_id", _stored_ids(skus))
+            self._tx.copy(_attributes_of(products, skus, attributes), "attribute")
 
     def archive(self, ids: Ids) -> None:
         for table, numbers in (("sku", ids.skus), ("product", ids.products)):
@@ -56,10 +76,6 @@ class FlowTables:
         self._tx.execute(f"DELETE FROM catalog.reject WHERE {self._ours}")
         self._tx.copy(self._owned(rejects), "reject")
 
-    def _hold(self) -> Hold:
-        row = self._tx.read(f"SELECT product_ids, sku_ids, inserts FROM catalog.hold WHERE {self._ours}")
-        return Hold(Ids(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
-
     def _write(self, table: str, rows: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
         """Update the rows that have an `id` and insert the others. Returns them all, each with its id."""
         if not rows["id"].has_nulls():
@@ -67,9 +83,10 @@ class FlowTables:
             return rows
         changed, new = rows.filter(pl.col("id").is_not_null()), rows.filter(pl.col("id").is_null())
         self._update(table, changed, columns)
-        # With its ids drawn beforehand, a new row can conflict with nothing and needs no stop in staging.
-        ids = self._tx.read(f"SELECT nextval('catalog.{table}_id_seq') AS id FROM generate_series(1, {new.height})")
-        new = new.with_columns(ids["id"])
+        # The only writer can draw ids as one range, and knows that a new row conflicts with nothing: it needs no staging.
+        sequence = f"'catalog.{table}_id_seq'"
+        last = self._tx.read(f"SELECT setval({sequence}, nextval({sequence}) + {new.height - 1})").item()
+        new = new.with_columns(id=pl.int_range(last - new.height + 1, last + 1))
         self._tx.copy(self._owned(new.select("id", *columns)), table)
         return pl.concat([changed, new])
 
@@ -89,7 +106,7 @@ class FlowTables:
         )
 
     def _where_id(self, statement: str, ids: pl.Series) -> None:
-        if ids.count():
+        if len(ids):
             self._tx.execute(f"{statement} = ANY({_array(ids)})")
 
     def _owned(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -108,5 +125,9 @@ def _attributes_of(products: pl.DataFrame, skus: pl.DataFrame, attributes: pl.Da
     return pl.concat(parts, how="diagonal").select("product_id", "sku_id", "name", "value").collect(engine="in-memory")
 
 
+def _stored_ids(rows: pl.DataFrame) -> pl.Series:
+    return rows["id"].filter(rows["stored_hash"].is_not_null())
+
+
 def _array(ids: pl.Series) -> str:
-    return f"'{{{','.join(map(str, ids.drop_nulls().to_list()))}}}'::bigint[]"
+    return f"'{{{','.join(map(str, ids.to_list()))}}}'::bigint[]"

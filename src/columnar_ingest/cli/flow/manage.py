@@ -9,7 +9,7 @@ import click
 
 from columnar_ingest.cli._common import store_option
 from columnar_ingest.cli.db import registry
-from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.errors import ConfigurationError, nearest
 
 _client = click.option("--client", help="file, shopify, woocommerce, inventory, or an installed plug-in.")
 _url = click.option(
@@ -60,7 +60,10 @@ def set_(name: str, client: str | None, url: str | None, config: Path | None, un
     if not changes and not unset:
         raise click.UsageError("Give --client, --url, --config or --unset.")
     flows = registry()
-    kept = {setting: value for setting, value in flows.flow(name).config.items() if setting not in unset}
+    current = flows.flow(name).config
+    if unknown := [setting for setting in unset if setting not in current]:
+        raise ConfigurationError(f"{name} does not set {unknown[0]!r}. {nearest(unknown[0], current)}")
+    kept = {setting: value for setting, value in current.items() if setting not in unset}
     flows.update_flow(name, config=kept | changes)
     click.echo(f"Changed flow {name}.")
 

@@ -1,0 +1,54 @@
+"""A first load and a resync, from the feed file to the commit, beside a bare binary COPY of the same rows."""
+
+from dataclasses import dataclass
+
+from benchmarks.load.bench import CHANGED, Bench, Cost, fresh_bench, require
+from columnar_ingest.testing.servers import Servers
+
+_TABLES = ("product", "sku", "attribute")
+_CHUNK = 2**17
+
+
+@dataclass(frozen=True)
+class AgainstCopy:
+    first_load: Cost
+    copy: Cost
+    resync: Cost
+
+
+def against_copy(servers: Servers, products: int = 100_000, format: str = "shopify_csv") -> AgainstCopy:
+    with fresh_bench(servers, format) as bench:
+        bench.warm_up()
+        flow = bench.add_flow("feed", products)
+        first_load = bench.cost(lambda: require(bench.run(flow).counts.inserted == products, "products are missing"))
+        copy = _bare_copy(bench)
+        bench.offer("feed", products, changed=CHANGED)
+        resync = bench.cost(lambda: bench.run(flow))
+        dearer = "FROM catalog.sku s JOIN bare.sku b USING (id) WHERE s.price = b.price + 1"
+        [(changed,)] = bench.sql(f"SELECT count(DISTINCT s.product_id) {dearer}")
+        require(changed == round(products * CHANGED), f"{changed} products have the new price")
+    return AgainstCopy(first_load, copy, resync)
+
+
+def _bare_copy(bench: Bench) -> Cost:
+    """The bytes are encoded beforehand, so this is the server's own cost and nothing else."""
+    bench.sql("CREATE SCHEMA bare")
+    with bench.database.connect() as connection:
+        encoded = {}
+        for table in _TABLES:
+            connection.execute(f"CREATE TABLE bare.{table} (LIKE catalog.{table} INCLUDING ALL)")
+            with connection.cursor().copy(f"COPY catalog.{table} TO STDOUT (FORMAT binary)") as rows:
+                encoded[table] = memoryview(b"".join(rows))
+        connection.commit()
+
+        def copy() -> None:
+            for table, data in encoded.items():
+                with connection.cursor().copy(f"COPY bare.{table} FROM STDIN (FORMAT binary)") as rows:
+                    for start in range(0, len(data), _CHUNK):
+                        rows.write(data[start : start + _CHUNK])
+            connection.commit()
+
+        cost = bench.cost(copy)
+    for table in _TABLES:
+        require(not bench.sql(f"TABLE catalog.{table} EXCEPT ALL TABLE bare.{table} LIMIT 1"), f"{table} differs")
+    return cost

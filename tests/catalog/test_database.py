@@ -1,0 +1,64 @@
+import asyncio
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+
+from columnar_ingest.catalog import Database, Registry, Settings, migrations
+from columnar_ingest.catalog.database import REVISION
+from columnar_ingest.errors import ConfigurationError, IngestError
+from columnar_ingest.store.layout import asset_folder
+from columnar_ingest.worker.direct import lock_state
+from tests.servers import create_database, sql
+
+
+def test_the_code_expects_the_newest_migration():
+    assert ScriptDirectory(str(Path(migrations.__file__).parent)).get_heads() == [REVISION]
+
+
+def test_an_unmigrated_database_says_what_to_run_and_migrating_twice_changes_nothing(servers):
+    with Database(create_database(servers, "template1").replace("postgresql:", "postgresql+asyncpg:")) as database:
+        with pytest.raises(ConfigurationError, match="db migrate"):
+            Registry(database).flows()
+        assert [migrations.migrate(database) for _ in range(2)] == [(None, REVISION), (REVISION, REVISION)]
+        assert Registry(database).flows() == []
+
+
+def test_a_database_from_a_newer_release_is_left_alone(database_url):
+    sql(database_url, "UPDATE catalog.alembic_version SET version_num = '9999'")
+    with pytest.raises(ConfigurationError, match="newer columnar-ingest"):
+        migrations.migrate(Database(database_url))
+
+
+def test_many_threads_share_two_connections(database_url):
+    with Database(database_url) as database, ThreadPoolExecutor(8) as threads:
+        rows = threads.map(database.query, ["SELECT pg_backend_pid() AS pid, pg_sleep(0.01)"] * 16)
+        assert len({row["pid"] for [row] in rows}) <= 2
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hunter2%zz", "a@hunter2", "hunter2/b", "hunter2 b", "hunter2?b"])
+@pytest.mark.parametrize("server", ["postgresql", "redis"])
+def test_no_error_shows_the_password(servers, server, password):
+    postgres = f"postgresql://postgres:{password}@127.0.0.1:{servers.postgres.port}/postgres"
+    redis = f"redis://:{password}@127.0.0.1:{servers.redis.port}/0"
+    attempts = {
+        "postgresql": lambda: Database(postgres).query("SELECT 1"),
+        "redis": lambda: asyncio.run(lock_state(Settings(redis_url=redis))),
+    }
+    with pytest.raises(IngestError, match=r"COLUMNAR_INGEST_\w+_URL") as caught:
+        attempts[server]()
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_any_name_stays_text_and_has_a_folder_of_its_own(database_url):
+    names = ["shop", "Shop", "../shop", "shop'; DROP TABLE catalog.sku; --", "店", "%s", "x" * 200]
+    with Database(database_url) as database:
+        registry = Registry(database)
+        config = {"client": "file", "url": "/feed.csv"}
+        flows = [registry.add_flow(name, merchant=registry.add_merchant(name).name, config=config) for name in names]
+        with pytest.raises(ConfigurationError, match="printable"):
+            registry.add_merchant("a\x1b[2Jb")
+    assert [flow.name for flow in flows] == names
+    assert len({asset_folder(flow.raw_key).lower() for flow in flows}) == len(names)
