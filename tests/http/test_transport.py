@@ -241,6 +241,12 @@ def test_the_environments_proxy_is_used_but_not_for_loopback(origin, connect, mo
         assert connect().send(f"{origin.url}/cars").body == BODY
 
 
+def test_httpx_refuses_a_kind_of_proxy_that_it_cannot_time(origin):
+    transport = HttpxTransport(proxy=origin.url.replace("http", "https"))
+    with HttpSession(transport=transport) as session, pytest.raises(ConfigurationError, match="curl transport"):
+        session.send("https://cars.invalid/cars")
+
+
 @pytest.fixture
 def certificate(tmp_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)

@@ -1,19 +1,23 @@
 """The default transport. httpx times each read alone, so its sockets are wrapped to obey one deadline."""
 
+import socket
 import ssl
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
-from functools import cache
-from typing import Any
+from contextlib import closing
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import httpcore
 import httpx
 
+from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.http.body import BodyReader
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.transport import Answer, Lines, check_announced_size, proxy_for
 from columnar_ingest.http.waiting import POLL, Deadline, interruptibly
+
+T = TypeVar("T")
 
 
 class HttpxTransport:
@@ -55,6 +59,11 @@ class _Line(httpx.HTTPTransport):
     def __init__(self, trust: ssl.SSLContext | None, proxy: str | None) -> None:
         self.network = _Network()
         via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        # _Stream uses the socket itself, which would bypass the inner layer of TLS within TLS.
+        if via and via.url.scheme != "http":
+            raise ConfigurationError(
+                f"For a {via.url.scheme}:// proxy, use the curl transport; this one takes http://."
+            )
         self._pool = httpcore.ConnectionPool(
             ssl_context=trust,
             proxy=httpcore.Proxy(str(via.url), auth=via.raw_auth) if via else None,
@@ -85,23 +94,27 @@ class _Network(httpcore.NetworkBackend):
 class _Stream(httpcore.NetworkStream):
     def __init__(self, stream: httpcore.NetworkStream, network: _Network) -> None:
         self._stream = stream
+        self._socket: socket.socket = stream.get_extra_info("socket")
+        self._socket.settimeout(POLL)
         self._network = network
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        while True:
-            with suppress(httpcore.ReadTimeout):
-                return self._stream.read(max_bytes, min(POLL, self._network.deadline.remaining()))
+        return self._in_slices(lambda: self._socket.recv(max_bytes), httpcore.ReadError)
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        connection, unsent = self._stream.get_extra_info("socket"), memoryview(buffer)
+        unsent = memoryview(buffer)
         while unsent:
-            connection.settimeout(min(POLL, self._network.deadline.remaining()))
+            unsent = unsent[self._in_slices(partial(self._socket.send, unsent), httpcore.WriteError) :]
+
+    def _in_slices(self, call: Callable[[], T], failure: type[Exception]) -> T:
+        while True:
+            self._network.deadline.remaining()
             try:
-                unsent = unsent[connection.send(unsent) :]
-            except TimeoutError:
-                continue
+                return call()
             except OSError as error:
-                raise httpcore.WriteError(error) from error
+                # The socket's own timeout has no errno, unlike a connection that the system gave up.
+                if error.errno or not isinstance(error, TimeoutError):
+                    raise failure(error) from error
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
