@@ -99,9 +99,9 @@ def _within(days: Sequence[date], day: Days) -> list[date]:
 
 
 def _bounds(day: Days) -> tuple[date, date]:
-    ends = day if isinstance(day, tuple | list) else (day, day)
-    if len(ends) != 2:
-        raise ConfigurationError(f"A range of days is (first, last), not {day!r}.")
+    ends = day if isinstance(day, tuple) else (day, day)
+    if len(ends) != 2 or isinstance(day, list):  # a list of two could as well mean just those days
+        raise ConfigurationError(f"A range of days is a tuple, (first, last), not {day!r}.")
     first = date.min if ends[0] is None else layout.as_day(ends[0])
     last = date.max if ends[1] is None else layout.as_day(ends[1])
     if first > last:

@@ -24,8 +24,7 @@ class Entities:
     """Every frame has `entity_id`, as this asset knows it, and `day`. A transformed asset is its own one source."""
 
     def __init__(self, partitions: Partitions, key: str, days: Sequence[date]) -> None:
-        if tier_of(key) not in (TRANSFORMED, CONSOLIDATED):
-            raise ConfigurationError(f"{key} holds no entities. Name a transformed or a consolidated asset.")
+        require_entities(key)
         self._partitions, self.key = partitions, key
         self._merged = tier_of(key) == CONSOLIDATED
         self.versions = {one.day: one for one in versions(partitions, [(key, day) for day in days])}
@@ -136,6 +135,11 @@ class Entities:
         if source not in self._aliases["source"]:
             return frame
         return self._renamed(source, frame).group_by(ID, DAY).agg(pl.all().last(ignore_nulls=True))
+
+
+def require_entities(key: str) -> None:
+    if tier_of(key) not in (TRANSFORMED, CONSOLIDATED):
+        raise ConfigurationError(f"{key} holds no entities. Name a transformed or a consolidated asset.")
 
 
 def _roots(queries: pl.DataFrame) -> dict[str, str]:

@@ -13,7 +13,7 @@ from columnar_ingest.frames.history import DAY
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.analysis.display import Block, Grid, Shown, Span
-from columnar_ingest.store.analysis.entities import Entities
+from columnar_ingest.store.analysis.entities import Entities, require_entities
 from columnar_ingest.store.analysis.version import Version
 from columnar_ingest.store.layout import Day
 from columnar_ingest.store.partitions import Partitions
@@ -124,7 +124,7 @@ class Explanation(Shown):
 def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -> Explanation:
     key, days = one_asset(partitions, key)
     asked = select(partitions, key, day).days[key]
-    Entities(partitions, key, [])  # refuses an asset that has no entities, before any is looked for
+    require_entities(key)
     found = _last_seen(partitions, key, entity_id, asked[-1:]) or _last_seen(partitions, key, entity_id, asked[:-1])
     if found is None:
         raise _not_found(partitions, key, entity_id, days, asked)

@@ -12,7 +12,10 @@ _FINDINGS_SHOWN = 6
 
 
 class State(StrEnum):
-    """What became of a day, worst first. Raw trouble leads, since only raw gaps are permanent."""
+    """What became of a day, worst first. Raw trouble leads, since only raw gaps are permanent.
+
+    Only a finding is ever `warned`: real feeds fail some WARN check daily, which must not hide a day's verdict.
+    """
 
     MISSING = "missing"
     SHORT = "short"
@@ -87,6 +90,11 @@ class PipelineStatus:
         return [one for one in self.findings if one.state.is_trouble or one.day == self.latest]
 
     @property
+    def warnings(self) -> int:
+        """How many WARN checks failed on the latest day."""
+        return sum(one.state is State.WARNED for one in self.news)
+
+    @property
     def state(self) -> State:
         """That of its worst alarm, or else of its last day that is neither pending nor idle."""
         settled = [state for state in self.days.values() if state.rank < State.PENDING.rank]
@@ -117,7 +125,9 @@ class Status(Shown):
         if not self.pipelines:
             yield Span(f"No pipeline has stored a day in {self.location}.", "bad")
             return
-        yield Grid(["pipeline", "state", "recent days", "up to", "largest entity"], [*map(_line, self.pipelines)])
+        yield Grid(
+            ["pipeline", "state", "recent days", "up to", "warnings", "largest entity"], [*map(_line, self.pipelines)]
+        )
         used = {state for one in self.pipelines for state in one.days.values()}
         yield Span("  ".join(f"{state.mark.text} {state}" for state in State if state in used), "faint")
         if findings := [row for one in self.pipelines for row in _findings(one)]:
@@ -130,7 +140,7 @@ def _line(pipeline: PipelineStatus) -> Sequence[object]:
     marks = [span for state in pipeline.days.values() for span in (Span(" "), state.mark)][1:]
     largest = max(pipeline.rows.items(), key=lambda item: item[1], default=None)
     size = largest and f"{largest[1]:,} {largest[0].rpartition('/')[2]}"
-    return pipeline.name, pipeline.state.word, marks, max(pipeline.days), size
+    return pipeline.name, pipeline.state.word, marks, max(pipeline.days), pipeline.warnings, size
 
 
 def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:

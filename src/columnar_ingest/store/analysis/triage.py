@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from columnar_ingest.errors import ConfigurationError, StoreError
 from columnar_ingest.store.analysis import tables
+from columnar_ingest.store.analysis.display import counted
 from columnar_ingest.store.analysis.status import Finding, PipelineStatus, State, Status
 from columnar_ingest.store.analysis.version import Version
 from columnar_ingest.store.footer import Footer
@@ -16,17 +17,17 @@ from columnar_ingest.store.scan import each
 from columnar_ingest.store.selection import CONSOLIDATED, RAW, Keys, Listing, below, select, tier_of
 from columnar_ingest.verdict import Verdict
 
-MAX_DAYS = 3660
+_MAX_DAYS = 3660
 
 
 def status(partitions: Partitions, keys: Keys | None, *, days: int, due: time, now: datetime) -> Status:
-    if not 1 <= days <= MAX_DAYS:
-        raise ConfigurationError(f"Status covers from 1 to {MAX_DAYS} days, not {days}.")
+    if not 1 <= days <= _MAX_DAYS:
+        raise ConfigurationError(f"Status covers from 1 to {_MAX_DAYS} days, not {days}.")
     names = {_pipeline_of(key) for key in select(partitions, keys, None, below).days if tier_of(key)}
     pipelines = [_Pipeline(partitions, name).status(days, due, now) for name in sorted(names)]
 
-    def badness(one: PipelineStatus) -> tuple[bool, int, int]:
-        return one.ok, one.state.rank, min(state.rank for state in one.days.values())
+    def badness(one: PipelineStatus) -> tuple[bool, int, int, int]:
+        return one.ok, one.state.rank, min(state.rank for state in one.days.values()), -one.warnings
 
     return Status(partitions.location, sorted(pipelines, key=badness))
 
@@ -54,8 +55,8 @@ class _Pipeline:
         states, findings = {}, list(self._failed_checks(window))
         for day in window:
             findings += self._findings(day, expected=fetched and day > self._days[0], in_time=day == waiting)
-            found = [one.state for one in findings if one.day == day] + [self._state(day, in_time=day == waiting)]
-            states[day] = min(found, key=lambda state: state.rank)
+            troubles = [one.state for one in findings if one.day == day and one.state.is_trouble]
+            states[day] = min([*troubles, self._state(day, in_time=day == waiting)], key=lambda state: state.rank)
         if list(states.values()) == [State.PENDING]:  # a window of one day must not hide a dead pipeline
             findings += self._findings(last - timedelta(1), expected=last > self._days[0], in_time=False)
         current = max([day for day in window if states[day] is not State.PENDING], default=last - timedelta(1))
@@ -81,7 +82,7 @@ class _Pipeline:
         for key, footer in footers.items():
             inherited = tier_of(key) != RAW and not footer.details.get("reasons")
             if footer.verdict is Verdict.SHORT and not inherited:
-                yield Finding(day, State.SHORT, key, "; ".join(footer.details.get("reasons", ())) or "incomplete")
+                yield Finding(day, State.SHORT, key, _reason(footer))
         for key, error in self._stored(day).items():
             if isinstance(error, StoreError):
                 yield Finding(day, State.FAILED, key, str(error))
@@ -133,6 +134,11 @@ class _Pipeline:
             keys = [key for key, days in self._listing.items() if day in days]
             self._read[day] = dict(zip(keys, each(read, keys), strict=True))
         return self._read[day]
+
+
+def _reason(footer: Footer) -> str:
+    first, *others = footer.details.get("reasons") or ["something is missing"]
+    return f"{first}; and {counted(len(others), 'more reason')}" if others else str(first)
 
 
 def _is_stale(key: str, footers: Mapping[str, Footer]) -> bool:

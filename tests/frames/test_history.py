@@ -1,0 +1,57 @@
+from datetime import date
+from itertools import pairwise
+
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from columnar_ingest.frames.history import FINISHED, RETURNED, gone_on, sightings, true_changes
+
+DAYS = [date(2026, 3, number) for number in range(1, 6)]
+DAY, QUERY = st.sampled_from(DAYS), st.tuples(st.sampled_from(["best", "next"]), st.sampled_from("pq"))
+
+
+@given(st.sets(st.tuples(st.sampled_from("abc"), DAY, QUERY)), st.sets(DAY, max_size=2), st.sets(st.tuples(DAY, QUERY)))
+def test_gone_agrees_with_a_plain_model(returned, complete, finished):
+    expected = {}
+    for entity in {one for one, _, _ in returned}:
+        last = max(day for one, day, _ in returned if one == entity)
+        queries = {query for one, day, query in returned if (one, day) == (entity, last)}
+        for today in (day for day in DAYS if day > last):
+            if today in complete or queries <= {query for day, query in finished if last < day <= today}:
+                expected.setdefault(entity, today)
+    asked = pl.LazyFrame([(one, day, *query, query[1]) for one, day, query in returned], RETURNED, orient="row")
+    ran = pl.LazyFrame([(day, *query) for day, query in finished], FINISHED, orient="row")
+    assert dict(gone_on(sightings(asked), sorted(complete), asked, ran).collect().rows()) == expected
+
+
+def changes_of(best, other):
+    """The changes of one entity, given what two sources said on each day."""
+    rows = [
+        ("a", day, source, value, source == "best" or first is None)
+        for day, first, second in zip(DAYS, best, other, strict=False)
+        for source, value in (("best", first), ("next", second))
+    ]
+    schema = {"entity_id": pl.String, "day": pl.Date, "source": pl.String, "value": pl.Int64, "won": pl.Boolean}
+    found = true_changes(pl.LazyFrame(rows[::-1], schema, orient="row")).collect()
+    return [(one["before"], one["after"]) for changes in found["changes"] for one in changes]
+
+
+PRICES = st.lists(st.none() | st.integers(1, 3), min_size=5, max_size=5)
+
+
+@given(PRICES)
+def test_with_one_source_every_new_value_is_a_change(prices):
+    stated = [price for price in prices if price is not None]
+    assert changes_of(prices, [None] * 5) == [pair for pair in pairwise(stated) if pair[0] != pair[1]]
+
+
+@given(PRICES, PRICES)
+def test_sources_that_each_hold_their_price_make_no_change_however_they_come_and_go(best, other):
+    assert changes_of([one and 100 for one in best], [one and 90 for one in other]) == []
+
+
+def test_a_change_made_while_the_best_source_was_away_counts_once():
+    assert changes_of([110, None, 100], [105, 95, 95]) == [(105, 95)]
+    assert changes_of([110, None, 100], [105, 105, 105]) == [(110, 100)]
+    assert changes_of([110, 110, 110], [105, 95, 90]) == []
