@@ -57,7 +57,7 @@ def no_error(response: Response) -> None:
     """What `status` says of a good answer is not on record, so only a plain failure is refused."""
     body = response.json()
     if body.get("errorDetails") or str(body.get("status")).lower().startswith(("err", "fail", "4", "5")):
-        raise InvalidResponseError(f"The envelope has the status {body.get('status')!r}: {body.get('errorDetails')!r}.")
+        raise InvalidResponseError(f"The envelope says it failed: {body.get('errorDetails') or body['status']!r:.200}")
 
 
 def aec(name: str, operation: str, **body: object) -> ci.Request:
