@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.s3"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # Set before anything is imported, and inherited by child processes: no test may reach AWS or a telemetry host,
@@ -34,3 +36,11 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real captures and feeds live in ../shared, which is absent")
     return SHARED
+
+
+@pytest.fixture
+def acme():
+    from tests.acme import Acme
+
+    with Acme() as origin:
+        yield origin

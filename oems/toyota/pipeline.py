@@ -82,7 +82,8 @@ graphql = ci.Transform(
         "interior_color": label("intColor.marketingName"),
         "stock_number": "stockNum",
         "msrp": "price.totalMsrp",
-        "price": vehicles.unless_zero(ci.path("price.advertizedPrice")),
+        # A few prices carry a float's noise, such as 74666.01000000001.
+        "price": vehicles.unless_zero(ci.path("price.advertizedPrice")).cast(pl.Float64).round(2),
         **TOYOTA,
     },
 )

@@ -31,7 +31,7 @@ def build(
     pipeline = scope.pipeline
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # for checks that are kept by partition
-        assets = [
+        assets: list[dg.AssetSpec | dg.AssetsDefinition] = [
             *(source_spec(scope, source) for source in pipeline.sources),
             *(raw_asset(scope, source, on_progress) for source in pipeline.sources),
             *(

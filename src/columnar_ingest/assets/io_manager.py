@@ -52,7 +52,9 @@ class StoreIOManager(PolarsParquetIOManager):
         _NOWHERE.mkdir(exist_ok=True)
         return self.load_from_path(context, _NOWHERE)
 
-    def scan_df_from_path(self, path: UPath, context: dg.InputContext) -> pl.LazyFrame:
+    def scan_df_from_path(
+        self, path: UPath, context: dg.InputContext, partition_key: str | None = None
+    ) -> pl.LazyFrame:
         days = context.asset_partition_keys
         day = days[0] if len(days) == 1 else (days[0], days[-1])
         return Store(self.base_dir).scan(context.asset_key.to_user_string(), day=day)

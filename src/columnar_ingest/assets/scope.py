@@ -1,6 +1,6 @@
 """What all the Dagster definitions of one pipeline share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -61,14 +61,17 @@ class Scope:
             "partitions_def": self.days,
         }
 
-    def stored(self, key: str, checks: Iterable[str]) -> dict[str, Any]:
-        """The arguments of an asset that is kept in the store."""
-        return self.spec(key) | {
-            "kinds": {"polars", "parquet"},
-            "io_manager_key": self.store_key,
-            "required_resource_keys": {self.store_key},
-            "check_specs": [self.check(key, name) for name in checks],
-        }
+    def stored(self, key: str, checks: Iterable[str], **options: Any) -> Callable[[Any], dg.AssetsDefinition]:
+        """The decorator of an asset that is kept in the store."""
+        decorator: Callable[[Any], dg.AssetsDefinition] = dg.asset(
+            **self.spec(key),
+            kinds={"polars", "parquet"},
+            io_manager_key=self.store_key,
+            required_resource_keys={self.store_key},
+            check_specs=[self.check(key, name) for name in checks],
+            **options,
+        )
+        return decorator
 
     def check(self, key: str, name: str, **options: Any) -> dg.AssetCheckSpec:
         return dg.AssetCheckSpec(

@@ -36,12 +36,13 @@ def failed_checks_sensor(scope: Scope) -> dg.SensorDefinition:
         url, now = os.environ.get(WEBHOOK_SETTING), time.time()
         if not url:
             return dg.SkipReason(f"{WEBHOOK_SETTING} is not set.")
-        cursor = json.loads(context.cursor) if context.cursor else {"after": now - _FIRST_LOOK_BACK, "posted": []}
-        found = dict(_failures(context.instance, scope.pipeline.name, cursor["after"] - _CLOCK_SLACK))
-        new = {mark: failure for mark, failure in found.items() if mark not in cursor["posted"]}
+        cursor = json.loads(context.cursor or "{}")
+        after, posted = cursor.get("after", now - _FIRST_LOOK_BACK), cursor.get("posted", [])
+        found = dict(_failures(context.instance, scope.pipeline.name, after - _CLOCK_SLACK))
+        new = {mark: failure for mark, failure in found.items() if mark not in posted}
         if new:
             _post(url, scope.pipeline.name, sorted(new.values(), key=lambda one: urgency(one[1])))
-        remembered = [*cursor["posted"], *new][-max(_REMEMBERED, len(found)) :]
+        remembered = [*posted, *new][-max(_REMEMBERED, len(found)) :]
         context.update_cursor(json.dumps({"after": now, "posted": remembered}))
         return dg.SkipReason(f"Posted {len(new)} failed checks.")
 

@@ -41,8 +41,9 @@ def raw_asset(scope: Scope, source: Source, on_progress: OnProgress) -> dg.Asset
     pipeline = scope.pipeline
     key, outside = pipeline.raw_key(source), asset_key(pipeline.source_key(source))
 
-    @dg.asset(
-        **scope.stored(key, ["fetch_attempts", "completeness"]),
+    @scope.stored(
+        key,
+        ["fetch_attempts", "completeness"],
         deps=[outside, *map(asset_key, dict.fromkeys(pipeline.upstream_keys(source)))],
         description="The responses, verbatim. A past day is judged again, never fetched.",
     )
@@ -66,8 +67,9 @@ def transformed_asset(
 ) -> dg.AssetsDefinition:
     key = scope.pipeline.transformed_key(entity, transform)
 
-    @dg.asset(
-        **scope.stored(key, ["discrepancies", "rejects", "drift"]),
+    @scope.stored(
+        key,
+        ["discrepancies", "rejects", "drift"],
         deps=[asset_key(scope.pipeline.raw_key(transform.source))],
         description=f"The {entity.name} in {transform.source.name}: typed, and one row each.",
     )
@@ -90,8 +92,9 @@ def consolidated_asset(scope: Scope, entity: Entity, on_progress: OnProgress) ->
     inputs = {name: pipeline.transformed_key(entity, one) for name, one in sources.items()}
     inputs |= {name: pipeline.consolidated_key(one) for name, one in targets.items()}
 
-    @dg.asset(
-        **scope.stored(key, ["integrity", "unresolved_refs"]),
+    @scope.stored(
+        key,
+        ["integrity", "unresolved_refs"],
         ins={name: dg.AssetIn(asset_key(one), dagster_type=_TIER) for name, one in inputs.items()},
         description=f"The {entity.name} of {', '.join(one.name for one in entity.transforms)}, merged by priority.",
     )

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.http import Request
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.raw import Progress, land, rejudge
+from columnar_ingest.pipeline.raw import Progress, land, land_nothing, rejudge
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -38,8 +38,17 @@ def acquire(
     if source.fetchable and is_today and not how.from_raw:
         inputs = _inputs(pipeline, source, partitions, day)
         requests = _requests(pipeline, source, partitions, day)
-        options = {"refetch": how.refetch, "origin": how.origin, "on_progress": on_progress}
-        return land(source, requests, partitions, key, day, inputs=inputs, **options)
+        return land(
+            source,
+            requests,
+            partitions,
+            key,
+            day,
+            inputs=inputs,
+            refetch=how.refetch,
+            origin=how.origin,
+            on_progress=on_progress,
+        )
     _require_some_raw(pipeline, partitions, day)
     known = _requests(pipeline, source, partitions, day) if source.fetchable and source.after else None
     judged = rejudge(source, partitions, key, day, inputs=_inputs(pipeline, source, partitions, day), requests=known)

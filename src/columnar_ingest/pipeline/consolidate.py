@@ -46,6 +46,9 @@ def consolidate(
     inputs |= {pipeline.consolidated_key(target): tier.footer.fingerprint for target, tier in targets.items()}
     details = {
         "sources": sources,
+        "timezone": pipeline.timezone,
+        "fetched": pipeline.fetchable,
+        "assets": pipeline.keys,
         "filled": filled(frame),
         "uncompared": list(entity.uncompared),
         "references": {key.column: tally.filter(column=key.column)["references"].sum() for key in entity.foreign_keys},

@@ -18,7 +18,7 @@ from columnar_ingest.pipeline.names import all_of, require_distinct, require_kno
 from columnar_ingest.pipeline.relations import ForeignKey, Overlap
 from columnar_ingest.pipeline.transform import Transform
 
-_RESERVED = (ID, SOURCES, "day")
+_RESERVED = (ID, SOURCES, "day", "oem", "market")
 
 
 @dataclass(frozen=True, eq=False)

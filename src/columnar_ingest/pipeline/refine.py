@@ -95,9 +95,10 @@ def _responses(raw: Partition, *, with_requests: bool) -> Iterator[Responses]:
 
 
 def _answers(group: pa.Table, first: int, *, with_requests: bool) -> Responses:
-    rows = [(number, row) for number, row in enumerate(group.to_pylist(), first) if 200 <= row["status"] < 300]
+    described = enumerate(group.drop_columns("body").to_pylist(), first)
+    rows, bodies = [(number, row) for number, row in described if 200 <= row["status"] < 300], group["body"]
     return Responses(
-        bodies=[row["body"] for _, row in rows],
+        bodies=(bodies[number - first].as_py() for number, _ in rows),
         numbers=[number for number, _ in rows],
         may_be_empty=[row["records"] == 0 for _, row in rows],
         requests=[_request(row) for _, row in rows] if with_requests else (),

@@ -12,7 +12,7 @@ from columnar_ingest.store import layout
 from columnar_ingest.store.blobs import Blobs
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partition import Partition
-from columnar_ingest.store.rows import RowWriter
+from columnar_ingest.store.rows import Compression, RowWriter
 
 
 class Draft:
@@ -24,9 +24,9 @@ class Draft:
         self._writers: dict[str, RowWriter] = {}
         self._frames: dict[str, pl.LazyFrame] = {}
 
-    def rows(self, schema: pa.Schema, table: str = layout.DATA) -> RowWriter:
+    def rows(self, schema: pa.Schema, table: str = layout.DATA, *, compression: Compression = "zstd") -> RowWriter:
         """Stream the data, or a side table, to disk row by row."""
-        self._writers[table] = RowWriter(self._file(table), schema)
+        self._writers[table] = RowWriter(self._file(table), schema, compression)
         return self._writers[table]
 
     def frame(self, frame: pl.LazyFrame | pl.DataFrame, table: str = layout.DATA) -> None:

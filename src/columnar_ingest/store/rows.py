@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 ROW_GROUP_BYTES = 8 * 2**20
 _ROW_OVERHEAD = 500
 
+Compression = Literal["zstd", "snappy"]
+
 
 class RowWriter:
     """Not thread-safe. A row that is larger than the bound gets a row group of its own."""
 
-    def __init__(self, file: Path, schema: pa.Schema) -> None:
+    def __init__(self, file: Path, schema: pa.Schema, compression: Compression = "zstd") -> None:
         self.file = file
         self.schema = schema
         self.rows = 0
@@ -25,8 +27,8 @@ class RowWriter:
         self._writer = pq.ParquetWriter(
             file,
             schema,
-            compression="zstd",
-            compression_level=1,
+            compression=compression,
+            compression_level=1 if compression == "zstd" else None,
             use_dictionary=small,
             write_statistics=small,
             store_schema=False,

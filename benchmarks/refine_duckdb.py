@@ -1,0 +1,27 @@
+"""The peer of `refine`: the same job in hand-written DuckDB SQL. It imports nothing of ours, to keep its memory its own."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+_FIGURES = """
+select (select sum(entities) from graph_discrepancies), (select sum(entities) from cross_discrepancies),
+       (select sum(in_both) from overlap), (select sum(cars) from orphans)
+"""
+
+
+def by_hand(store: Path) -> Callable[[], tuple]:
+    import duckdb
+
+    script = re.sub(
+        r"-- for each FEED(.*)-- end",
+        lambda block: "".join(block[1].replace("FEED", feed) for feed in ("graph", "scs")),
+        Path(__file__).with_suffix(".sql").read_text(),
+        flags=re.DOTALL,
+    )
+    os.chdir(store)
+    database = duckdb.connect()
+    for name in ("graph", "scs", "locator"):
+        database.execute(f"set variable {name} = ?", [f"bench/us/raw/{name}_*/*/data.parquet"])
+    return lambda: tuple(figure or 0 for figure in database.execute(script + _FIGURES).fetchone())

@@ -1,0 +1,63 @@
+"""Two real days of Toyota inventory, through the command line and Dagster."""
+
+import json
+
+import polars as pl
+import pytest
+
+import columnar_ingest as ci
+from columnar_ingest.cli import main
+
+
+def import_files(capfd, store, *arguments):
+    code = main(["import", "toyota", *map(str, arguments), "--store", str(store), "--json"])
+    return code, json.loads(capfd.readouterr().out)
+
+
+@pytest.mark.parametrize(("day", "verdict"), [("2023-05-17", "short"), ("2023-05-18", "unknown")])
+def test_a_real_day_gives_the_figures_that_were_counted_independently(shared, tmp_path, capfd, day, verdict):
+    folder = shared / "oems" / "toyota"
+    code, report = import_files(capfd, tmp_path, folder / f"{day}.har.gz", "--day", day)
+    rows = {key.removeprefix("toyota/us/"): asset["rows"] for key, asset in report["assets"].items()}
+    checks = {(check["asset"].rpartition("/")[2], check["name"]): check["metadata"] for check in report["checks"]}
+    disagree = checks["graphql_inventory", "cross_source_discrepancies"]["by_field"]
+    cars = ci.Store(tmp_path).scan("toyota/us/consolidated/inventory", day=day).collect()
+
+    assert (code, report["unmatched"]) == (0, 0)
+    assert {
+        "dealers": rows["consolidated/dealers"],
+        "models": rows["consolidated/models"],
+        "graphql_records": checks["graphql_search", "completeness"]["received"],
+        "graphql_vins": rows["transformed/graphql_inventory"],
+        "legacy_records": checks["legacy_search", "completeness"]["received"],
+        "legacy_vins": rows["transformed/legacy_inventory"],
+        "in_both": cars.filter(pl.col("sources").list.len() == 2).height,
+        "both_disagree_on_dealer": disagree["dealer_id"],
+        "both_disagree_on_msrp": disagree["msrp"],
+        "inventory": cars.height,
+        "dealer_resolved": cars["dealers_ref"].count(),
+        "msrp_sum": f"{cars['msrp'].sum():.0f}",
+    } == json.loads((folder / "expected.json").read_text())[day]
+    assert report["assets"]["toyota/us/consolidated/inventory"]["completeness"] == verdict
+    assert cars["models_ref"].count() == rows["transformed/graphql_inventory"]
+    assert checks["graphql_inventory", "rejects"]["rejects"] == checks["legacy_inventory", "rejects"]["rejects"] == 0
+
+
+def test_real_legacy_bodies_are_read_and_filed_under_the_day_of_their_capture(shared, tmp_path, capfd):
+    entries = []
+    for file in sorted((shared / "oems" / "toyota").glob("legacy_search_*.request.json")):
+        sent, body = json.loads(file.read_text()), file.with_name(file.name.replace(".request", "")).read_text()
+        request = {"method": sent["method"], "url": sent["url"], "postData": {"text": json.dumps(sent["body"])}}
+        response = {"status": 200, "content": {"text": body}}
+        entries.append({"startedDateTime": "2022-07-08T02:00:00Z", "request": request, "response": response})
+    entries.append({**entries[0], "request": {"method": "GET", "url": "https://www.toyota.com/logo.png"}})
+    (tmp_path / "legacy.har").write_text(json.dumps({"log": {"entries": entries}}))
+
+    code, report = import_files(capfd, tmp_path / "store", tmp_path / "legacy.har")
+
+    cars = ci.Store(tmp_path / "store").scan("toyota/us/consolidated/inventory").collect()
+    assert (code, report["day"], report["matched"], report["unmatched"]) == (0, "2022-07-07", 3, 1)
+    assert sorted(cars["dealer_id"]) == ["02016", "02050"]
+    assert cars.filter(dealer_id="02016").select(
+        "vin", "model", "model_year", "trim", "exterior_color", "msrp"
+    ).rows() == [("5TDYSKFC8NS065385", "Sienna", 2022, "XLE", "Windchill Pearl", 44934)]
