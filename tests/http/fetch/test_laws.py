@@ -33,7 +33,7 @@ def play(paging, count, size, stated, mishaps):
                 items.pop(0)
             if mishap == "reorder":
                 items.reverse()
-            given = ask.request.params
+            given = ask.build().params
             start = (
                 (int(given["page"]) - 1) * size if "page" in given else int(given.get("offset", given.get("cursor", 0)))
             )

@@ -94,12 +94,32 @@ def test_preflights_and_redirects_are_skipped(har, day):
 @pytest.mark.parametrize("auth", [QueryKey("hash", "UNSET"), HeaderKey("X-Pass", "UNSET")])
 def test_cookies_and_credentials_are_dropped(har, day, auth):
     own = "s3cr3t-own-key"
-    headers = {"Cookie": "id=s3cr3t-cookie-0123456789", "Authorization": "Bearer s3cr3t-bearer", "X-Pass": own}
+    headers = {
+        "Cookie": "a=b; JSESSIONID=s3cr3t-cookie-0123456789",
+        "Authorization": "Bearer s3cr3t-bearer",
+        "X-Pass": own,
+    }
     echo = {"items": [{"id": 1}], "echo": ["s3cr3t-cookie-0123456789", "s3cr3t-bearer", own]}
     url = f"{URL}?api_key=s3cr3t-query" + (f"&hash={own}" if isinstance(auth, QueryKey) else "")
     sent = {"headers": headers, "answered": {"Set-Cookie": "id=s3cr3t-new"}}
     day.take(cars(URL, auth=auth), har(entry(url, echo, **sent), entry(url, echo, 403, **sent)))
     assert (day.ids(), day.holds("s3cr3t")) == ([1], False)
+
+
+def test_a_cookie_that_holds_a_vin_does_not_mask_the_car(har, day):
+    vin = "GEN00000000000001"
+    day.take(cars(URL), har(entry(URL, {"items": [{"id": vin}]}, headers={"Cookie": f"last_viewed={vin}"})))
+    assert day.ids() == [vin]
+
+
+@pytest.mark.parametrize("half", [chr(0xD83D), chr(0xDE00)], ids=["high", "low"])
+def test_half_an_emoji_costs_neither_the_file_nor_its_neighbours(har, day, half):
+    body = json.dumps({"items": [{"id": 1, "text": f"{half}é"}, {"id": 2, "text": f"😀 \\{half}"}]}, ensure_ascii=False)
+    day.take(cars(URL), har(entry("https://ads.example/font", f"{half}x"), entry(URL, body)))
+    assert (day.ids(), "\ufffdé".encode() in day.rows["body"][0] and "😀".encode() in day.rows["body"][0]) == (
+        [1, 2],
+        True,
+    )
 
 
 class TestMatching:

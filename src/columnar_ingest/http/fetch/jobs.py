@@ -52,7 +52,7 @@ class Jobs:
             return True
 
         report = Report(done=True)
-        for attempt in self._session.request_events(ask.request, validate=validate, accept=accept, cancel=self._stop):
+        for attempt in self._session.request_events(ask.build(), validate=validate, accept=accept, cancel=self._stop):
             if attempt.response and not self._documents:
                 # A copy is without the parsed document, which is ten times the body's size and would wait in a queue.
                 attempt = replace(attempt, response=replace(attempt.response))

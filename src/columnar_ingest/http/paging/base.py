@@ -1,6 +1,6 @@
 """What every way of paging can do."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -36,11 +36,18 @@ def check_place(place: str | Header | None) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A request for the page at `position`. An `optional` one only double-checks, so its failure loses nothing."""
+    """A request for the page at `position`. An `optional` one only double-checks, so its failure loses nothing.
+
+    The request is built when it is wanted, so that a thousand of them do not keep the first one waiting.
+    """
 
     position: int
-    request: Request
+    build: Callable[[], Request]
     optional: bool = False
+
+    @classmethod
+    def of(cls, position: int, request: Request, *, optional: bool = False) -> "Ask":
+        return cls(position, lambda: request, optional)
 
 
 Walk = Generator[list[Ask], None, None]
@@ -54,7 +61,7 @@ class Paging:
 
     def walk(self, request: Request, trail: Trail, cap: int | None) -> Walk:
         """Yield requests that may be sent side by side. Their answers are in `trail` when the walk resumes."""
-        yield [Ask(0, request)]
+        yield [Ask.of(0, request)]
 
     def unfinished(self, trail: Trail) -> str | None:
         """Why these pages stop before the end, if they do."""

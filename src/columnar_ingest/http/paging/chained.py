@@ -33,9 +33,9 @@ class _Chained(Paging, ABC):
         followed: set[str] = set()
         received = position = 0
         while True:
-            yield [Ask(position, asking)]
+            yield [Ask.of(position, asking)]
             if _is_doubtful(trail, received) and repr(trail.last.next) not in followed:
-                yield [Ask(position, asking, optional=True)]
+                yield [Ask.of(position, asking, optional=True)]
             page = trail.last
             received += page.count
             if page.next is None or repr(page.next) in followed or trail.loop() or _is_done(trail, received):

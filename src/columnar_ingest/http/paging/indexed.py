@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -50,7 +51,7 @@ class _Indexed(Positioned, ABC):
         return int(text) if text.isdecimal() and len(text) < 19 else self.start
 
     def walk(self, request: Request, trail: Trail, cap: int | None) -> Walk:
-        yield [Ask(self.start, self.first(request))]
+        yield [Ask.of(self.start, self.first(request))]
         asked = {self.start}
         mended: set[int] = set()
         while True:
@@ -62,7 +63,7 @@ class _Indexed(Positioned, ABC):
                 mended.update(wave)
             else:
                 return
-            yield [Ask(position, self.at(request, position), optional) for position in wave]
+            yield [Ask(position, partial(self.at, request, position), optional) for position in wave]
 
     def unfinished(self, trail: Trail) -> str | None:
         last, total = trail.last, self._total(trail)

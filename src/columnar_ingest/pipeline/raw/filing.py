@@ -1,5 +1,6 @@
 """Entries of captures as the rows and attempts of the sources that they belong to, without credentials."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ from columnar_ingest.pipeline.raw.spool import Spool
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store.raw import raw_row
 
+_SESSION_COOKIE = re.compile(r"[^=]*(sess|sid|token|auth|csrf|xsrf|jwt|key|secret|login)[^=]*=", re.IGNORECASE)
 _ADDRESSES = 1000
 _HELD_BACK, _HELD_BODY = 1000, 1 << 16
 
@@ -130,7 +132,10 @@ def _response(entry: Captured, request: Request, source: Source | None) -> Respo
     secrets = set(request.secrets)
     auth = source.auth if source else None
     for name, value in entry.request_headers.items():
-        if redaction.is_secret(name) or (isinstance(auth, HeaderKey) and name == auth.name.lower()):
+        if name == "cookie" and entry.status < 400:
+            # Other cookies may hold data, such as the VIN last looked at, which must stay in the body.
+            secrets |= redaction.header_secrets(name, "; ".join(filter(_SESSION_COOKIE.match, value.split(";"))))
+        elif redaction.is_secret(name) or (isinstance(auth, HeaderKey) and name == auth.name.lower()):
             secrets |= redaction.header_secrets(name, value)
     if isinstance(auth, QueryKey):
         secrets.add(Request(entry.url).params.get(auth.name, ""))

@@ -1,6 +1,7 @@
 """Reading a HAR capture, one entry at a time."""
 
 import gzip
+import re
 import zlib
 from base64 import b64decode
 from codecs import BOM_UTF8
@@ -20,6 +21,9 @@ from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.http.limits import Limits
 
 _CHUNK = 1 << 16
+_LONGEST_ESCAPE = 12
+_SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _ADVICE = "Save it again from the browser's network panel, as a HAR with content."
 
 
@@ -109,6 +113,14 @@ class _Metered:
     def read(self, size: int) -> bytes:
         if not size:
             return b""
+        pieces = [self._piece()]
+        while b"\\" in pieces[-1][-_LONGEST_ESCAPE:]:
+            pieces.append(self._piece())
+        chunk = b"".join(pieces)
+        # JavaScript writes half an emoji as an escape, which the parser would garble or refuse.
+        return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", chunk) if _SURROGATE.search(chunk) else chunk
+
+    def _piece(self) -> bytes:
         # The parser starts a string over with each piece, so pieces must grow with it.
         chunk = self._stream.read(max(_CHUNK, self.in_entry // 2))
         chunk = chunk if self._total else chunk.removeprefix(BOM_UTF8)
