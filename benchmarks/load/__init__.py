@@ -1,6 +1,6 @@
-"""The product sync beside its peers, on generated feeds. Each function checks that the outputs agree, then returns times.
+"""The product sync beside its peers, on generated feeds. Each function checks the outputs, then returns times.
 
-python -m benchmarks.load [copy] [peers] [cycle] [--products N] [--merchants N]
+python -m benchmarks.load [--only copy|peers|cycle] [--products N] [--merchants N]
 """
 
 from benchmarks.load.copy import against_copy

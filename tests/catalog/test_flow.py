@@ -184,6 +184,16 @@ def test_without_any_outer_lock_there_is_still_one_writer(shop, tmp_path):
     assert [result.counts.inserted for result in asyncio.run(both())] == [1, 1]
 
 
+def test_a_frozen_holder_loses_the_writers_lock_and_commits_nothing(shop, monkeypatch):
+    def freeze(tables, ids):
+        until(lambda: writers(shop.url) == 0)
+
+    monkeypatch.setattr("columnar_ingest.catalog.load.tables.FlowTables.archive", freeze)
+    result = asyncio.run(shop.offer([item(1)]).flow(lock_lease=0.1, load_idle_timeout=0.5).run())
+    assert isinstance(result.error, TransientError)
+    assert shop.live() == set()
+
+
 def test_a_connection_lost_in_mid_load_is_worth_another_attempt(shop):
     async def cut(stalled):
         task = asyncio.create_task(shop.offer([item(1)]).flow().run())

@@ -32,6 +32,7 @@ def sync_dealers(store: str, key: str, dealer_ids: Sequence[str], *, between: Ca
             servers = stack.enter_context(temporary_servers())
         except ServerError as error:
             say(f"The sync into PostgreSQL is skipped, since no servers can be had. {error}")
+            say("The demo starts servers of its own: it needs PostgreSQL's programs and redis-server on the PATH.")
             return False
         database = stack.enter_context(Database(servers.database_url))
         migrate(database)

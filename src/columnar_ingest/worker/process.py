@@ -20,6 +20,8 @@ from columnar_ingest.worker.jobs import (
 )
 from columnar_ingest.worker.queue import FlowQueue, whole_seconds
 
+log = logging.getLogger(__name__)
+
 # For a cancelled job to stop its threads and roll back, beyond the grace period.
 _WIND_DOWN = 60
 
@@ -36,6 +38,7 @@ def settings(chosen: Settings | None = None) -> dict[str, Any]:
             await queue.version()
         await asyncio.to_thread(database.query, "SELECT 1")
         ctx["flows"], ctx["database"] = queue, database
+        log.info("Worker ready: %d flows at a time, scheduled at %r (UTC)", ours.concurrency, ours.schedule)
 
     async def shutdown(_: JobContext) -> None:
         database.close()

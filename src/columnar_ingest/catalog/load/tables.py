@@ -83,7 +83,7 @@ class FlowTables:
             return rows
         changed, new = rows.filter(pl.col("id").is_not_null()), rows.filter(pl.col("id").is_null())
         self._update(table, changed, columns)
-        # The only writer can draw ids as one range, and knows that a new row conflicts with nothing: it needs no staging.
+        # The only writer can draw ids as one range, and knows that new rows conflict with nothing: no staging.
         sequence = f"'catalog.{table}_id_seq'"
         last = self._tx.read(f"SELECT setval({sequence}, nextval({sequence}) + {new.height - 1})").item()
         new = new.with_columns(id=pl.int_range(last - new.height + 1, last + 1))

@@ -120,7 +120,8 @@ def timeline(name: str, runs: int, run_id: UUID | None, as_json: bool) -> None:
                 for e in events
                 if e.flow_execution_id == run
             ]
-            console().print(table(["time (UTC)", "step", "status", "seconds", "message"], rows, title=f"Run {run}"), "")
+            console().print(table(["time (UTC)", "step", "status", "seconds", "message"], rows, title=f"Run {run}"))
+            click.echo()
 
 
 @click.command()
