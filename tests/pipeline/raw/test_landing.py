@@ -284,6 +284,19 @@ class TestInterruptions:
         assert (day.land(source).verdict, groups_asked(origin)) == ("complete", {"3", "4"})
         assert (len(set(day.ids())), day.journal) == (100, [])
 
+    def test_one_during_the_final_write_costs_no_request(self, origin, url, day):
+        def interrupted(*arguments, **options):
+            raise KeyboardInterrupt
+
+        old = day.land(cars(url, [1]))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(day.partitions.blobs, "swap", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                day.land(cars(url, [1, 2]))
+        origin.requests.clear()
+        assert day.footer == old
+        assert (day.land(cars(url, [1, 2])).details["distinct"], origin.requests) == (50, [])
+
     def test_the_next_day_what_came_is_recovered_as_short(self, origin, url, day):
         source = cars(url, [1, 2, 3, 4])
         self.cancelled(origin, day, source)
