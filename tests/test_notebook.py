@@ -39,7 +39,7 @@ def test_the_notebook_plots_generated_days(tmp_path, monkeypatch):
     assert 0 < sum(row["cars"] for row in stock) <= ci.Store().scan("audi_demo").collect().height
     assert cuts
     assert all(0 < row["median_cut"] < 1 for row in cuts)
-    assert {row["days"] for row in stays} == {1}
+    assert {(row["gone"], row["days"]) for row in stays} == {(True, 1), (False, 1), (False, 14)}
     assert "audi_demo/us/raw/onegraph_search, row" in explanation
 
 

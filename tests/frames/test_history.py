@@ -27,13 +27,13 @@ def test_gone_agrees_with_a_plain_model(returned, complete, finished):
 
 def changes_of(best, other):
     """The changes of one entity, given what two sources said on each day."""
-    rows = [
-        ("a", day, source, value, source == "best" or first is None)
-        for day, first, second in zip(DAYS, best, other, strict=False)
-        for source, value in (("best", first), ("next", second))
-    ]
-    schema = {"entity_id": pl.String, "day": pl.Date, "source": pl.String, "value": pl.Int64, "won": pl.Boolean}
-    found = true_changes(pl.LazyFrame(rows[::-1], schema, orient="row")).collect()
+    days = pl.LazyFrame({"entity_id": "a", "day": DAYS[: len(best)]})
+    said = {
+        name: days.with_columns(value=pl.Series(own, dtype=pl.Int64)).reverse()
+        for name, own in (("best", best), ("next", other))
+    }
+    winners = days.with_columns(source=pl.Series(["next" if value is None else "best" for value in best]))
+    found = true_changes(said, winners).collect()
     return [(one["before"], one["after"]) for changes in found["changes"] for one in changes]
 
 

@@ -6,9 +6,9 @@ import pytest
 import columnar_ingest as ci
 from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.testing import Origin, Reply
-from tests.acme import API, INVENTORY, QUICK
+from tests.acme import API, GRAPH, INVENTORY, QUICK
 from tests.pipeline.helpers import run_day
-from tests.store.analysis.helpers import D1, D2, D3, D5, HOSTILE
+from tests.store.analysis.helpers import D1, D2, D3, D5, HOSTILE, put
 
 
 def by_id(frame, *columns):
@@ -42,6 +42,11 @@ def test_another_source_winning_is_no_price_change(store):
         ],
         "V4": [{"day": D2, "before": 104, "after": 99, "source": "graph"}],
     }
+
+
+def test_a_change_is_still_found_where_its_source_was_rebuilt_since(store, copy):
+    put(copy.location, GRAPH, D2)
+    assert by_id(copy.history(INVENTORY), "price_changes") == by_id(store.history(INVENTORY), "price_changes")
 
 
 def test_any_field_can_be_tracked_and_an_entity_may_have_no_price(store):

@@ -16,22 +16,23 @@ def history(entities: Entities, track: str | None) -> pl.LazyFrame:
     result = seen.join(entities.gone_on(seen), on=ID, how="left")
     result = result.select(pl.exclude("gone_on"), gone=pl.col("gone_on").is_not_null(), gone_on="gone_on")
     if (field := track or "price") in entities.fields:
-        changes = true_changes(_statements(entities, field))
+        changes = _changes(entities, field)
         none = pl.lit([], changes.collect_schema()["changes"])
         result = result.join(changes, on=ID, how="left").with_columns(pl.col("changes").fill_null(none))
         result = result.rename({"changes": f"{field}_changes"})
-    return result.join(entities.rows, left_on=[ID, "last_seen"], right_on=[ID, DAY], suffix="_value").sort(ID)
+    return result.join(
+        entities.rows, left_on=[ID, "last_seen"], right_on=[ID, DAY], suffix="_value", build_side="force_left"
+    ).sort(ID)
 
 
-def _statements(entities: Entities, field: str) -> pl.LazyFrame:
-    """The winners speak through the merged rows, which hold even where a source has been rebuilt since."""
-    winners = entities.winners.select(ID, DAY, source=pl.col(field).cast(pl.String)).cache()
-    won = entities.rows.select(ID, DAY, value=field).join(winners, on=[ID, DAY]).with_columns(won=True)
-    lost = [
-        rows.select(ID, DAY, value=field)
-        .join(winners.filter(pl.col("source").ne_missing(source)), on=[ID, DAY], how="semi")
-        .with_columns(source=pl.lit(source), won=False)
-        for source, rows in entities.said().items()
-        if field in rows.collect_schema()
-    ]
-    return stack([won, *lost])
+def _changes(entities: Entities, field: str) -> pl.LazyFrame:
+    winners = entities.winners.select(ID, DAY, source=pl.col(field).cast(pl.String))
+    merged, own, said = entities.rows.select(ID, DAY, value=field), entities.said(), {}
+    for source, days in entities.sources.items():
+        # Where a source has been rebuilt since, the merged rows still show what it won with.
+        otherwise = pl.col(DAY).is_in([day for day in entities.versions if day not in days])
+        frames = [merged.filter(otherwise).join(winners.filter(otherwise, source=source), on=[ID, DAY], how="semi")]
+        if source in own and field in own[source].collect_schema():
+            frames.append(own[source].select(ID, DAY, value=field))
+        said[source] = stack(frames)
+    return true_changes(said, winners)
