@@ -1,4 +1,4 @@
-"""The peer of `refine`: the same job in hand-written DuckDB SQL. It imports nothing of ours, to keep its memory its own."""
+"""The peer of `refine`: the same job in hand-written DuckDB SQL."""
 
 import os
 import re

@@ -1,6 +1,6 @@
 """Raw to transformed: extract, apply rules, identify, deduplicate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from columnar_ingest.frames import discrepancies
 from columnar_ingest.frames.deduplicate import REPEATED, deduplicate, mark_repeats
-from columnar_ingest.frames.extract import Extracted, Responses
+from columnar_ingest.frames.extract import Extracted, Extractor, Responses
 from columnar_ingest.frames.fields import RECORD, RESPONSE
 from columnar_ingest.frames.identity import ID, identify
 from columnar_ingest.frames.rules import apply_rules
@@ -32,7 +32,7 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
     """The transform's entities for a day, with the tables `rejects`, `discrepancies`, `lineage` and `duplicates`."""
     raw_key, extractor = pipeline.raw_key(transform.source), entity.extractors[transform]
     with partitions.open(raw_key, day) as raw:
-        extracted = extractor(_responses(raw, with_requests=extractor.reads_requests))
+        extracted = extract_records(extractor, raw)
         origins, raw_footer = raw.read(["url", "query"]), raw.footer
     frame, tables = _fold(entity, transform, extracted, origins)
 
@@ -52,7 +52,11 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
     return Tier(frame.lazy(), footer, tables)
 
 
-def _spelled(expressions: Any) -> dict[str, str]:
+def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
+    return extractor(_responses(raw, with_requests=extractor.reads_requests))
+
+
+def _spelled(expressions: Mapping[str, object]) -> dict[str, str]:
     return {name: str(expression) for name, expression in expressions.items()}
 
 
