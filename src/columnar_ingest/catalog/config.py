@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from w3lib.encoding import http_content_type_encoding
 
 from columnar_ingest.catalog.clients.registry import client_class
 from columnar_ingest.catalog.mappers.rows import PRODUCT_FIELDS, SKU_FIELDS
@@ -85,10 +86,8 @@ class FlowConfig(BaseModel):
     @field_validator("encoding")
     @classmethod
     def _is_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "".encode(encoding or "utf-8")
-        except LookupError:
-            raise ValueError(f"{encoding!r} is no encoding; use a name such as utf-8 or windows-1251") from None
+        if encoding and not http_content_type_encoding(f"charset={encoding}"):
+            raise ValueError(f"{encoding!r} is no encoding that browsers know; use one such as utf-8 or windows-1251")
         return encoding
 
     @field_validator("timezone")

@@ -86,7 +86,7 @@ def _report_ambiguous_prices(batches: list[Batch], findings: Findings) -> None:
         return
     texts = pl.concat(batch.rejects for batch in batches).filter(reason=prices.AMBIGUOUS)["text"]
     if texts.len():
-        message = f"{texts.len():,} prices are ambiguous ({examples(texts)}): {prices.AMBIGUOUS}."
+        message = f"Ambiguous prices, {texts.len():,} in all ({examples(texts)}): {prices.AMBIGUOUS}."
         if not any(batch.products.height for batch in batches):
             raise InputError(message)
         findings.notes.append(message)

@@ -2,6 +2,7 @@ import base64
 import hmac
 from urllib.parse import quote, urlencode
 
+import orjson
 import pytest
 
 from columnar_ingest.errors import FetchError
@@ -96,3 +97,19 @@ def test_an_empty_shop_is_complete(shop, tmp_path):
 def test_a_refused_key_fails_with_what_to_do(shop, tmp_path):
     with pytest.raises(FetchError, match=r"401.*options.key_env"):
         shop.sync(tmp_path, key_env=None, secret_env=None)
+
+
+@pytest.mark.parametrize(("has_total", "verdict"), [(True, "complete"), (False, "short")])
+def test_php_warnings_before_every_answer_are_passed_over_and_stored(shop, tmp_path, has_total, verdict):
+    warning = b"<br />\n<b>Notice</b>:  Old plugin in <b>/var/www/a.php</b> on line <b>7</b><br />\n"
+    page = shop.page
+
+    def noisy(request, records):
+        reply = page(request, records)
+        # Once PHP has printed something, it can send no more headers.
+        return Reply(warning + orjson.dumps(reply.body), headers=reply.headers if has_total else {})
+
+    shop.page = noisy
+    result = shop.sync(tmp_path)
+    assert (result.products.height, result.skus.height, result.verdict) == (121, 250, verdict)
+    assert "Old plugin" in stored_text(tmp_path)

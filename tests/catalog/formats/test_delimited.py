@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 from tests.catalog.mappers.helpers import delimited, mapped
@@ -64,3 +66,20 @@ def test_a_sum_under_the_table_is_no_product():
     result = mapped("id,title,price,quantity\n1,a,5,1 200\nTotal,,5,\n")
     assert (result.ids, result.sku("1")["quantity"]) == (["1"], 1200)
     assert "'Total'" in result.notes
+
+
+def test_text_under_the_table_is_no_product():
+    result = mapped("id,title,price\n1,a,5\n\nExported on Monday\nPage 1\n")
+    assert (result.ids, result.rejects.height, result.verdict) == (["1"], 0, "complete")
+    assert "'Exported on Monday'" in result.notes
+
+
+def test_text_between_rows_is_no_product_and_nothing_may_be_archived():
+    result = mapped("id,title,price\n1,a,5\nKitchen\n2,b,6\n")
+    assert (result.ids, result.verdict) == (["1", "2"], "short")
+
+
+def test_a_huge_cell_among_uneven_rows_leaves_the_csv_module_alone():
+    before = csv.field_size_limit()
+    result = mapped(f"id,title,price,brand\n1,{'x' * (before + 1)},5\n2,b,6,c\n")
+    assert (result.ids, csv.field_size_limit()) == (["1", "2"], before)

@@ -17,10 +17,20 @@ def test_another_encoding_is_taken_from_the_setting_or_the_xml_declaration():
     assert title(rss(item(1, title="Чашка")).replace("?>", ' encoding="windows-1251"?>').encode("cp1251")) == "Чашка"
 
 
-def test_one_stray_byte_does_not_spoil_the_rest_of_a_utf8_file():
-    result = mapped(FEED.format("Größe @").encode().replace(b"@", b"\x80"))
-    assert result.products["title"].item() == "Größe €"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_what_spreadsheets_save_needs_no_setting(encoding):
+    result = mapped(FEED.format("Größe für 5 €").encode(encoding))
+    assert result.products["title"].item() == "Größe für 5 €"
     assert "`encoding`" in result.notes
+
+
+def test_a_stray_byte_does_not_spoil_the_rest_of_what_is_known_to_be_utf8():
+    for feed, settings in ((FEED.format("Größe @"), {"encoding": "utf-8"}), ("\ufeff" + FEED.format("Größe @"), {})):
+        assert title(feed.encode().replace(b"@", b"\xc3"), **settings) == "Größe \ufffd"
+
+
+def test_utf8_stays_utf8_whatever_it_declares():
+    assert title(rss(item(1, title="Größe")).replace("?>", ' encoding="ISO-8859-1"?>')) == "Größe"
 
 
 def test_nul_is_dropped_with_a_note():

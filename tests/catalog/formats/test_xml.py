@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from columnar_ingest.errors import LimitError
+from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.testing import Origin
 from tests.catalog.mappers.helpers import item, mapped, rss
 
@@ -85,3 +85,23 @@ def test_entities_are_never_fetched_or_expanded(tmp_path):
 def test_endless_kinds_of_field_are_refused():
     with pytest.raises(LimitError, match="1,000 different fields"):
         mapped(rss(item(1, more="".join(f"<f{n}>x</f{n}>" for n in range(1001)))))
+
+
+@pytest.mark.parametrize("title", ["Mug", "Mug & cup"])
+def test_items_are_found_in_a_wrapper_or_under_a_prefix(title):
+    wrapped = rss(item(1, title=title)).replace("<item>", "<items><item>").replace("</item>", "</item></items>")
+    prefixed = rss(item(1, title=title)).replace("item>", "a:entry>").replace("<rss", '<rss xmlns:a="urn:a"')
+    assert mapped(wrapped).ids == mapped(prefixed).ids == ["1"]
+
+
+def test_products_that_are_not_items_do_not_pass_for_an_empty_feed():
+    with pytest.raises(InputError, match="no <item> or <entry>"):
+        mapped(rss(item(1)).replace("item>", "product>"))
+
+
+def test_a_feed_whose_prices_are_all_empty_is_recognised_without_a_namespace():
+    assert mapped(rss(item(1, "")).replace("g:id", "id").replace("g:price", "price")).prices == {"1": None}
+
+
+def test_a_field_that_is_always_empty_hides_no_other_name_for_it():
+    assert mapped(rss(item(1, more="<g:gtin/><g:ean>007</g:ean>"))).sku("1")["gtin"] == "007"

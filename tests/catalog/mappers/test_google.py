@@ -108,3 +108,12 @@ def test_one_unreadable_sku_rejects_its_whole_product():
 
 def test_a_feed_in_which_no_item_has_a_price_still_loads():
     assert mapped(rss("<g:id>a</g:id><title>Mug</title>")).prices == {"a": None}
+
+
+def test_a_currency_alone_is_no_price_and_a_zero_date_no_date():
+    sale = "<g:sale_price>4 sek</g:sale_price><g:sale_price_effective_date>{0}/{0}</g:sale_price_effective_date>"
+    feed = rss(
+        item(1, " EUR"), item(2, more="<g:sale_price> EUR</g:sale_price>"), item(3, "5 sek", sale.format("0000-00-00"))
+    )
+    result = mapped(feed)
+    assert (result.prices, result.sku("3")["currency"]) == ({"1": None, "2": "5", "3": "4"}, "SEK")

@@ -15,6 +15,7 @@ from pydantic import Field, model_validator
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.paged import Pages
 from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, shop_address
+from columnar_ingest.catalog.clients.wordpress import PastWarnings, verbatim
 from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, read_secret
 from columnar_ingest.http.fetch import Fetch, Page, fetch
@@ -61,7 +62,8 @@ class WooCommerceClient(Client):
             products = (product for product in page.records if isinstance(product, dict))
             variable.update(p["id"] for p in products if p.get("variations") and isinstance(p.get("id"), int))
 
-        with HttpSession(**options.session_options(_auth(options, api), self.config.max_bytes)) as session:
+        session_options = options.session_options(_auth(options, api), self.config.max_bytes)
+        with HttpSession(transport=PastWarnings(), **session_options) as session:
 
             def listed(paths: list[str]) -> Fetch:
                 return fetch(
@@ -78,13 +80,14 @@ class WooCommerceClient(Client):
             pages.collect(listed(["products"]), note_variable)
             if variable:
                 pages.collect(listed([f"products/{id}/variations" for id in sorted(variable)]))
-            if self.config.currency:
-                return pages.fetched()
-            currency = pages.ask_currency(
-                lambda: session.send(f"{api}/data/currencies/current", expect_json=True, cancel=context.cancel),
-                "code",
-                context.validators.get("currency"),
-            )
+            currency = None
+            if not self.config.currency:
+                currency = pages.ask_currency(
+                    lambda: session.send(f"{api}/data/currencies/current", expect_json=True, cancel=context.cancel),
+                    "code",
+                    context.validators.get("currency"),
+                )
+        pages.feeds, pages.context = list(map(verbatim, pages.feeds)), list(map(verbatim, pages.context))
         return pages.fetched(currency)
 
 

@@ -1,11 +1,12 @@
 """Delimited text, as shops export it and as spreadsheets save it again."""
 
-import csv
+import importlib.util
 import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -20,7 +21,22 @@ _HEAD_BYTES = 2**18
 _HEAD_LINES = 30
 _BLOCK_BYTES = 4 * 2**20
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_LONE_CELL = "the line has no separator"
 _QUOTED_CELL = r'^"(?:[^"]|"")*"$'
+
+
+def _unlimited_csv() -> Any:
+    """A second instance of the module behind `csv`, whose limit on a cell's size is otherwise process-wide."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
+
+
+_csv = _unlimited_csv()
 
 
 @dataclass(frozen=True)
@@ -33,10 +49,10 @@ class Header:
 def header_candidates(text: bytes) -> Iterator[Header]:
     """The first lines, each read with every delimiter that it has: the most cells first."""
     for match in islice(_LINE.finditer(text, 0, _HEAD_BYTES), _HEAD_LINES):
-        line = match[0].decode(errors="replace")[: csv.field_size_limit()]
+        line = match[0].decode(errors="replace")
         readings = [
             Header(
-                [name.strip() for name in next(csv.reader([line], delimiter=d, skipinitialspace=True))], d, match.end()
+                [name.strip() for name in next(_csv.reader([line], delimiter=d, skipinitialspace=True))], d, match.end()
             )
             for d in DELIMITERS
             if d in line or d == ","
@@ -136,9 +152,8 @@ def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
 def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findings) -> pl.DataFrame:
     """The slow way. A short row is padded, since exporters leave out empty cells at the end of a row."""
     width, content = len(names), text[header.end :].decode(errors="replace")
-    csv.field_size_limit(2**31 - 1)
     quoted, literal = (
-        list(filter(None, csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
+        list(filter(None, _csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
         for quote in ('"', None)
     )
     ends_in_quotes = bool(quoted) and _ends_in_quotes(text, quoted[-1][-1])
@@ -153,6 +168,10 @@ def _uneven_rows(text: bytes, header: Header, names: list[str], findings: Findin
             findings.cut_off(f"The file is cut off: its last row has {len(rows[-1])} of {width} cells.")
     rows = rows[:-1] if findings.cut else rows
     faults = list(_faults(rows, header))
+    footer = list(takewhile(lambda fault: fault and fault["reason"] == _LONE_CELL, reversed(faults)))
+    if footer:
+        findings.notes.append(f"Text under the table was left out: {examples(row[0] for row in rows[-len(footer) :])}.")
+        del rows[-len(footer) :], faults[-len(footer) :]
     if misaligned := [fault["text"] for fault in faults if fault]:
         findings.reasons.append(
             f"{len(misaligned)} rows do not line up with the header, so their ids cannot be trusted: "
@@ -182,5 +201,7 @@ def _faults(rows: list[list[str]], header: Header) -> Iterator[dict[str, str] | 
             if broken or any(map(str.strip, row[width:])):
                 cause = "a line break inside a cell" if broken else f"{len(row)} cells under {width} headers"
                 yield {"field": "row", "text": header.delimiter.join(row), "reason": f"the row has {cause}"}
+            elif len(row) == 1 < width - 1 and row[0].strip():
+                yield {"field": "row", "text": row[0], "reason": _LONE_CELL}
             else:
                 yield None

@@ -1,27 +1,17 @@
 """A feed's bytes as valid UTF-8 without NUL, which is what every reader after this takes."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
 
 import pyarrow as pa
+from w3lib.encoding import html_to_unicode
 
 from columnar_ingest.catalog.formats.findings import Findings
 from columnar_ingest.errors import InputError, LimitError
 
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,80}?encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 _LEADING_BOM = re.compile(rb"\s*(?:\xef\xbb\xbf)+")
-_LATIN = "columnar_ingest.latin"
-
-
-def _as_latin(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_LATIN, _as_latin)
 
 
 def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, max_bytes: int) -> bytes:
@@ -29,14 +19,13 @@ def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, max_bytes:
         body = _gunzip(body, findings, max_bytes)
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("The feed is a ZIP archive or an Excel workbook. Save it as CSV, plain or gzipped.")
-    if encoding := encoding or _stated_encoding(body):
-        try:
-            body = body.decode(encoding, "replace").encode(errors="replace")
-        except (LookupError, UnicodeError):
-            raise InputError(f"The feed declares the unknown encoding {encoding!r}. Set `encoding`.") from None
-    elif not _is_utf8(body):
-        findings.notes.append("Bytes that are not UTF-8 were read as Latin-1. If that is wrong, set `encoding`.")
-        body = body.decode("utf-8", _LATIN).encode()
+    if encoding or not _is_utf8(body):
+        used, text = html_to_unicode(encoding and f"charset={encoding}", body)
+        body = text.encode()
+        if not encoding:
+            findings.notes.append(
+                f"The feed is not valid UTF-8, and was read as {used}. If that is wrong, set `encoding`."
+            )
     if b"\0" in body:
         findings.notes.append("NUL characters were dropped.")
         body = body.replace(b"\0", b"")
@@ -44,15 +33,8 @@ def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, max_bytes:
     return body[bom.end() :] if bom else body
 
 
-def _stated_encoding(body: bytes) -> str | None:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    declared = _DECLARED.match(body)
-    return declared[1].decode() if declared else None
-
-
 def _is_utf8(body: bytes) -> bool:
-    # Arrow checks in place, ten times faster than decoding.
+    # Arrow checks in place, so a large feed that needs no recoding is not copied twice.
     offsets = pa.array([0, len(body)], pa.int64()).buffers()[1]
     try:
         pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(body)]).validate(full=True)

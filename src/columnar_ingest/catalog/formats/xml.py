@@ -18,11 +18,13 @@ from columnar_ingest.errors import InputError, LimitError
 MAX_FIELDS = 1000
 _MAX_UNCLOSED = 20
 
+_ITEMS = ("{*}item", "{*}entry")
+_PRICE = re.compile(rb"(?i)<(?:\w+:)?price>")
 _ROOT = re.compile(rb"<(?:\w+:)?(rss|feed|RDF|channel)[\s>/]")
 _HIDDEN = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_ITEM_START = re.compile(r"<(?:item|entry)(?:\s[^<>]*)?>")
-_ITEM_END = re.compile(r"</(?:item|entry)\s*>")
+_ITEM_START = re.compile(r"<(?:\w+:)?(?:item|entry)(?:\s[^<>]*)?>")
+_ITEM_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>")
 _OPENING = re.compile(r"<([^\W\d][\w:.-]*)(\s[^<>]*|/)?>")
 _MARKUP = re.compile(r"</?[^\W\d][\w:.-]*(?:\s[^<>]*|/)?>")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*["']([^"']*)""")
@@ -37,6 +39,15 @@ def read_xml(text: bytes, findings: Findings) -> Table:
     if root is None:
         kind = "a web page" if re.search(rb"(?i)<(!doctype )?html", text[:2048]) else "XML, but neither RSS nor Atom"
         raise InputError(f"The feed is {kind}. Check the flow's `url`, and that the shop lets programs fetch it.")
+    table = _items(text, root, findings)
+    if table.frame.is_empty() and not findings.cut and _PRICE.search(text):
+        raise InputError(
+            "The XML has prices, but no <item> or <entry>. RSS and Atom hold each product in one of those."
+        )
+    return table
+
+
+def _items(text: bytes, root: re.Match[bytes], findings: Findings) -> Table:
     if b"<!DOCTYPE" in text[: root.start()]:
         findings.notes.append("The XML has a DOCTYPE. It was ignored, and no entity was fetched or expanded.")
     else:
@@ -50,7 +61,7 @@ def read_xml(text: bytes, findings: Findings) -> Table:
 def _parsed_items(text: bytes) -> Iterator[Fields]:
     events = etree.iterparse(
         io.BytesIO(text),
-        tag=("{*}item", "{*}entry"),
+        tag=_ITEMS,
         encoding="utf-8",
         resolve_entities=False,
         no_network=True,
@@ -58,8 +69,7 @@ def _parsed_items(text: bytes) -> Iterator[Fields]:
         remove_pis=True,
     )
     for _, item in events:
-        parent = item.getparent()
-        if parent is None or etree.QName(parent).localname not in ("rss", "channel", "feed", "RDF"):
+        if next(item.iterancestors(*_ITEMS), None) is not None:
             continue
         yield [
             (_prefixed(str(child.tag)), "".join(child.itertext()) if len(child) else child.text or _link(child.attrib))
@@ -112,6 +122,10 @@ def _unescaped(text: str) -> str:
     return _ENTITY.sub(resolve, text) if "&" in text else text
 
 
+def _local(name: str) -> str:
+    return plain_name(name.rpartition(":")[2])
+
+
 def _table(items: Iterable[Fields], findings: Findings) -> Table:
     """Of a repeated field the first counts, and Google's own before one without its namespace."""
     columns: dict[str, dict[int, str]] = {}
@@ -119,17 +133,19 @@ def _table(items: Iterable[Fields], findings: Findings) -> Table:
     for fields in items:
         findings.check_cancelled()
         for name, value in fields:
+            column = columns.setdefault(name, {})
             if value := value.strip():
-                columns.setdefault(name, {}).setdefault(count, value)
+                column.setdefault(count, value)
         if len(columns) > MAX_FIELDS:
             raise LimitError(f"The XML's items have more than {MAX_FIELDS:,} different fields.")
         count += 1
     unclosed = columns.pop(FAULT, {})
     # XML has no header, so a field that every item lacks must not make the feed look like another kind.
     is_googles = any(name.startswith("g:") for name in columns)
-    merged: dict[str, dict[int, str]] = {name: {} for name in ("id", "title", "price") if is_googles}
-    for name in sorted(columns, key=lambda name: name.startswith("g:")):
-        merged.setdefault(plain_name(name.rpartition(":")[2]), {}).update(columns[name])
+    telling = [name for name in ("id", "title", "price") if is_googles or name in map(_local, columns)]
+    merged: dict[str, dict[int, str]] = {name: {} for name in telling}
+    for name in sorted(filter(columns.get, columns), key=lambda name: name.startswith("g:")):
+        merged.setdefault(_local(name), {}).update(columns[name])
     cells = [pl.Series(name, list(map(values.get, range(count))), pl.String) for name, values in merged.items()]
     faults = pl.Series("field", list(map(unclosed.get, range(count))), pl.String).to_frame()
     fault = pl.struct("field", text=pl.format("<{}>", "field"), reason=pl.lit("the element is never closed"))

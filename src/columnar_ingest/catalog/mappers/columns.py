@@ -8,7 +8,7 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats.records import Records
 from columnar_ingest.catalog.formats.table import Table
-from columnar_ingest.catalog.mappers.rows import EVERY_ROW, PRODUCT_FIELDS, Attribute, Rows, clean, unguarded
+from columnar_ingest.catalog.mappers.rows import EVERY_ROW, PRODUCT_FIELDS, Attribute, Rows, clean, unguarded, whole
 from columnar_ingest.errors import ConfigurationError, DeclarationError, InputError, nearest
 from columnar_ingest.paths import parse_path
 
@@ -73,7 +73,7 @@ def _sku_lists(paths: Mapping[str, str]) -> list[str]:
 
 def _rows(frame: pl.DataFrame, config: FlowConfig, column: Callable[[str], pl.Expr]) -> Rows:
     fields = {field: column(field) for field in config.columns}
-    fields |= {field: unguarded(fields[field]) for field in ("code", "gtin") if field in fields}
+    fields |= {field: tidy(fields[field]) for field, tidy in (("code", unguarded), ("gtin", whole)) if field in fields}
     has_skus = "sku_id" in fields
     return Rows(
         frame,

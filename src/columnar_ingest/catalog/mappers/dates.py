@@ -16,6 +16,7 @@ def has_passed(texts: pl.Series, now: datetime, zone: tzinfo, *, end: bool) -> p
     """Whether each moment has come; null if it cannot be read. A bare day as an `end` lasts to its last instant."""
     moments = {text: _moment(text, zone, time.max if end else time.min) for text in texts.drop_nulls().unique()}
     passed = {text: moment < now if end else moment <= now for text, moment in moments.items() if moment}
+    passed |= {text: not end for text in moments if text.startswith("0000-00-00")}  # MySQL's "no date"
     return texts.replace_strict(passed, default=None, return_dtype=pl.Boolean)
 
 

@@ -3,6 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.table import Table
+from columnar_ingest.catalog.mappers.prices import CODES
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, whole
 
 # Merchant Center used to take attribute names in the language of the target country, and such feeds live on.
@@ -48,7 +49,11 @@ def rows(table: Table) -> Rows:
     def column(name: str) -> pl.Expr:
         return table.column(*_NAMES[name].split(","))
 
-    item, sale = clean(column("id")), column("sale_price")
+    def amount(name: str) -> pl.Expr:
+        # Generators append the currency even to a price that is missing.
+        return pl.when(~column(name).str.contains(rf"^\s*(?:{CODES})\s*$")).then(column(name))
+
+    item, sale = clean(column("id")), amount("sale_price")
     # The slash between the two moments is the one that a whole date follows.
     period = column("sale_price_effective_date").str.extract_groups(
         r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
@@ -66,7 +71,7 @@ def rows(table: Table) -> Rows:
             "image_url": column("image_link"),
             "code": pl.coalesce(clean(table.column("sku")), column("mpn")),
             "options": joined(*map(column, _OPTIONS)),
-            "price": column("price"),
+            "price": amount("price"),
             # Google refuses a price of zero, so generators write one to mean "no sale".
             "sale_price": pl.when(~sale.str.contains(r"^[^0-9]*0[^1-9]*$")).then(sale),
             "sale_starts": period.struct.field("starts"),

@@ -7,13 +7,24 @@ import polars as pl
 from columnar_ingest.catalog.model import PRICE
 
 _PLAIN = r"^[0-9]{1,12}(?:\.[0-9]{1,2})?$"
-_LOCAL_NAMES = (
-    "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?|eur|usd|gbp|chf"
-)
-_CURRENCY = rf"(?:[A-Z]{{0,3}}\s?\p{{Sc}}\s?[A-Z]{{0,3}}|[A-Z]{{3}}|(?i:{_LOCAL_NAMES})\.?)"
+_LOCAL_NAMES = "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?"
+# Any three capitals may stand beside an amount. These are known for currencies in lower case too, and by themselves.
+CODES = "EUR|USD|GBP|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|BGN|RUB|UAH|CAD|AUD|NZD|BRL|MXN|INR|JPY|CNY|ZAR|AED"
+_CURRENCY = rf"(?:[A-Z]{{0,3}}\s?\p{{Sc}}\s?[A-Z]{{0,3}}|[A-Z]{{3}}|(?i:{_LOCAL_NAMES}|{CODES})\.?)"
 _AMOUNT = rf"^'?{_CURRENCY}?\s*([0-9](?:[0-9.,'’\s]*[0-9])?|[.,][0-9]+)[.,]?\s*{_CURRENCY}?$"
 # Only signs that one currency has; a dollar or a crown could be any of several.
-_SIGNS = {"€": "EUR", "£": "GBP", "₹": "INR", "₽": "RUB", "₺": "TRY", "₴": "UAH", "zł": "PLN", "Kč": "CZK", "R$": "BRL"}
+_SIGNS = {
+    "€": "EUR",
+    "£": "GBP",
+    "₹": "INR",
+    "₽": "RUB",
+    "₺": "TRY",
+    "₴": "UAH",
+    "zł": "PLN",
+    "Kč": "CZK",
+    "R$": "BRL",
+    "US$": "USD",
+}
 
 AMBIGUOUS = (
     "the separator could mark thousands or decimals, and the feed's other prices do not settle it; "
@@ -55,7 +66,7 @@ def currencies(texts: pl.Series) -> pl.Series:
     if texts.str.contains(_PLAIN).all():
         return texts.clear(texts.len())
     sign = texts.str.extract("(" + "|".join(map(pl.escape_regex, _SIGNS)) + ")").replace(_SIGNS)
-    return texts.str.extract(r"([A-Z]{3}|(?i:eur|usd|gbp|chf))").str.to_uppercase().fill_null(sign)
+    return texts.str.extract(rf"([A-Z]{{3}}|(?i:{CODES}))").str.to_uppercase().fill_null(sign)
 
 
 def _readings(texts: pl.Series) -> pl.LazyFrame:

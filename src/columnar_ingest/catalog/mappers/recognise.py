@@ -11,6 +11,7 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats.delimited import Header, header_candidates, read_delimited
 from columnar_ingest.catalog.formats.findings import Findings
+from columnar_ingest.catalog.formats.php import without_messages
 from columnar_ingest.catalog.formats.records import Records
 from columnar_ingest.catalog.formats.table import FAULT, Table, column_names
 from columnar_ingest.catalog.formats.text import as_utf8
@@ -46,6 +47,7 @@ def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings,
     for feed in feeds:
         findings.check_cancelled()
         text = as_utf8(feed.body, findings, encoding=config.encoding, max_bytes=config.max_bytes)
+        text = without_messages(text, findings)
         opening = _OPENING.match(text)
         match opening and opening.lastgroup:
             case "json":

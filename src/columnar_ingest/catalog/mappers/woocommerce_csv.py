@@ -147,6 +147,7 @@ def _attribute_columns(table: Table) -> Iterator[tuple[str, str]]:
     """Each attribute's name and values: in English by name, or else the first two of four columns with one number."""
     names = table.frame.columns
     if english := [name for name in names if re.fullmatch(r"attribute\d+name", name)]:
+        english.sort(key=lambda name: (len(name), name))
         yield from ((name, values) for name in english if (values := name.replace("name", "values")) in names)
         return
     numbers = [None if ":" in name else re.findall(r"\d+", name) for name in table.header]

@@ -68,7 +68,8 @@ def _health_document(health: "Health") -> dict[str, Any]:
 def _health_row(health: "Health") -> list[object]:
     flow = health.flow
     state = "invalid" if flow.invalid_because else "paused" if flow.paused else flow.unscheduled_because or "scheduled"
-    result = "running" if health.last_status == "started" else health.last_status
+    # Not "running": a process that was killed cannot say so.
+    result = f"started {_ago(health.last_at)}" if health.last_status == "started" else health.last_status
     if health.completeness not in (None, "complete"):
         result = f"{result}, {health.completeness}"
     held = f"{health.held_products:,} products, {health.held_skus:,} SKUs" + (", inserts" * health.held_inserts)
