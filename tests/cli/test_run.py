@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +47,25 @@ def test_a_source_that_gave_nothing_exits_1_comes_first_and_stops_no_other(acme,
     assert ci.Store(tmp_path).scan(INVENTORY).collect()["sources"].to_list() == [["scs"]] * 10
 
 
+def test_a_missing_key_costs_only_its_own_source_and_doubts_are_told(acme, run, tmp_path):
+    text = Path(maker.__file__).read_text().replace('total="result.total"', 'total="result.totl"')
+    text = text.replace('records="cars",', 'records="cars", auth=Bearer("ACME_ABSENT_KEY"),')
+    (file := tmp_path / "keyed.py").write_text(f"from columnar_ingest.http import Bearer\n{text}")
+    code, out, _ = run(pipeline=str(file))
+    assert code == 1
+    assert "ACME_ABSENT_KEY is not set" in out
+    assert "raw/scs_search: no page states a total at 'result.totl'" in out
+    assert ci.Store(tmp_path).scan(INVENTORY).collect()["sources"].to_list() == [["scs"]] * 10
+
+
+def test_a_market_that_cannot_start_stops_no_other(run, monkeypatch):
+    unborn = replace(maker.pipeline, market="de", start="2999-01-01")
+    monkeypatch.setattr("columnar_ingest.cli.run.pipelines_named", lambda _: [unborn, maker.pipeline])
+    code, document, _ = run("--json")
+    assert (code, document["assets"][INVENTORY]) == (1, {"rows": 10, "completeness": "complete"})
+    assert "before acme/de starts" in document["error"]
+
+
 @pytest.mark.parametrize(
     ("pipeline", "arguments", "code", "message"),
     [
@@ -52,6 +73,7 @@ def test_a_source_that_gave_nothing_exits_1_comes_first_and_stops_no_other(acme,
         (maker.__file__, ["--day", "2024-01-01", "--from-raw"], 1, "has no raw for 2024-01-01"),
         (maker.__file__, ["--day", "01/02/2024"], 2, "YYYY-MM-DD"),
         (maker.__file__, ["--from-raw", "--refetch"], 2, "fetches nothing"),
+        (maker.__file__, ["--origin", "127.0.0.1:9"], 1, "must start with http"),
         ("toyota", [], 1, "fed by import only"),
         ("toyoda", [], 2, "Did you mean 'toyota'"),
         ("absent.py", [], 2, "no file absent.py"),

@@ -3,6 +3,7 @@
 import gzip
 import socket
 import ssl
+import struct
 import threading
 import time
 import zlib
@@ -23,6 +24,7 @@ from columnar_ingest.http import (
     AttemptTimeoutError,
     CurlSessionFactory,
     CurlTransport,
+    Decision,
     FetchCancelledError,
     HttpSession,
     HttpxTransport,
@@ -62,7 +64,10 @@ def raw(*steps):
     return lambda request, reply: Reply(wire=steps)
 
 
-def test_a_short_content_length_is_raised_by_the_library_itself(transport, connect):
+@pytest.mark.parametrize(
+    ("reset", "of_httpx", "of_curl"), [(False, httpx.RemoteProtocolError, 18), (True, httpx.ReadError, 56)]
+)
+def test_a_short_content_length_is_raised_by_the_library_itself(transport, connect, reset, of_httpx, of_curl):
     seen = []
 
     def handler(error):
@@ -73,6 +78,7 @@ def test_a_short_content_length_is_raised_by_the_library_itself(transport, conne
         connection, _ = listener.accept()
         with connection:
             connection.recv(65536)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
             connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nplain text, so no other check applies")
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
@@ -81,7 +87,8 @@ def test_a_short_content_length_is_raised_by_the_library_itself(transport, conne
         (attempt,) = attempts(session, f"http://127.0.0.1:{listener.getsockname()[1]}/")
 
     assert attempt.response is None
-    assert isinstance(seen[0], httpx.RemoteProtocolError) if transport is HttpxTransport else seen[0].code == 18
+    assert isinstance(seen[0], of_httpx) if transport is HttpxTransport else seen[0].code == of_curl
+    assert default_request_error_handler(seen[0]) is Decision.RETRY
 
 
 @pytest.mark.parametrize(
@@ -131,11 +138,10 @@ def test_json_after_a_bom_and_labelled_html_is_read_and_kept_verbatim(origin, co
         ("gzip", gzip.compress(BODY)),
         ("GZIP", gzip.compress(BODY[:100]) + gzip.compress(BODY[100:]) + b"\0\0"),
         ("deflate", zlib.compress(BODY)),
-        ("deflate", zlib.compress(BODY, wbits=-15)),
         ("deflate, gzip", gzip.compress(zlib.compress(BODY))),
         ("utf-8", BODY),
     ],
-    ids=["gzip", "two-members", "zlib", "bare-deflate", "two-layers", "no-encoding-at-all"],
+    ids=["gzip", "two-members", "zlib", "two-layers", "no-encoding-at-all"],
 )
 def test_content_encodings_are_undone(origin, connect, coding, encoded):
     assert connect().send(origin.add("/x", Reply(encoded, headers={"content-encoding": coding}))).body == BODY
@@ -145,7 +151,7 @@ def test_an_encoding_that_cannot_be_checked_is_neither_asked_for_nor_taken(origi
     url = origin.add("/x", Reply(b"\x0b\x01", headers={"content-encoding": "br"}))
     with pytest.raises(RefusedResponseError, match="br"):
         connect(headers={"Accept-Encoding": "br, zstd"}).send(url)
-    assert origin.requests[0].headers["accept-encoding"] == "gzip, deflate"
+    assert origin.requests[0].headers["accept-encoding"] == "gzip"
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def definitions(*pipelines: Pipeline, store: Location | None = None, cron: str |
     """Everything that Dagster needs to run `pipelines`.
 
     `store` defaults to the setting COLUMNAR_INGEST_STORE, read where each step runs. `cron` is in each pipeline's
-    time zone; None, or a pipeline fed by import only, gives no schedule. Schedules start switched off.
+    time zone; None gives no schedule, nor has a pipeline that is only imported or not `daily`. Schedules start off.
     """
     return dg.Definitions.merge(dg.Definitions(), *(build(Scope(one), store, cron) for one in pipelines))
 
@@ -49,7 +49,7 @@ def build(
         assets=assets,
         asset_checks=checks,
         jobs=[job],
-        schedules=[_schedule(scope, cron)] if cron and pipeline.fetchable else [],
+        schedules=[_schedule(scope, cron)] if cron and pipeline.scheduled else [],
         sensors=[failed_checks_sensor(scope)],
         resources={scope.store_key: StoreIOManager(base_dir=os.fspath(store) if store else None)},
     )

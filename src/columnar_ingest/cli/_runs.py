@@ -94,8 +94,13 @@ def _show_results(report: RunReport) -> None:
     rows += [(key, None, Text("not written", "bold red")) for key in report.unwritten]
     out.print(table([report.day.isoformat(), "rows", "completeness"], rows))
     out.print()
+    for text, keys in report.remarks.items():
+        out.print(plain(f"{', '.join(key.split('/', 2)[2] for key in keys)}: {text}"), style="yellow")
+    if report.remarks:
+        out.print()
     show_checks("Other checks that failed:", "yellow", raw=False)
-    out.print(f"{len(report.checks) - len(failed)} of {len(report.checks)} checks passed.")
+    if report.checks:
+        out.print(f"{len(report.checks) - len(failed)} of {len(report.checks)} checks passed.")
 
 
 def _document(reports: Sequence[RunReport]) -> dict[str, Any]:

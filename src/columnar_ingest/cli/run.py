@@ -1,11 +1,14 @@
 """`columnar-ingest run`."""
 
 from datetime import date
+from typing import Any
 
 import click
 
 from columnar_ingest.cli._common import DayType, json_option, store_option
 from columnar_ingest.cli._runs import expect_report, finish, pipelines_named, progress, strict_option
+from columnar_ingest.errors import IngestError
+from columnar_ingest.pipeline.outcome import RunReport
 
 
 @click.command("run")
@@ -39,11 +42,14 @@ def command(
 
     from columnar_ingest.assets import materialize
 
+    how: dict[str, Any] = {"day": day, "store": store, "from_raw": from_raw, "refetch": refetch, "origin": origin}
+    reports = []
     with progress() as on_progress:
-        reports = [
-            materialize(
-                one, day=day, store=store, from_raw=from_raw, refetch=refetch, origin=origin, on_progress=on_progress
-            )
-            for one in pipelines
-        ]
+        for one in pipelines:
+            try:
+                reports.append(materialize(one, on_progress=on_progress, **how))
+            except IngestError as error:
+                if len(pipelines) == 1:
+                    raise
+                reports.append(RunReport(day or one.today(), {}, [], {one.name: str(error)}, one.keys))
     finish(reports, strict=strict, as_json=as_json)

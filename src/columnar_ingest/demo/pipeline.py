@@ -12,7 +12,7 @@ from columnar_ingest.pipeline.transform import Transform
 
 def live_pipeline() -> Pipeline:
     """It has Audi's own addresses, so it is only ever run with the stand-in as its origin."""
-    return replace(load_pipelines("audi/us")[0], oem="audi_demo")
+    return replace(load_pipelines("audi/us")[0], oem="audi_demo", daily=False)
 
 
 def demo_pipeline() -> Pipeline:

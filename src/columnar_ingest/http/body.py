@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from columnar_ingest.http.errors import RefusedResponseError, TruncatedResponseError
 from columnar_ingest.http.limits import Limits
 
-ACCEPT_ENCODING = "gzip, deflate"
+ACCEPT_ENCODING = "gzip"
 _STEP = 1 << 20
 _MAX_LAYERS = 2
 
@@ -21,7 +21,7 @@ class BodyReader:
 
     def __init__(self, headers: Mapping[str, str], limits: Limits) -> None:
         codings = [coding.strip() for coding in headers.get("content-encoding", "").lower().split(",")]
-        self._inflaters = [_Inflater(coding) for coding in reversed(codings) if coding in ("gzip", "x-gzip", "deflate")]
+        self._inflaters = [_Inflater() for coding in codings if coding in ("gzip", "x-gzip", "deflate")]
         if {"br", "zstd", "compress"}.intersection(codings) or len(self._inflaters) > _MAX_LAYERS:
             raise RefusedResponseError(f"The body is encoded as {codings!r}, though we asked for {ACCEPT_ENCODING}.")
         self._limits = limits
@@ -45,8 +45,7 @@ class BodyReader:
 
 
 class _Inflater:
-    def __init__(self, coding: str) -> None:
-        self._coding = coding
+    def __init__(self) -> None:
         self._stream: zlib._Decompress | None = None
 
     @property
@@ -60,14 +59,9 @@ class _Inflater:
                     # Another gzip member may follow the first; anything else there is padding.
                     if self._stream and not data.startswith(b"\x1f"):
                         break
-                    self._stream = zlib.decompressobj(self._window_bits(data))
+                    self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
                 yield from self._drain(self._stream, data)
                 data = self._stream.unused_data
-
-    def _window_bits(self, start: bytes) -> int:
-        # Servers send "deflate" both with the zlib header that the standard asks for, and without.
-        bare = self._coding == "deflate" and start[0] & 0x0F != zlib.DEFLATED
-        return -zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32
 
     @staticmethod
     def _drain(stream: "zlib._Decompress", data: bytes) -> Iterator[bytes]:

@@ -12,8 +12,8 @@ MASK = "***"
 # Matched against a name without case and punctuation. Tokens are listed by kind, since most others are cursors.
 _SECRET_NAME = re.compile(
     r".*(apikey|accesskey|appkey|authkey|clientkey|consumerkey|privatekey|secretkey|subscriptionkey|functionskey"
-    r"|secret|password|passwd|authorization|signature|credentials?"
-    r"|(access|api|app|auth|bearer|csrf|xsrf|private|refresh|security|storefront)token)"
+    r"|developerkey|licensekey|sessionkey|userkey|secret|password|passwd|passphrase|authorization|signature"
+    r"|credentials?|(access|api|app|auth|bearer|csrf|xsrf|private|refresh|security|session|storefront|user)token)"
     r"|x?(key|token|auth|jwt|pwd|sig|cookie|setcookie|idtoken)"
 )
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")

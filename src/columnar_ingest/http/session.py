@@ -36,7 +36,7 @@ from columnar_ingest.http.retry import (
 from columnar_ingest.http.throttle import Throttle, stand_in_scale
 from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, Transport
 from columnar_ingest.http.transport_httpx import HttpxTransport
-from columnar_ingest.http.urls import is_loopback, site_of
+from columnar_ingest.http.urls import Site, is_loopback, site_of
 from columnar_ingest.http.waiting import Deadline, sleep
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class HttpSession:
         self._auth = auth
         self._headers = DEFAULT_HEADERS | checked_headers(headers)
         self._error_handler = error_handler or default_request_error_handler
-        self._stand_in = _stand_in(origin) if origin else None
+        self._stand_in = stand_in_site(origin) if origin else None
         self._scale = stand_in_scale()
         self._cookies = httpx.Cookies(_SharedJar())
         self._secrets: set[str] = set()
@@ -285,7 +285,7 @@ def _check_kind(option: object, kind: type, advice: str) -> None:
         raise DeclarationError(f"{advice}, not {type(option).__name__}.")
 
 
-def _stand_in(origin: str) -> tuple[str, str, int]:
+def stand_in_site(origin: str) -> Site:
     try:
         return site_of(origin)
     except ValueError as error:

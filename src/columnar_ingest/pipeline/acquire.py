@@ -1,17 +1,25 @@
 """How a source's raw for a day is had: fetched while the day lasts, and afterwards only judged again."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import Any
 
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.http import Request
+from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.raw import Progress, land, land_nothing, rejudge
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+_IMPORT_INSTEAD = "That day cannot be fetched; import a capture that was made on it."
 
 
 @dataclass(frozen=True)
@@ -38,17 +46,15 @@ def acquire(
     if source.fetchable and is_today and not how.from_raw:
         inputs = _inputs(pipeline, source, partitions, day)
         requests = _requests(pipeline, source, partitions, day)
-        return land(
-            source,
-            requests,
-            partitions,
-            key,
-            day,
-            inputs=inputs,
-            refetch=how.refetch,
-            origin=how.origin,
-            on_progress=on_progress,
-        )
+        options: dict[str, Any] = {"refetch": how.refetch, "origin": how.origin, "on_progress": on_progress}
+        try:
+            return land(source, requests, partitions, key, day, inputs=inputs, **options)
+        except ConfigurationError as error:
+            if (stored := partitions.footer(key, day)) and (stored.rows or stored.verdict is not Verdict.SHORT):
+                raise
+            # Without its key, a source is as one whose every request failed: the others still consolidate.
+            log.error("%s: %s", key, error)
+            return land_nothing(source, partitions, key, day, why=str(error))
     _require_some_raw(pipeline, partitions, day)
     known = _requests(pipeline, source, partitions, day) if source.fetchable and source.after else None
     judged = rejudge(source, partitions, key, day, inputs=_inputs(pipeline, source, partitions, day), requests=known)
@@ -71,6 +77,8 @@ def require_runnable(
         )
     elif day != pipeline.today():
         raise _not_today(pipeline, day)
+    elif origin:
+        stand_in_site(origin)
 
 
 def _not_today(pipeline: Pipeline, day: date) -> ConfigurationError:
@@ -87,7 +95,7 @@ def _require_some_raw(pipeline: Pipeline, partitions: Partitions, day: date) -> 
             return
     raise MissingPartitionError(
         f"{pipeline.name} has no raw for {day} in {partitions.location}, so there is nothing to rebuild from. "
-        "A past day cannot be fetched; import a capture that was made on it."
+        + ("Run it without --from-raw." if pipeline.fetchable and day == pipeline.today() else _IMPORT_INSTEAD)
     )
 
 

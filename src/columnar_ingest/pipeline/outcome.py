@@ -40,6 +40,16 @@ class RunReport:
         return sorted((check for check in self.checks if not check.passed), key=urgency)
 
     @property
+    def remarks(self) -> dict[str, list[str]]:
+        """What is said of raw that is not short, such as why it is unknown, and the assets that it is said of."""
+        said: dict[str, list[str]] = {}
+        for check in self.checks:
+            if check.name == "completeness" and check.passed:
+                for text in (*check.metadata["reasons"], *check.metadata["notes"]):
+                    said.setdefault(text, []).append(check.asset)
+        return said
+
+    @property
     def ok(self) -> bool:
         """False if a step failed or was blocked, or if a source gave nothing at all."""
         lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())

@@ -16,7 +16,10 @@ from columnar_ingest.store.layout import Day, as_day
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """The entities of one maker in one market. Its days are those of `timezone`, from `start` on."""
+    """The entities of one maker in one market. Its days are those of `timezone`, from `start` on.
+
+    One that is not `daily` is run by hand: it has no schedule, and `status` misses no day of it.
+    """
 
     oem: str
     market: str
@@ -24,6 +27,7 @@ class Pipeline:
     _: KW_ONLY
     timezone: str = "UTC"
     start: Day = "2020-01-01"
+    daily: bool = True
 
     def __post_init__(self) -> None:
         require_name(self.oem, "an oem")
@@ -65,6 +69,11 @@ class Pipeline:
     def fetchable(self) -> bool:
         """False if every source is fed by import only."""
         return any(source.fetchable for source in self.sources)
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether a fetch is due every day."""
+        return self.daily and self.fetchable
 
     @property
     def keys(self) -> list[str]:

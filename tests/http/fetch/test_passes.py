@@ -4,13 +4,18 @@ import threading
 
 import pytest
 
-from columnar_ingest.http import Cursor, Header, NextLink, Offset, PageNumber, PastEnd, Request
+from columnar_ingest.http import CurlSessionFactory, Cursor, Header, NextLink, Offset, PageNumber, PastEnd, Request
 from columnar_ingest.testing import Catalogue, Reply, faults
-from tests.http.fetch.helpers import CURSOR, OFFSET, PAGES, STYLES, at, by_group, edited, fetched, thinned
+from tests.http.fetch.helpers import COUNTED, CURSOR, OFFSET, PAGES, STYLES, at, by_group, edited, fetched, thinned
 
 every_style = pytest.mark.parametrize("paging", STYLES.values(), ids=STYLES)
 numbered = pytest.mark.parametrize("paging", [OFFSET, PAGES], ids=["offset", "pages"])
 with_and_without_total = pytest.mark.parametrize("total", ["total", None])
+
+
+@pytest.fixture(autouse=True, params=[None, CurlSessionFactory()], ids=["httpx", "curl"])
+def transport(request, monkeypatch):
+    monkeypatch.setitem(COUNTED, "session", request.param)
 
 
 def sell_first(items):

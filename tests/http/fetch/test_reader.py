@@ -8,13 +8,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from columnar_ingest.http import NoMatch, Request, Response, TransientHTTPError, TruncatedResponseError, fetch
+from columnar_ingest.http import (
+    Cursor,
+    LinkHeader,
+    NextLink,
+    NoMatch,
+    Request,
+    Response,
+    TransientHTTPError,
+    TruncatedResponseError,
+    fetch,
+)
 from columnar_ingest.http.fetch import document
 from columnar_ingest.http.fetch.options import FetchOptions
 from columnar_ingest.http.fetch.reader import Reader
 from columnar_ingest.paths import parse_path
 from columnar_ingest.testing import Catalogue, Reply, faults
-from tests.http.fetch.helpers import OFFSET, QUICK, at, edited, fetched
+from tests.http.fetch.helpers import OFFSET, QUICK, at, by_group, edited, fetched
 
 BAD_200 = {
     "error envelope": faults.answer({"error": "backend down"}),
@@ -122,9 +132,32 @@ def test_a_total_is_read_however_it_is_spelt(origin, total):
     assert fetched(origin.add("/cars", {"items": [{"id": 1}], "total": total}))[0].queries[0].stated == 1200
 
 
-def test_a_total_that_no_page_states_is_noted(origin):
-    run, _ = fetched(origin.add("/cars", Catalogue(3)), total="totl")
-    assert run.notes == ["no page states a total at 'totl', so the count was not checked"]
+@pytest.mark.parametrize("options", [{}, {"paging": OFFSET, "cap": 30, "split": by_group}], ids=["whole", "split"])
+def test_nothing_vouches_for_a_query_whose_declared_total_no_page_states(origin, options):
+    run, _ = fetched(origin.add("/cars", Catalogue(40)), total="totl", **options)
+    assert run.verdict == "unknown"
+    assert run.reasons == ["no page states a total at 'totl', so the count was not checked; mend total="]
+
+
+@pytest.mark.parametrize("paging", [Cursor("after", next="page.next"), NextLink("page.next"), LinkHeader()])
+@pytest.mark.parametrize(
+    ("envelope", "lead"),
+    [
+        ({"paging": {"next": "c2"}}, "paging.next"),
+        ({"page": {"nextPageToken": "c2"}}, "page.nextPageToken"),
+        ({"page": {"next": None}, "has_more": True}, "has_more"),
+        ({"_links": {"next": {"href": "/cars?p=2"}}}, "_links.next"),
+        ({}, None),
+        ({"page": {"next": None, "endCursor": "c1", "hasNextPage": "false"}, "next_update": "noon"}, None),
+        ({"_links": {"next": {"href": None}}}, None),
+        ({"total": 1, "paging": {"next": "c2"}}, None),
+    ],
+)
+def test_a_cursor_that_has_moved_is_not_taken_for_the_end(origin, paging, envelope, lead):
+    url = origin.add("/cars", {"items": [{"id": 1, "next": 2}], **envelope})
+    run, _ = fetched(url, paging=paging, total="total" if "total" in envelope else None)
+    told = f"page 1 has no cursor or link where declared, but points on at {lead!r}; mend paging="
+    assert (run.verdict, run.reasons) == (("short", [told]) if lead else ("complete", []))
 
 
 @pytest.mark.parametrize(

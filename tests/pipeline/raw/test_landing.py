@@ -24,7 +24,7 @@ from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.testing import Catalogue, Origin, Reply, faults
 from columnar_ingest.verdict import Verdict
-from tests.http.fetch.helpers import at, by_group
+from tests.http.fetch.helpers import STYLES, at, by_group
 from tests.pipeline.raw.helpers import DATE, KEY, Day, cars, groups_asked, in_group
 
 
@@ -106,6 +106,12 @@ def test_a_key_is_nowhere_in_the_store(origin, url, day, monkeypatch):
     assert (len(day.ids()), day.holds("hash=***"), day.holds("s3cr3t")) == (25, True, False)
 
 
+def test_a_body_that_masking_alters_is_warned_of_once(origin, day, caplog):
+    url = origin.add("/cars", lambda request: [{"dealer": request.params["key"]}])
+    day.land(Source("cars", [Request(url, params={"key": f"0012{n}_2"}) for n in range(3)]))
+    assert caplog.text.count("Request(public=)") == 1
+
+
 def test_a_missing_secret_leaves_no_trace(origin, url, day):
     with pytest.raises(ConfigurationError, match="NO_SUCH_KEY"):
         day.land(cars(url, auth=QueryKey("key", "NO_SUCH_KEY")))
@@ -174,6 +180,17 @@ class TestReruns:
         origin.inject(faults.status(500), times=None)
         assert (day.land(cars(url, [1])).details["distinct"], len(day.ids())) == (20, 20)
 
+    @pytest.mark.parametrize("paging", STYLES.values(), ids=STYLES)
+    def test_a_day_that_was_complete_without_its_paging_is_fetched_again_with_it(self, url, day, paging):
+        assert day.land(cars(url, [1], paging=None, total=None)).verdict == "complete"
+        assert day.land(cars(url, [1], paging=paging, total=None)).verdict == "complete"
+        assert set(day.ids()) == set(range(1, 250, 10))
+
+    def test_a_mended_total_is_checked_with_no_request(self, origin, url, day):
+        assert day.land(cars(url, [1], total="totl")).verdict == "unknown"
+        origin.requests.clear()
+        assert (day.land(cars(url, [1])).verdict, origin.requests) == ("complete", [])
+
     def test_new_requests_are_fetched(self, origin, url, day):
         day.land(cars(url, [1]))
         origin.requests.clear()
@@ -222,6 +239,20 @@ class TestUpstreams:
         assert day.rejudge(source, mended).verdict == "short"
         assert day.rejudge(source, mended, requests=cars(url, [1, 2]).requests).verdict == "short"
         assert day.rejudge(source, mended, requests=source.requests).verdict == "complete"
+
+    @pytest.mark.parametrize(("rows", "verdict"), [(3, "short"), (0, "complete")])
+    def test_no_request_is_the_right_number_only_for_an_empty_one(self, day, rows, verdict):
+        footer = day.land(Source("cars", list), {"dealers": Footer(Verdict.COMPLETE, rows=rows)})
+        assert footer.verdict == verdict
+        assert ("made no request from the rows of dealers" in str(footer.details["reasons"])) == bool(rows)
+
+    def test_a_day_is_short_once_a_rebuilt_one_shows_requests_that_were_never_made(self, url, day):
+        source, inputs = cars(url, [1]), {"dealers": Footer(Verdict.COMPLETE, rows=2)}
+        day.land(source, inputs)
+        assert day.rejudge(source, inputs, requests=cars(url, [2]).requests).verdict == "complete"
+        footer = day.rejudge(source, inputs, requests=cars(url, [1, 2]).requests)
+        assert footer.details["reasons"] == ["only 1 of the 2 requests that it needs were made"]
+        assert (footer.verdict, day.land(cars(url, [1, 2]), inputs).verdict) == ("short", "complete")
 
 
 class TestRefetch:

@@ -107,9 +107,12 @@ class Reader:
             raise InvalidResponseError(f"The answer is an error and has no records: {_shown(complaint, response)}")
         if not ids and (records is None or blank) and total != 0:
             raise InvalidResponseError(self._not_found(response, document))
-        onward, more = self._options.pager.onward(response, document)
+        pager = self._options.pager
+        onward, more = pager.onward(response, document)
+        # A last page may leave its cursor out, so a cursor that has moved would read as the end.
+        lead = pager.overlooked(document) if not more and position == pager.opening() else None
         note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
-        return Seen(position, len(ids) + blank, ids, blank, total, onward, more, note=note)
+        return Seen(position, len(ids) + blank, ids, blank, total, onward, more, note=note, lead=lead)
 
     def _is_envelope(self, document: Any, complaint: Any) -> bool:
         """Whether an object stands where a list is due, or is empty, or no more than an error."""

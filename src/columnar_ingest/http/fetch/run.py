@@ -66,8 +66,8 @@ class Fetch:
                         self._results[event.id] = event
                     elif event.lost and event.attempt.error and len(self.errors) < _KEPT_ERRORS:
                         self.errors.append(event.attempt.error)
-        if self.verdict is Verdict.SHORT:
-            log.warning("The fetch is short: %s", self.reasons[0])
+        if self.verdict is not Verdict.COMPLETE:
+            log.warning("The fetch is %s: %s", self.verdict, self.reasons[0])
 
     def records(self) -> Iterator[Any]:
         """Every record of every page. Raises FetchError at the end if some are known to be missing."""

@@ -16,7 +16,10 @@ _MANY_IDS = 200_000
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """One pass. `faults` make it short outright; `missing` records may come in another pass, or be tolerated."""
+    """One pass. `faults` make it short outright; `missing` records may come in another pass, or be tolerated.
+
+    `doubts` leave a pass that is not short with nothing to vouch for it.
+    """
 
     stated: int | None
     received: int
@@ -28,6 +31,7 @@ class Tally:
     shortfall: str = ""
     too_large: bool = False
     worth_repeating: bool = False
+    doubts: tuple[str, ...] = ()
 
     @property
     def whole(self) -> bool:
@@ -54,11 +58,12 @@ def tally_pass(trail: Trail, options: FetchOptions) -> Tally:
         distinct,
         ids,
         faults,
-        notes_of(pages, options),
+        _notes(pages),
         missing,
         shortfall,
         too_large=capped or hidden_cap,
         worth_repeating=bool(missing or faults) and not (lost or capped or futile),
+        doubts=_doubts(pages, options),
     )
 
 
@@ -68,10 +73,11 @@ def conclude(blank: QueryResult, tallies: Sequence[Tally], options: FetchOptions
     tolerated = not best.faults and 0 < best.missing <= allowance(best.stated or best.distinct, options)
     reasons = () if tolerated else (*best.faults, *([best.shortfall] if best.missing else []))
     notes = (*best.notes, f"{best.shortfall}; that is within the tolerance") if tolerated else best.notes
+    doubts = best.doubts if blank.instrumented else ("the fetcher recorded no attempts", *best.doubts)
     result = replace(
         blank,
-        verdict=Verdict.SHORT if reasons else Verdict.COMPLETE if blank.instrumented else Verdict.UNKNOWN,
-        reasons=reasons or (() if blank.instrumented else ("the fetcher recorded no attempts",)),
+        verdict=Verdict.SHORT if reasons else Verdict.UNKNOWN if doubts else Verdict.COMPLETE,
+        reasons=(*reasons, *best.doubts) if reasons else doubts,
         notes=notes,
         stated=best.stated,
         received=best.received,
@@ -93,6 +99,8 @@ def conclude_split(
     missing = 0 if short else max((stated or 0) - distinct, 0)
     shortfall = f"the origin states {stated or 0:,} records, but the parts of the split hold {distinct:,}"
     tally = Tally(stated, sum(part.received for part, _ in parts), distinct, ids, faults, (), missing, shortfall)
+    doubts = {reason: None for part, _ in parts if part.verdict is Verdict.UNKNOWN for reason in part.reasons}
+    tally = replace(tally, doubts=tuple(doubts))
     result, _ = conclude(replace(blank, parts=tuple(part.id for part, _ in parts)), [tally], options)
     return result, ids
 
@@ -108,12 +116,16 @@ def conclude_capture(blank: QueryResult, pages: Sequence[Seen], options: FetchOp
         faults.append(cap_reason(stated, options))
     if stated is None and received and all(page.more for page in received):
         faults.append("the capture lacks the last page")
+    if stated is None and len(received) == 1 and received[0].lead:
+        faults.append(f"the capture lacks the page that {received[0].lead!r} points to")
     if stated is None and options.pager.shifts and not faults:
         faults += _gaps(trail, options, vouched=False)
     shortfall = f"the origin states {stated or 0:,} records, but the capture has {distinct:,} distinct ones"
-    tally = Tally(stated, len(ids), distinct, ids, tuple(faults), notes_of(received, options), missing, shortfall)
-    result, _ = conclude(blank, [tally], options)
-    return result if result.reasons else replace(result, verdict=Verdict.UNKNOWN, reasons=(IMPORTED,))
+    tally = Tally(stated, len(ids), distinct, ids, tuple(faults), _notes(received), missing, shortfall)
+    result, _ = conclude(blank, [replace(tally, doubts=_doubts(received, options))], options)
+    if result.verdict is Verdict.SHORT:
+        return result
+    return replace(result, verdict=Verdict.UNKNOWN, reasons=(IMPORTED, *result.reasons))
 
 
 def reaches_cap(trail: Trail, options: FetchOptions) -> bool:
@@ -150,11 +162,14 @@ def count_distinct(ids: "array[int]") -> int:
     return pl.Series(pa.Array.from_buffers(pa.int64(), len(ids), [None, pa.py_buffer(ids)])).sort().n_unique()
 
 
-def notes_of(pages: Sequence[Seen], options: FetchOptions) -> tuple[str, ...]:
-    notes = list(dict.fromkeys(page.note for page in pages if page.note))[:_LISTED]
+def _notes(pages: Sequence[Seen]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(page.note for page in pages if page.note))[:_LISTED]
+
+
+def _doubts(pages: Sequence[Seen], options: FetchOptions) -> tuple[str, ...]:
     if options.total and any(page.count for page in pages) and all(page.total is None for page in pages):
-        notes.append(f"no page states a total at {options.total!r}, so the count was not checked")
-    return tuple(notes)
+        return (f"no page states a total at {options.total!r}, so the count was not checked; mend total=",)
+    return ()
 
 
 def _lost(lost: list[Seen], options: FetchOptions) -> list[str]:

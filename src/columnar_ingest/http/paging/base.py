@@ -79,6 +79,10 @@ class Paging:
         """The cursor or link that a page gives, and whether it says that more follows."""
         return None, False
 
+    def overlooked(self, document: Any) -> str | None:
+        """For a first page that seems to be the last: a path at which it says otherwise."""
+        return None
+
     def first(self, request: Request) -> Request:
         """The request for the first page."""
         return request

@@ -2,7 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from columnar_ingest.errors import DeclarationError
@@ -10,17 +12,22 @@ from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import PATIENCE, Ask, Header, Paging, Walk, check_place, read
 from columnar_ingest.http.paging.position import Positioned
 from columnar_ingest.http.paging.trail import Trail
+from columnar_ingest.paths import parse_path
 
 # An origin that filters after paging can send many empty pages in a row, each with a good cursor.
 _PATIENCE_WITH_CURSOR = 100
 _LINK = re.compile(r'<(?P<url>[^<>]*)>(?P<parameters>(?:[^<"]|"[^"]*")*)')
 _RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
+_LEAD = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
 
 
 class _Chained(Paging, ABC):
     @abstractmethod
     def follow(self, request: Request, onward: Any) -> Request:
         """The request for the page that a cursor or link names."""
+
+    def overlooked(self, document: Any) -> str | None:
+        return next(_leads(document), None)
 
     def position(self, request: Request) -> int | None:
         return None
@@ -50,7 +57,10 @@ class _Chained(Paging, ABC):
         where = self.label(last.position)
         if loop := trail.loop():
             return f"{self.label(loop[0])} repeats {self.label(loop[1])}: paging goes in a loop"
-        if last.failure or _is_done(trail, sum(page.count for page in pages)) or not last.more:
+        received = sum(page.count for page in pages)
+        if last.lead and (trail.total is None or received < trail.total):
+            return f"{where} has no cursor or link where declared, but points on at {last.lead!r}; mend paging="
+        if last.failure or _is_done(trail, received) or not last.more:
             return None
         if last.next is None:
             return f"{where} says that more follows, but gives no usable cursor or link"
@@ -83,13 +93,17 @@ class Cursor(Positioned, _Chained):
     def follow(self, request: Request, onward: Any) -> Request:
         return self.at(request, onward)
 
+    def overlooked(self, document: Any) -> str | None:
+        said_to_end = isinstance(self.more, Header) or (self.more and parse_path(self.more).find(document))
+        return None if said_to_end else super().overlooked(document)
+
     def onward(self, response: Response, document: Any) -> tuple[Any, bool]:
         cursor = read(self.next, response, document)
         cursor = None if cursor is False or cursor in ("", [], {}) else cursor
         flag = read(self.more, response, document) if self.more else None
         if flag is None:
             return cursor, cursor is not None
-        return (None, False) if str(flag).lower() in ("false", "0") else (cursor, True)
+        return (None, False) if _is_false(flag) else (cursor, True)
 
     def header_names(self) -> tuple[str, ...]:
         return tuple(place.name for place in (self.next, self.more) if isinstance(place, Header))
@@ -142,6 +156,22 @@ class LinkHeader(_Linked):
 
     def header_names(self) -> tuple[str, ...]:
         return ("link",)
+
+
+def _leads(value: Any, path: str = "", depth: int = 6) -> Iterator[str]:
+    """The places outside any list that are named as pointers to a next page are, and hold one."""
+    for name in islice(value, 200) if isinstance(value, dict) and depth else ():
+        found = value.get(name)
+        if found and _LEAD.fullmatch(re.sub("[^a-z]", "", name.lower())) and not _is_false(found):
+            # An object, such as {"href": null}, points on only if something is in it.
+            if not isinstance(found, dict) or any(found.values()):
+                yield path + name
+        else:
+            yield from _leads(found, f"{path}{name}.", depth - 1)
+
+
+def _is_false(flag: Any) -> bool:
+    return str(flag).lower() in ("false", "0")
 
 
 def _is_doubtful(trail: Trail, received: int) -> bool:

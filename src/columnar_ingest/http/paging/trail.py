@@ -15,7 +15,8 @@ class Seen:
     """What is remembered of a page once its body is on its way to disk: eight bytes a record.
 
     `count` includes `blank`, the records that came as null. For a refused body, `count` and `ids` are those of its
-    longest list, so that paging can go on and a mended declaration can still save the day.
+    longest list, so that paging can go on and a mended declaration can still save the day. `lead` is where the
+    page points to another one, when that is not where the paging looks.
     """
 
     position: int
@@ -28,6 +29,7 @@ class Seen:
     declared_empty: bool = False
     failure: str | None = None
     note: str | None = None
+    lead: str | None = None
 
 
 class Trail:

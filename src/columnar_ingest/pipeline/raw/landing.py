@@ -1,5 +1,6 @@
 """Fetching a source's day into the raw tier, asking only for what the day does not have yet."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +22,7 @@ from columnar_ingest.pipeline.raw.publish import publish, publish_better
 from columnar_ingest.pipeline.raw.rejudging import rejudge
 from columnar_ingest.pipeline.raw.rows import attempt_row
 from columnar_ingest.pipeline.raw.spool import open_spool
-from columnar_ingest.pipeline.raw.stored import StoredJudge
+from columnar_ingest.pipeline.raw.stored import StoredJudge, judging_fingerprint
 from columnar_ingest.pipeline.raw.summary import summarize_queries
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store.footer import Footer
@@ -29,7 +30,13 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.store.raw import raw_row
 from columnar_ingest.verdict import Verdict
 
+log = logging.getLogger(__name__)
+
 _PROGRESS_INTERVAL = 0.1
+_ECHO = (
+    "%s: the answer to %s repeats a credential, which is stored as ***. "
+    "If that value is data, name its parameter in Request(public=) and run with --refetch."
+)
 
 
 @dataclass(frozen=True)
@@ -62,11 +69,12 @@ def land(
     """
     queries = make_queries(requests, source.pager)
     plan = Plan.of(run_id(datetime.now(UTC)), tuple(query.id for query in queries), inputs)
-    journal = Journal(partitions.blobs, key, day)
-    if refetch and journal.segments:
-        # What an interrupted run got is an earlier raw too, and may be the better one.
-        rejudge(source, partitions, key, day, inputs=inputs)
-    stored = None if refetch else partitions.footer(key, day)
+    journal, stored = Journal(partitions.blobs, key, day), partitions.footer(key, day)
+    # What an interrupted run got is an earlier raw too, and may be the better one. And what was finished under
+    # another declaration, such as one without its paging, need not be under this one.
+    if (refetch and journal.segments) or (stored and stored.details["declaration"] != judging_fingerprint(source)):
+        stored = rejudge(source, partitions, key, day, inputs=inputs)
+    stored = None if refetch else stored
     if stored and _is_done(stored, plan):
         return stored
     with open_spool(partitions.blobs) as spool:
@@ -92,11 +100,13 @@ def land(
     return footer
 
 
-def land_nothing(source: Source, partitions: Partitions, key: str, day: date) -> Footer:
+def land_nothing(
+    source: Source, partitions: Partitions, key: str, day: date, *, why: str = "it was never fetched"
+) -> Footer:
     """An empty, short raw for a day that has none, so that the other sources still consolidate."""
     with open_spool(partitions.blobs) as spool:
         ledger = Ledger(spool)
-        ledger.plan = Plan(upstream=Verdict.SHORT, upstream_reasons=("it was never fetched",))
+        ledger.plan = Plan().lacking(why)
         try:
             return publish(ledger, source, partitions, key, day, replacing=None)
         except ConflictError:
@@ -118,6 +128,7 @@ class _Landing:
         self._run = ledger.plan.run
         self._done = self._pages = self._records = 0
         self._reported = 0.0
+        self._warned = False
         self.aborted_by: IngestError | None = None
 
     def run(self, origin: str | None, cancel: threading.Event | None) -> None:
@@ -144,6 +155,9 @@ class _Landing:
         elif isinstance(event, Page):
             row = raw_row(event.response, records=event.count, **self._columns(event.place))
             self._ledger.add(ROW, event.order, row)
+            if row["body"] != event.response.body and not self._warned:
+                self._warned = True
+                log.warning(_ECHO, self._source.name, row["url"])
             self._pages += 1
             self._records += event.count
         else:

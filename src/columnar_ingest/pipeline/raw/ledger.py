@@ -6,7 +6,7 @@ Adding the same thing twice changes nothing, so a partition, journals and new wo
 import hashlib
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
@@ -44,10 +44,19 @@ class Plan:
     inputs: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: str, roots: tuple[str, ...], inputs: Mapping[str, Footer]) -> "Plan":
+    def of(cls, run: str, roots: tuple[str, ...] | None, inputs: Mapping[str, Footer]) -> "Plan":
+        """`roots` is None if the requests are not known."""
         doubts = (f"its upstream {key} is {footer.verdict}" for key, footer in inputs.items() if footer.verdict.badness)
         worst = Verdict.worst(footer.verdict for footer in inputs.values())
-        return cls(run, roots, worst, tuple(doubts), {key: footer.fingerprint for key, footer in inputs.items()})
+        plan = cls(run, roots or (), worst, tuple(doubts), {key: footer.fingerprint for key, footer in inputs.items()})
+        if roots == () and all(footer.rows for footer in inputs.values()):
+            from_what = f" from the rows of {', '.join(inputs)}; the column that it reads may be null" if inputs else ""
+            return plan.lacking(f"its function made no request{from_what}")
+        return plan
+
+    def lacking(self, reason: str) -> "Plan":
+        """This plan, known to leave out queries that the day needs."""
+        return replace(self, upstream=Verdict.SHORT, upstream_reasons=(*self.upstream_reasons, reason))
 
     @property
     def digest(self) -> str:

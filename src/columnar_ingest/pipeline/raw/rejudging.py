@@ -30,11 +30,12 @@ def rejudge(
 ) -> Footer | None:
     """Judge the day's bodies, also refused ones and an interrupted run's, under today's declaration.
 
-    A day that was short for its upstream heals only if `requests`, made from the mended upstream, were all asked.
+    A day that was short for its upstream heals only if `requests`, made from the mended upstream, were all asked,
+    and a day becomes short if they are the ones that were asked and more.
     Returns None if the day has nothing.
     """
     wanted = None if requests is None else tuple(query.id for query in make_queries(requests, source.pager))
-    now = Plan.of("", wanted or (), inputs)
+    now = Plan.of("", wanted, inputs)
     while True:
         with suppress(ConflictError):
             return _rejudge(source, partitions, key, day, now, may_heal=wanted is not None)
@@ -67,10 +68,19 @@ def _rejudge(
 def _is_current(stored: Footer, source: Source, now: Plan) -> bool:
     details = stored.details
     same_upstream = not details["plan"]["run"] or details["plan"]["upstream"] == now.upstream
-    return bool(same_upstream and details["declaration"] == judging_fingerprint(source) and not details["refused"])
+    same_requests = not (now.roots and details["plan"]["run"]) or details["plan_digest"] == now.digest
+    return bool(
+        same_upstream
+        and same_requests
+        and details["declaration"] == judging_fingerprint(source)
+        and not details["refused"]
+    )
 
 
 def _with_upstream(plan: Plan, now: Plan, *, may_heal: bool) -> Plan:
+    # Requests that merely differ say nothing: they may hold a date, or have been reworded since.
+    if set(plan.roots) < set(now.roots):
+        now = now.lacking(f"only {len(plan.roots):,} of the {len(now.roots):,} requests that it needs were made")
     worse = now.upstream.badness > plan.upstream.badness
     healed = now.upstream.badness < plan.upstream.badness and may_heal and set(now.roots) <= set(plan.roots)
     # A capture's requests were not made from the upstream, so its verdict has no bearing on them.

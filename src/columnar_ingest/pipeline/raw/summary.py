@@ -53,7 +53,7 @@ def summarize_queries(ledger: Ledger) -> tuple[Verdict, dict[str, Any]]:
     """The day's verdict, and the counts and reasons behind it."""
     plan, planned = ledger.plan, list(ledger.planned())
     roots = [ledger.results[query].result for query in plan.roots]
-    unvouched = [] if plan.run or roots else ["no capture has any entry for it"]
+    unvouched = [] if plan.run or roots or plan.upstream_reasons else ["no capture has any entry for it"]
     verdicts = [*(settled.result.verdict for settled in planned), plan.upstream, *(Verdict.UNKNOWN for _ in unvouched)]
     stated = [result.stated for result in roots if result.stated is not None]
     worst_first = sorted(planned, key=lambda settled: -settled.result.verdict.badness)
