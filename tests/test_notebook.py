@@ -7,9 +7,9 @@ import nbformat
 from nbclient import NotebookClient
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.demo import audi
 from columnar_ingest.demo.pipeline import live_pipeline
-from tests.pipeline.helpers import run_day
 
 NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "inventory.ipynb"
 

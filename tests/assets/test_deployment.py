@@ -10,6 +10,7 @@ import dagster as dg
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.assets import definitions, materialize
 from columnar_ingest.assets.instance import open_instance
 from columnar_ingest.pipeline.registry import registered
@@ -17,7 +18,6 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
 from tests.acme import GRAPH, INVENTORY, RAW_SEARCH, pipeline
-from tests.pipeline.helpers import run_day
 
 TODAY = pipeline.today()
 ONE_SOURCE = ci.Pipeline("acme", "us", [maker.dealers])

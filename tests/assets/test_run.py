@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.assets import definitions, materialize
 from columnar_ingest.assets.instance import open_instance
 from columnar_ingest.assets.scope import asset_key
@@ -15,7 +16,6 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK, SCS, pipeline
-from tests.pipeline.helpers import run_day
 
 TODAY = pipeline.today()
 YESTERDAY = TODAY - timedelta(1)

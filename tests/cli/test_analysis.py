@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from chaos.daily.stages import run_day
 from columnar_ingest.cli import main
 from tests.acme import INVENTORY, RAW_STOCK, pipeline
-from tests.pipeline.helpers import run_day
 from tests.store.analysis.helpers import HOSTILE, story
 
 

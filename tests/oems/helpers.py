@@ -4,8 +4,8 @@ import json
 import polars as pl
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.pipeline.importing import import_day
-from tests.pipeline.helpers import run_day
 
 
 class Day:

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.errors import BlockedError, StoreError
 from columnar_ingest.pipeline.compare import check_across
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
 from tests.acme import GRAPH, INVENTORY, RAW_SEARCH, SCS, pipeline
-from tests.pipeline.helpers import run_day
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from functools import cache
 
 import polars as pl
 
+from chaos.daily.stages import run_day
 from columnar_ingest.pipeline.tier import Tier
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import faults
 from columnar_ingest.verdict import Verdict
 from tests.acme import Acme, pipeline
-from tests.pipeline.helpers import run_day
 
 D1, D2, D3, D4, D5 = (date(2026, 3, number) for number in range(1, 6))
 HOSTILE = '<img src=x onerror="document.title=1"></table>[bold]\x1b[2J{{7*7}}'

@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.pipeline.importing import import_day
 from oems.toyota.pipeline import pipeline as toyota
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK, SCS
-from tests.pipeline.helpers import run_day
 from tests.store.analysis.helpers import D1, D2, D3, D4, D5, HOSTILE, put
 
 

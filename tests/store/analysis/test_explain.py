@@ -5,13 +5,13 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.pipeline.acquire import Acquisition, acquire
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin
 from tests import acme as maker
 from tests.acme import API, GRAPH, INVENTORY, RAW_SEARCH, RAW_STOCK, SCS, pipeline
-from tests.pipeline.helpers import run_day
 from tests.store.analysis.helpers import D1, D2, D5, put
 
 

@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.testing import Origin, Reply
 from tests.acme import API, GRAPH, INVENTORY, QUICK
-from tests.pipeline.helpers import run_day
 from tests.store.analysis.helpers import D1, D2, D3, D5, HOSTILE, put
 
 

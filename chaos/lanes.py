@@ -1,0 +1,81 @@
+"""Running schedules side by side. They mostly wait, so there are more lanes than cores."""
+
+import shutil
+import threading
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from chaos.daily.schedule import run_daily
+from chaos.disk import small_disk
+from chaos.flows.schedule import run_flows
+from chaos.flows.servers import witnessed_servers
+from chaos.trial import Trial, ViolationError
+
+# By a seed's last digit, so that any ten schedules in a row have every kind.
+_KINDS = ("flows", "daily", "command", "daily", "flows", "daily", "daily", "flows", "daily", "daily")
+
+
+def kind_of(seed: int) -> str:
+    return _KINDS[seed % len(_KINDS)]
+
+
+class Lanes:
+    """Each lane has a disk and servers of its own. With a guard off, the first failure ends the work."""
+
+    def __init__(
+        self, scratch: Path, without: str | None, on_end: Callable[[Trial, str | None], None], *, mount: bool
+    ) -> None:
+        self._scratch, self._without, self._on_end, self._mount = scratch, without, on_end, mount
+        self._stop, self._mutex = threading.Event(), threading.Lock()
+        self.ran: Counter[str] = Counter()
+        self.landed: Counter[str] = Counter()
+        self.failed = 0
+        self.mounted = False
+
+    def run(self, seeds: Iterable[int], lanes: int) -> None:
+        waiting = iter(list(seeds))
+        with ThreadPoolExecutor(lanes) as pool:
+            try:
+                list(pool.map(self._lane, range(lanes), [waiting] * lanes))
+            finally:
+                self._stop.set()
+
+    def _lane(self, number: int, seeds: Iterable[int]) -> None:
+        with ExitStack() as stack:
+            disk = stack.enter_context(small_disk(self._scratch / f"disk-{number}", mount=self._mount))
+            servers = cache(lambda: stack.enter_context(witnessed_servers()))
+            self.mounted = disk.mounted
+            for seed in seeds:
+                if self._stop.is_set():
+                    return
+                trial, kind, failure = Trial(seed, self._without, self._scratch / f"seed-{seed}"), kind_of(seed), None
+                trial.folder.mkdir()
+                try:
+                    if kind == "flows":
+                        run_flows(trial, disk, servers())
+                    else:
+                        run_daily(trial, disk, through_command=kind == "command")
+                except ViolationError as violation:
+                    failure = str(violation)
+                except Exception:
+                    failure = f"The harness itself failed.\n{traceback.format_exc()}"
+                if not failure:
+                    shutil.rmtree(trial.folder)
+                elif disk.store.exists():
+                    shutil.copytree(disk.store, trial.folder / "store")
+                disk.wipe()
+                self._record(trial, failure)
+
+    def _record(self, trial: Trial, failure: str | None) -> None:
+        with self._mutex:
+            self.ran[kind_of(trial.seed)] += 1
+            self.landed += trial.landed
+            self.failed += bool(failure)
+            self._on_end(trial, failure)
+        if failure and self._without:
+            self._stop.set()
