@@ -49,8 +49,10 @@ def price(snapshot):
 def test_a_feed_lands_verbatim_by_day_with_its_verdict(tmp_path, partitions, size):
     (tmp_path / "feed").write_bytes(body := gzip.compress(b"\xff" * size, compresslevel=0))
     snapshot, _ = extracted(tmp_path / "store", "file", tmp_path / "feed")
-    assert snapshot.location == f"{partitions.location}/{KEY}/day={snapshot.started_at.date()}/data.parquet"
-    assert pl.read_parquet(snapshot.location)["body"].item() == body
+    assert (
+        pl.read_parquet(f"{partitions.location}/{KEY}/day={snapshot.started_at.date()}/data.parquet")["body"].item()
+        == body
+    )
     assert partitions.footer(KEY, snapshot.started_at.date()).verdict == "complete"
 
 
@@ -79,7 +81,7 @@ def test_a_feed_that_changes_back_is_the_newest_again(land, partitions):
 def test_an_older_fetch_that_lands_later_is_kept_behind_the_newer(land, partitions):
     newer, older = land(2, 1), land(1, 0)
     assert (snapshot_ids(partitions, KEY), price(reopen(partitions, KEY))) == ([older.id, newer.id], "2")
-    assert pl.read_parquet(older.location)["body"].item().endswith(b",1\n")
+    assert price(reopen(partitions, KEY, older.id)) == "1"
 
 
 def test_fetches_at_once_are_all_kept(tmp_path, partitions):

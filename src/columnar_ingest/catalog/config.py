@@ -10,6 +10,7 @@ from w3lib.encoding import http_content_type_encoding
 from columnar_ingest.catalog.clients.registry import client_class
 from columnar_ingest.catalog.mappers.rows import PRODUCT_FIELDS, SKU_FIELDS
 from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
+from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.redaction import mask_url
 from columnar_ingest.paths import Key, parse_path
 
@@ -25,6 +26,11 @@ MapperName = Literal[
     "vehicles",
 ]
 MAPPABLE = ("id", "sku_id", *PRODUCT_FIELDS, *SKU_FIELDS)
+
+
+class _FlowLimits(Limits):
+    def _advice(self, limit: str) -> str:
+        return f"Raise `max_{'bytes' if limit == 'body' else limit}` in the flow's configuration."
 
 
 class FlowConfig(BaseModel):
@@ -46,12 +52,18 @@ class FlowConfig(BaseModel):
     timezone: str = "UTC"
     # Parquet holds no value of 2 GiB, and a response is one value.
     max_bytes: int = Field(default=2**30, ge=1, le=2_000_000_000)
+    max_inflation: int = Field(default=Limits.inflation, ge=1)
+    max_nesting: int = Field(default=Limits.nesting, ge=1)
     batch_size: int = Field(default=25_000, ge=1)
 
     max_archive_fraction: float = Field(default=0.2, ge=0, le=1)
     min_archive_count: int = Field(default=10, ge=0)
     allow_empty: bool = False
     keep_snapshots: int | None = Field(default=None, ge=1)
+
+    @property
+    def limits(self) -> Limits:
+        return _FlowLimits(body=self.max_bytes, inflation=self.max_inflation, nesting=self.max_nesting)
 
     @field_validator("url")
     @classmethod

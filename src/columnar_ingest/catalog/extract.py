@@ -6,9 +6,12 @@ A day's partition is its newest snapshot; the earlier ones are that partition's 
 import hashlib
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from datetime import UTC, date, datetime
+from functools import partial
+from typing import NamedTuple
 
 import orjson
 
@@ -32,8 +35,15 @@ _ID_TIME = "%Y%m%dT%H%M%S%fZ"
 _SUPERSEDED = re.compile(rf"/(\d{{8}}T\d{{12}}Z-\w+)/{layout.DATA}\.parquet$")
 
 
-def extract(config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event) -> Snapshot:
-    """Blocks until the snapshot is stored. Raises an `IngestError` if nothing usable came, or once `cancel` is set."""
+class Arrival(NamedTuple):
+    """`land` blocks until what was fetched is in the store."""
+
+    fetched: Fetched
+    land: Callable[[], Snapshot]
+
+
+def fetch(config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event) -> Arrival:
+    """Blocks. Raises an `IngestError` if nothing usable came, or once `cancel` is set."""
     started_at = datetime.now(UTC)
     newest = _newest(partitions, key)
     client = client_class(config.client)(config)
@@ -48,17 +58,24 @@ def extract(config: FlowConfig, partitions: Partitions, key: str, *, cancel: thr
         if newest is None:
             raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
         notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
-        return replace(_stored(partitions, key, newest.fingerprint), started_at=started_at, reused=True, notes=notes)
+        stored = _stored(partitions, key, newest.fingerprint)
+        return Arrival(stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes))
+    return Arrival(fetched, partial(_landed, fetched, config.url, started_at, newest, partitions, key))
+
+
+def _landed(
+    fetched: Fetched, url: str, started_at: datetime, newest: Footer | None, partitions: Partitions, key: str
+) -> Snapshot:
     digest = _digest(fetched)
     if newest and newest.details["digest"] == digest:
         notes = ("The snapshot is identical to the last one, so it was not stored again.",)
-        snapshot = _snapshot(fetched, partitions, key, newest.fingerprint)
+        snapshot = _snapshot(fetched, newest.fingerprint)
         return replace(snapshot, started_at=started_at, reused=True, notes=(*fetched.notes, *notes))
     details = {name: getattr(fetched, name) for name in ("reasons", "notes", "currency")}
-    details |= {"url": config.url, "digest": digest, "validators": dict(fetched.validators)}
+    details |= {"url": url, "digest": digest, "validators": dict(fetched.validators)}
     footer = Footer(fetched.verdict, f"{started_at:{_ID_TIME}}-{digest[:8]}", details=details)
     _land(fetched, partitions, key, footer)
-    return _snapshot(fetched, partitions, key, footer.fingerprint)
+    return _snapshot(fetched, footer.fingerprint)
 
 
 def snapshot_ids(partitions: Partitions, key: str) -> list[str]:
@@ -88,7 +105,7 @@ def _stored(partitions: Partitions, key: str, id: str) -> Snapshot:
                 fetched = Fetched(
                     feeds=stored["feeds"], context=stored["context"], verdict=partition.footer.verdict, **told
                 )
-                return _snapshot(fetched, partitions, key, id)
+                return _snapshot(fetched, id)
     raise _missing(partitions, key, id)
 
 
@@ -134,9 +151,9 @@ def _land(fetched: Fetched, partitions: Partitions, key: str, footer: Footer) ->
         draft.set_aside(footer)
 
 
-def _snapshot(fetched: Fetched, partitions: Partitions, key: str, id: str) -> Snapshot:
+def _snapshot(fetched: Fetched, id: str) -> Snapshot:
     told = {field.name: getattr(fetched, field.name) for field in fields(Fetched)}
-    return Snapshot(**told, id=id, started_at=_started_at(id), location=partitions.uri(_path(partitions, key, id)))
+    return Snapshot(**told, id=id, started_at=_started_at(id))
 
 
 def _started_at(id: str) -> datetime:

@@ -16,13 +16,14 @@ from columnar_ingest.catalog.load.guard import Hold
 from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.load.loader import Loader, Outcome, Provenance
 from columnar_ingest.catalog.load.waiting import WaitingRoom
+from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.records import DataFlow
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.result import FlowResult, Status
 from columnar_ingest.catalog.settings import Settings, variable
-from columnar_ingest.catalog.snapshot import Snapshot
-from columnar_ingest.catalog.tasks import in_thread
+from columnar_ingest.catalog.snapshot import Fetched
+from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.errors import CatalogError, IngestError
@@ -100,41 +101,44 @@ class Flow:
 
     async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> tuple[WaitingRoom, Provenance]:
         """Everything before the lock. The responses and the batches go out of memory on return."""
-        async with timeline.step("extract") as step:
-            snapshot = await self._extract(run, config)
-            step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
-            step.details = {
-                "snapshot": snapshot.id,
-                "completeness": snapshot.verdict,
-                "responses": len(snapshot.responses),
-                "bytes": snapshot.size,
-                "reused": snapshot.reused,
-            }
-        run.verdict = snapshot.verdict
-        async with timeline.step("transform") as step:
-            parallelism = self._settings.transform_parallelism
-            mapped = await transform(snapshot, config, now=datetime.now(UTC), parallelism=parallelism)
-            incoming = await in_thread(lambda: Incoming.of(mapped.batches))
-            run.verdict = Verdict.worst([snapshot.verdict, mapped.verdict])
-            run.reasons = tuple(dict.fromkeys([*snapshot.reasons, *mapped.reasons]))
-            run.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
-            for note in run.notes:
-                await asyncio.to_thread(timeline.record, "transform", "note", note)
-            sizes = {name: frame.height for name, frame in incoming._asdict().items()}
-            step.message = " ".join([", ".join(f"{n:,} {name}" for name, n in sizes.items()) + ".", *mapped.reasons])
-            step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}
+        async with AsyncExitStack() as background:
+            async with timeline.step("extract") as step:
+                fetched, land = await self._fetch(run, config)
+                # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
+                mapping = await background.enter_async_context(alongside(self._map(fetched, config)))
+                snapshot = await in_thread(land)
+                step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
+                step.details = {
+                    "snapshot": snapshot.id,
+                    "completeness": snapshot.verdict,
+                    "responses": len(snapshot.responses),
+                    "bytes": snapshot.size,
+                    "reused": snapshot.reused,
+                }
+            run.verdict = snapshot.verdict
+            async with timeline.step("transform") as step:
+                mapped, incoming = await mapping
+                run.verdict, run.reasons = mapped.verdict, tuple(dict.fromkeys(mapped.reasons))
+                run.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
+                for note in run.notes:
+                    timeline.note("transform", note)
+                sizes = {name: frame.height for name, frame in incoming._asdict().items()}
+                counted = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
+                step.message = " ".join([f"{counted}.", *mapped.reasons])
+                step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         return WaitingRoom(incoming, self._settings.waiting_bytes), Provenance(snapshot.id, started_at, run.verdict)
 
-    async def _extract(self, run: "_Run", config: FlowConfig) -> Snapshot:
+    async def _fetch(self, run: "_Run", config: FlowConfig) -> extract.Arrival:
         key, cancel = self.data_flow.raw_key, threading.Event()
 
-        def work() -> Snapshot:
+        def work() -> extract.Arrival:
             partitions = Partitions(self._settings.store)
             if run.from_raw:
-                return extract.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
-            return extract.extract(config, partitions, key, cancel=cancel)
+                stored = extract.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
+                return extract.Arrival(stored, lambda: stored)
+            return extract.fetch(config, partitions, key, cancel=cancel)
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
@@ -145,6 +149,11 @@ class Flow:
             raise CatalogError(
                 f"The fetch took longer than {self._settings.fetch_timeout} ({variable('fetch_timeout')})."
             ) from None
+
+    async def _map(self, fetched: Fetched, config: FlowConfig) -> tuple[Mapped, Incoming]:
+        parallelism = self._settings.transform_parallelism
+        mapped = await transform(fetched, config, now=datetime.now(UTC), parallelism=parallelism)
+        return mapped, await in_thread(lambda: Incoming.of(mapped.batches))
 
     async def _load(self, loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
         self.loading = True
@@ -158,7 +167,7 @@ class Flow:
         try:
             extract.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
         except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
-            timeline.record("flow", "note", f"Old snapshots were not pruned: {error}")
+            timeline.note("flow", f"Old snapshots were not pruned: {error}")
 
 
 @dataclass

@@ -30,7 +30,6 @@ class Snapshot(Fetched):
 
     id: str
     started_at: datetime
-    location: str
     reused: bool = False
 
     @property

@@ -26,9 +26,11 @@ SELECT flow_execution_id, status FROM catalog.data_flow_timeline WHERE step = 'l
 # Only a run's last row waits for the disk, and it takes the earlier ones with it.
 _INSERT = """
 INSERT INTO catalog.data_flow_timeline (data_flow_id, flow_execution_id, step, status, message, details, seconds)
-SELECT %s, %s, %s, %s, %s, %s, %s
+SELECT %s, %s, e ->> 0, e ->> 1, e ->> 2, e -> 3, (e ->> 4)::float8 FROM jsonb_array_elements(%s) e
 WHERE CASE WHEN %s THEN true ELSE set_config('synchronous_commit', 'off', true) = 'off' END
 """
+# Another event follows the end of these at once, and one statement writes both.
+_FOLLOWED = ("extract", "transform", "lock", "archive")
 _FAIL_OPEN_STEPS = """
 INSERT INTO catalog.data_flow_timeline (data_flow_id, flow_execution_id, step, status, message)
 SELECT data_flow_id, flow_execution_id, step, 'failed',
@@ -61,6 +63,7 @@ class Timeline:
     def __init__(self, database: Database, data_flow_id: int, flow_execution_id: UUID) -> None:
         self._query = database.query
         self._run = (data_flow_id, flow_execution_id)
+        self._unwritten: list[tuple[object, ...]] = []
 
     @contextmanager
     def blocking_step(self, name: str) -> Iterator[Step]:
@@ -82,19 +85,18 @@ class Timeline:
         except BaseException as error:
             await uninterrupted(asyncio.to_thread(self._end, step, error))
             raise
-        await uninterrupted(asyncio.to_thread(self._end, step))
+        if name in _FOLLOWED:
+            self._end(step)
+        else:
+            await uninterrupted(asyncio.to_thread(self._end, step))
 
-    def record(
-        self,
-        step: str,
-        status: str,
-        message: str = "",
-        details: Mapping[str, Any] | None = None,
-        seconds: float | None = None,
-    ) -> None:
-        text = message[:_MAX_MESSAGE].replace("\0", "\ufffd").encode(errors="replace").decode()
-        durable = step == "flow" and status != "started"
-        self._query(_INSERT, [*self._run, step, status, text, Jsonb(details or {}), seconds, durable])
+    def record(self, step: str, status: str, message: str = "") -> None:
+        self._add(step, status, message)
+        self._write()
+
+    def note(self, step: str, message: str) -> None:
+        """Written with the next event."""
+        self._add(step, "note", message)
 
     def fail_open_steps(self, flow_execution_id: UUID) -> None:
         """Say on behalf of a dead run that it did not finish."""
@@ -110,14 +112,31 @@ class Timeline:
 
     def _end(self, step: Step, error: BaseException | None = None) -> None:
         status, message = ("failed", describe(error)) if error else (step.status, step.message)
+        self._add(step.name, status, message, step.details, time.monotonic() - step.began)
         try:
-            self.record(step.name, status, message, step.details, time.monotonic() - step.began)
+            if error or step.name not in _FOLLOWED:
+                self._write(durable=step.name == "flow")
         except IngestError as problem:  # it must hide neither the step's own error nor its success
             log.warning("The timeline lacks the end of the %s step: %s", step.name, problem)
+
+    def _add(
+        self,
+        step: str,
+        status: str,
+        message: str,
+        details: Mapping[str, Any] | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        text = message[:_MAX_MESSAGE].replace("\0", "\ufffd").encode(errors="replace").decode()
+        self._unwritten.append((step, status, text, details or {}, seconds))
+
+    def _write(self, *, durable: bool = False) -> None:
+        events, self._unwritten = self._unwritten, []
+        self._query(_INSERT, [*self._run, Jsonb(events), durable])
 
 
 class NoTimeline(Timeline):
     """A dry run leaves no trace."""
 
-    def record(self, *_: Any, **__: Any) -> None:
+    def _write(self, *, durable: bool = False) -> None:
         pass

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 from zoneinfo import ZoneInfo
@@ -18,14 +17,15 @@ from columnar_ingest.catalog.mappers.batch import Locale, build_batch
 from columnar_ingest.catalog.mappers.recognise import read_rows
 from columnar_ingest.catalog.mappers.rows import PRICE_FIELDS, Rows
 from columnar_ingest.catalog.model import Batch, Mapped
-from columnar_ingest.catalog.snapshot import Snapshot
+from columnar_ingest.catalog.snapshot import Fetched
+from columnar_ingest.catalog.tasks import uninterrupted
 from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.verdict import Verdict
 
 T = TypeVar("T")
 
 
-async def transform(snapshot: Snapshot, config: FlowConfig, *, now: datetime, parallelism: int) -> Mapped:
+async def transform(snapshot: Fetched, config: FlowConfig, *, now: datetime, parallelism: int) -> Mapped:
     """Map at most `parallelism` batches at a time, with prices as of `now`. Raises `InputError`.
 
     However it ends, its threads have stopped by then.
@@ -34,17 +34,17 @@ async def transform(snapshot: Snapshot, config: FlowConfig, *, now: datetime, pa
     semaphore = asyncio.Semaphore(parallelism)
     pool = ThreadPoolExecutor(parallelism, thread_name_prefix="transform")
 
-    async def in_thread(work: Callable[..., T], *arguments: object) -> T:
+    async def in_pool(work: Callable[..., T], *arguments: object) -> T:
         async with semaphore:
             findings.check_cancelled()
             return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
 
     try:
-        parts = await in_thread(_prepare, snapshot, config, now, findings, parallelism)
-        batches = await asyncio.gather(*(in_thread(build_batch, *part) for part in parts))
+        parts = await in_pool(_prepare, snapshot, config, now, findings, parallelism)
+        batches = await asyncio.gather(*(in_pool(build_batch, *part) for part in parts))
     finally:
         findings.cancel.set()
-        await _stopped(pool)
+        await uninterrupted(asyncio.to_thread(pool.shutdown, cancel_futures=True))
     _report_ambiguous_prices(batches, findings)
     verdict = Verdict.SHORT if findings.reasons else snapshot.verdict
     return Mapped(
@@ -52,19 +52,8 @@ async def transform(snapshot: Snapshot, config: FlowConfig, *, now: datetime, pa
     )
 
 
-async def _stopped(pool: ThreadPoolExecutor) -> None:
-    """Wait for the pool's threads, through any number of cancellations, and only then give way to one."""
-    stopping = asyncio.get_running_loop().run_in_executor(None, lambda: pool.shutdown(cancel_futures=True))
-    try:
-        await asyncio.shield(stopping)
-    finally:
-        while not stopping.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.shield(stopping)
-
-
 def _prepare(
-    snapshot: Snapshot, config: FlowConfig, now: datetime, findings: Findings, threads: int
+    snapshot: Fetched, config: FlowConfig, now: datetime, findings: Findings, threads: int
 ) -> list[tuple[Rows, Locale]]:
     try:
         rows = read_rows(snapshot.feeds, config, findings, threads)

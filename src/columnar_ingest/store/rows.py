@@ -51,4 +51,12 @@ class RowWriter:
     def _flush(self) -> None:
         waiting, self._waiting, self._bytes = self._waiting, [], 0
         if waiting:
-            self._writer.write_table(pa.Table.from_pylist(waiting, self.schema))
+            columns = [_column([row.get(field.name) for row in waiting], field.type) for field in self.schema]
+            self._writer.write_table(pa.Table.from_arrays(columns, schema=self.schema))
+
+
+def _column(values: list[Any], type: pa.DataType) -> pa.Array:
+    if len(values) == 1 and isinstance(body := values[0], bytes) and type == pa.binary():  # may be huge: not copied
+        offsets = pa.array([0, len(body)], pa.int32()).buffers()[1]
+        return pa.Array.from_buffers(type, 1, [None, offsets, pa.py_buffer(body)])
+    return pa.array(values, type)

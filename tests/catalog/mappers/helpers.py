@@ -52,7 +52,7 @@ class Result:
 def snapshot_of(*bodies, verdict=Verdict.COMPLETE, **more):
     encoded = [b if isinstance(b, bytes) else b.encode() if isinstance(b, str) else orjson.dumps(b) for b in bodies]
     feeds = [Response(url="file:///feed", body=body) for body in encoded]
-    return Snapshot(feeds=feeds, verdict=verdict, id="id", started_at=NOW, location="memory", **more)
+    return Snapshot(feeds=feeds, verdict=verdict, id="id", started_at=NOW, **more)
 
 
 def config_of(**settings):

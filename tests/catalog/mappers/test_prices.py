@@ -33,14 +33,14 @@ def test_an_amount_is_read_exactly_or_called_ambiguous_and_the_setting_settles_i
     texts = [f"{whole:,}".replace(",", thousands) + (decimal + part if part else "") for whole, part in amounts]
     column = pl.Series([frame.format(text) for text in texts])
     exact = [Decimal(f"{whole}.{part}") for whole, part in amounts]
-    assert read_prices(column, decimal)["amount"].to_list() == exact
-    for value, read in zip(exact, read_prices(column, None).rows(), strict=True):
+    assert read_prices(column, decimal)[0].to_list() == exact
+    for value, read in zip(exact, zip(*read_prices(column, None), strict=True), strict=True):
         assert read in ((value, None), (None, AMBIGUOUS))
 
 
 @given(st.lists(st.text("0123456789.,' -€eEUR", max_size=24), min_size=1, max_size=30))
 def test_any_text_has_an_amount_or_a_reason(texts):
-    for amount, reason in read_prices(pl.Series(texts), None).rows():
+    for amount, reason in zip(*read_prices(pl.Series(texts), None), strict=True):
         assert (amount is None) != (reason is None)
 
 

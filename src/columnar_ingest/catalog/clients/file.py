@@ -69,7 +69,7 @@ class FileClient(Client):
     def _download(self, context: Context) -> Fetched | None:
         options = FileOptions(**self.config.options)
         conditions = {_CONDITIONS[name]: value for name, value in context.validators.items()}
-        with HttpSession(**options.session_options(_credentials(options), self.config.max_bytes)) as session:
+        with HttpSession(**options.session_options(_credentials(options), self.config.limits)) as session:
             response = session.send(
                 Request(self.config.url, headers=conditions),
                 accept=[304] if conditions else [],

@@ -52,13 +52,13 @@ class ShopifyClient(Client):
         return shop_address(url, r"/products\.json|/admin\b")
 
     def fetch(self, context: Context) -> Fetched:
-        options, max_bytes = ShopifyOptions(**self.config.options), self.config.max_bytes
+        options, limits = ShopifyOptions(**self.config.options), self.config.limits
         auth = self._auth(options)
         # `anonymous` also downloads the export, whose host must not see the token.
-        with HttpSession(**options.session_options(None, max_bytes) | {"error_handler": _decide}) as anonymous:
+        with HttpSession(**options.session_options(None, limits) | {"error_handler": _decide}) as anonymous:
             if auth is None:
                 return self._storefront(anonymous, context)
-            with HttpSession(**options.session_options(auth, max_bytes)) as admin:
+            with HttpSession(**options.session_options(auth, limits)) as admin:
                 url = urljoin(self.config.url, f"/admin/api/{options.api_version}/graphql.json")
                 export = BulkExport(url, admin, anonymous, options.poll_interval, options.export_timeout, context)
                 return export.run(ask_currency=self.config.currency is None)

@@ -48,14 +48,14 @@ class WebOptions(ClientOptions):
         except DeclarationError as error:
             raise ValueError(str(error)) from None
 
-    def session_options(self, auth: httpx.Auth | None, max_bytes: int) -> SessionOptions:
+    def session_options(self, auth: httpx.Auth | None, limits: Limits) -> SessionOptions:
         return SessionOptions(
             auth=auth,
             timeout=self.timeout,
             retry=Retry(attempts=self.attempts, backoff=self.backoff),
             throttle=Throttle(self.interval),
             headers=self.headers,
-            limits=Limits(body=max_bytes),
+            limits=limits,
         )
 
     def require_both(self, first: str, second: str) -> None:

@@ -62,7 +62,7 @@ class WooCommerceClient(Client):
             products = (product for product in page.records if isinstance(product, dict))
             variable.update(p["id"] for p in products if p.get("variations") and isinstance(p.get("id"), int))
 
-        session_options = options.session_options(_auth(options, api), self.config.max_bytes)
+        session_options = options.session_options(_auth(options, api), self.config.limits)
         with HttpSession(transport=PastWarnings(), **session_options) as session:
 
             def listed(paths: list[str]) -> Fetch:

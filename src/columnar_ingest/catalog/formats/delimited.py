@@ -3,10 +3,10 @@
 import importlib.util
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, takewhile
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
@@ -83,8 +83,8 @@ def read_delimited(text: bytes, header: Header, findings: Findings) -> Table:
 
 def _table(header: Header, frame: pl.DataFrame, findings: Findings) -> Table:
     named = dict(zip(frame.columns, header.names, strict=False))
-    blank = _rows_where(frame, [~pl.col(column).str.contains(r"\S").fill_null(False) for column in named])
-    header_again = _rows_where(frame, [pl.col(column) == name for column, name in named.items() if name])
+    blank = _rows_where(frame, (~pl.col(column).str.contains(r"\S").fill_null(False) for column in named))
+    header_again = _rows_where(frame, (pl.col(column) == name for column, name in named.items() if name))
     if skipped := blank + header_again:
         frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
     if frame.height and _TOTAL.fullmatch(label := frame[-1, 0] or ""):
@@ -93,12 +93,14 @@ def _table(header: Header, frame: pl.DataFrame, findings: Findings) -> Table:
     return Table(header.names, frame)
 
 
-def _rows_where(frame: pl.DataFrame, conditions: list[pl.Expr]) -> list[int]:
+def _rows_where(frame: pl.DataFrame, conditions: Iterable[pl.Expr]) -> list[int]:
     """One condition at a time, as the first few nearly always leave no row."""
     frame = frame.with_row_index("_row")
     for condition in conditions:
-        if (frame := frame.filter(condition)).is_empty():
-            break
+        holds = frame.select(condition).to_series()
+        if not holds.any():
+            return []
+        frame = frame.filter(holds)
     return frame["_row"].to_list()
 
 
@@ -124,7 +126,7 @@ def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -
     try:
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
-        return pl.DataFrame(read(body[header.end :]))
+        return cast(pl.DataFrame, pl.from_arrow(read(body[header.end :]), rechunk=False))
     except pa.ArrowInvalid:
         return None
 

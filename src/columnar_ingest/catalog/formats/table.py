@@ -39,5 +39,6 @@ class Table:
         return any(plain_name(name) in self.frame for name in names)
 
     def column(self, *names: str) -> pl.Expr:
-        """The first of the named columns that the table has, or else nulls."""
-        return next((pl.col(name) for name in map(plain_name, names) if name in self.frame), NO_TEXT)
+        """The first of the named columns that the table has. `NO_TEXT` if there is none, or if it is empty."""
+        name = next((name for name in map(plain_name, names) if name in self.frame), None)
+        return pl.col(name) if name and self.frame[name].count() else NO_TEXT

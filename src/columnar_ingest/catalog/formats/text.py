@@ -9,14 +9,15 @@ import pyarrow as pa
 from w3lib.encoding import html_to_unicode
 
 from columnar_ingest.catalog.formats.findings import Findings
-from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.errors import InputError
+from columnar_ingest.http.limits import Limits
 
 _LEADING_BOM = re.compile(rb"\s*(?:\xef\xbb\xbf)+")
 
 
-def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, max_bytes: int) -> bytes:
+def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, limits: Limits) -> bytes:
     if body.startswith(b"\x1f\x8b"):
-        body = _gunzip(body, findings, max_bytes)
+        body = _gunzip(body, findings, limits)
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("The feed is a ZIP archive or an Excel workbook. Save it as CSV, plain or gzipped.")
     if encoding or not _is_utf8(body):
@@ -43,15 +44,14 @@ def _is_utf8(body: bytes) -> bool:
     return True
 
 
-def _gunzip(body: bytes, findings: Findings, max_bytes: int) -> bytes:
-    inflated = io.BytesIO()
+def _gunzip(body: bytes, findings: Findings, limits: Limits) -> bytes:
+    packed, inflated = io.BytesIO(body), io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+        with gzip.GzipFile(fileobj=packed) as file:
             while chunk := file.read1(2**20):
                 findings.check_cancelled()
                 inflated.write(chunk)
-                if inflated.tell() > max_bytes:
-                    raise LimitError(f"The feed inflates to more than {max_bytes:,} bytes. Raise `max_bytes`.")
+                limits.check_size(inflated.tell(), packed.tell())
     except EOFError:
         findings.cut_off(f"The gzip file is cut off after {inflated.tell():,} bytes of content.")
     except (gzip.BadGzipFile, zlib.error) as error:

@@ -8,7 +8,7 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.compare import Comparison, Side
 from columnar_ingest.catalog.load.guard import Hold, Ids, Ruling, Tally, rule
-from columnar_ingest.catalog.load.lookups import among, is_in, look_up
+from columnar_ingest.catalog.load.lookups import among, is_in, look_up, where
 
 _EXAMPLES = 10
 
@@ -61,10 +61,10 @@ def diff(found: Comparison, *, complete: bool, config: FlowConfig, approved: Hol
         skus = among(skus.filter(skus["live"]), "product_external_id", products["external_id"])
 
     differs = products["content_hash"].ne_missing(products["stored_hash"])
-    written, same = products.filter(differs), products.filter(~differs)
+    written, same = where(products, differs), where(products, ~differs)
     losing = among(stored_skus, "id", pl.concat([skus["id"].filter(skus["live"]), ruling.archive.skus]))
-    touched = same.filter(
-        is_in(same["external_id"], skus["product_external_id"]) | is_in(same["id"], losing["stored_product_id"])
+    touched = where(
+        same, is_in(same["external_id"], skus["product_external_id"]) | is_in(same["id"], losing["stored_product_id"])
     )
 
     inserted = written["external_id"].filter(written["id"].is_null())

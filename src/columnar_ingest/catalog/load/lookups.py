@@ -1,19 +1,24 @@
-"""Finding rows by key. Most of a small flow's time is Polars' cost for each call, so the empty cases make none."""
+"""Finding rows by key. Most of a small flow's time is Polars' cost for each plan, so few are made."""
 
 import polars as pl
+import pyarrow.compute as pc
 
 
 def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
-    if values.is_empty() or others.is_empty():
-        return pl.Series([False]).new_from_index(0, len(values))
-    return values.is_in(others.implode())
+    return pl.Series(pc.is_in(values.to_arrow(), others.to_arrow(), skip_nulls=True))
+
+
+def where(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    kept = mask.sum()
+    return rows if kept == rows.height else rows.filter(mask) if kept else rows.clear()
 
 
 def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = True) -> pl.DataFrame:
     """The rows whose `column` is one of `values`; without `keep`, the others."""
     if values.is_empty() or rows.is_empty():
         return rows.clear() if keep else rows
-    return rows.filter(pl.col(column).is_in(values.implode()) == keep)
+    found = is_in(rows[column], values)
+    return where(rows, found if keep else ~found)
 
 
 def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import polars as pl
 
 from columnar_ingest.catalog.load.diff import Changes
 from columnar_ingest.catalog.load.guard import Hold, Ids
-from columnar_ingest.catalog.load.lookups import look_up
+from columnar_ingest.catalog.load.lookups import look_up, where
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.model import PRODUCTS, SKUS
 
@@ -24,13 +24,10 @@ class FlowTables:
 
     def hashes(self, table: str) -> pl.DataFrame:
         """The `id` and `stored_hash` of every row."""
-        # Packed into one value: sent row by row, they take twice as long.
-        packed = f"string_agg(int8send(id) || int8send({_STORED_HASH}), '')"
-        values = self._tx.read(f"SELECT {packed} FROM catalog.{table} WHERE {self._ours}").to_series()
-        numbers = pl.Series(dtype=pl.Int64)
-        if size := values.bin.size().item():
-            numbers = values.bin.reinterpret(dtype=pl.Array(pl.Int64, size // 8), endianness="big").explode()
-        return pl.DataFrame({"id": numbers.gather_every(2), "stored_hash": numbers.gather_every(2, offset=1)})
+        # As arrays: sent row by row, they take twice as long.
+        arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}') AS hashes"
+        ids, hashes = self._tx.read(f"SELECT {arrays} FROM catalog.{table} WHERE {self._ours}")
+        return pl.DataFrame({"id": ids[0], "stored_hash": hashes[0]})
 
     def details(self, table: str, ids: pl.Series) -> pl.DataFrame:
         parent = ", product_id AS stored_product_id" if table == "sku" else ""
@@ -49,9 +46,9 @@ class FlowTables:
         parents = pl.concat([products.select("external_id", "id"), changes.touched]).rename({"id": "product_id"})
         skus = self._write("sku", look_up(changes.skus, "product_external_id", parents), _SKU_COLUMNS)
 
-        products = products.filter(products["attributes_hash"].ne_missing(products["stored_attributes_hash"]))
+        products = where(products, products["attributes_hash"].ne_missing(products["stored_attributes_hash"]))
         moved = skus["product_id"].ne_missing(skus["stored_product_id"])
-        skus = skus.filter(moved | skus["attributes_hash"].ne_missing(skus["stored_attributes_hash"]))
+        skus = where(skus, moved | skus["attributes_hash"].ne_missing(skus["stored_attributes_hash"]))
         if products.height or skus.height:
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", _stored_ids(products))
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id", _stored_ids(skus))

@@ -11,7 +11,6 @@ from columnar_ingest.catalog.mappers import dates, prices
 from columnar_ingest.catalog.mappers.rows import (
     IS_SKU,
     LEADS,
-    PRICE_FIELDS,
     PRODUCT,
     PRODUCT_FIELDS,
     SKU,
@@ -21,7 +20,7 @@ from columnar_ingest.catalog.mappers.rows import (
     clean,
 )
 from columnar_ingest.catalog.mappers.words import AVAILABILITY, STATUS, recoded
-from columnar_ingest.catalog.model import ATTRIBUTES, MAX_KEY_BYTES, PRODUCTS, REJECTS, SKUS, Batch
+from columnar_ingest.catalog.model import ATTRIBUTES, MAX_KEY_BYTES, PRODUCTS, REJECTS, Batch
 
 _SHOWN = 500
 
@@ -76,48 +75,53 @@ def _products(rows: Rows) -> pl.DataFrame:
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     fields = (clean(rows.field(name)).alias(name) for name in SKU_FIELDS)
-    texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields).filter(IS_SKU)
-    typed = dict(_typed(texts, locale))
-    unreadable = [
-        pl.DataFrame([texts[PRODUCT], texts[name], column["reason"]])
-        .drop_nulls("reason")
-        .select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason")
-        for name, column in typed.items()
-        if column["reason"].count()
-    ]
-    values = texts.with_columns(column.to_series().alias(name) for name, column in typed.items())
-    on_sale = pl.col("sale_starts").fill_null(True) & ~pl.col("sale_ends").fill_null(False)
-    named = prices.currencies(texts["price"].fill_null(texts["sale_price"]))
-    skus = values.select(
+    texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields)
+    texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
+    value, unreadable = {}, []
+    for name, values, reasons in _typed(texts, locale):
+        value[name] = pl.lit(values)
+        if reasons is not None and reasons.count():
+            failed = pl.DataFrame([texts[PRODUCT], texts[name], reasons.alias("reason")]).drop_nulls("reason")
+            unreadable.append(failed.select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason"))
+    price = value["price"]
+    if "sale_price" in value:
+        on_sale = value["sale_starts"].fill_null(True) & ~value["sale_ends"].fill_null(False)
+        price = pl.coalesce(pl.when(on_sale).then(value["sale_price"]), price)
+    named = prices.currencies(texts["price"].zip_with(texts["price"].is_not_null(), texts["sale_price"]))
+    skus = texts.select(
         pl.col(SKU).alias("external_id"),
         pl.col(PRODUCT).alias("product_external_id"),
         "code",
         "options",
-        price=pl.coalesce(pl.when(on_sale).then("sale_price"), "price"),
-        regular_price=pl.max_horizontal("price", "regular_price"),
+        price=price,
+        regular_price=pl.max_horizontal(value["price"], value["regular_price"]),
         currency=pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String)),
         # A spreadsheet that wrote 4.00638E+12 has lost the digits for good.
         gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then("gtin"),
         availability=recoded(texts["availability"], AVAILABILITY, keep_unknown=False),
-        quantity="quantity",
+        quantity=value["quantity"],
     )
-    return skus.select(SKUS.names()), unreadable
+    return skus, unreadable
 
 
-def _typed(texts: pl.DataFrame, locale: Locale) -> Iterator[tuple[str, pl.DataFrame]]:
-    """For each field that can be unreadable, a frame of its value and the `reason` where it is."""
-    for name in PRICE_FIELDS:
-        yield name, prices.read_prices(texts[name], locale.decimal_separator)
-    for name in ("sale_starts", "sale_ends"):
-        moments = texts.select(pl.when(pl.col("sale_price").is_not_null()).then(name)).to_series()
-        passed = dates.has_passed(moments, locale.now, locale.zone, end=name == "sale_ends")
-        yield name, _explained(moments, passed, dates.UNREADABLE)
-    yield "quantity", _explained(texts["quantity"], _whole_numbers(texts["quantity"]), "not a number")
+def _typed(texts: pl.DataFrame, locale: Locale) -> Iterator[tuple[str, pl.Series, pl.Series | None]]:
+    """Each field that can be unreadable, its values, and the reasons where it is. With no sale, no sale fields."""
+    for name in ("price", "regular_price"):
+        yield name, *prices.read_prices(texts[name], locale.decimal_separator)
+    if texts["sale_price"].count():
+        yield "sale_price", *prices.read_prices(texts["sale_price"], locale.decimal_separator)
+        for name in ("sale_starts", "sale_ends"):
+            moments = texts.select(pl.when(pl.col("sale_price").is_not_null()).then(name)).to_series()
+            passed = dates.has_passed(moments, locale.now, locale.zone, end=name == "sale_ends")
+            yield name, passed, _reasons(moments, passed, dates.UNREADABLE)
+    quantities = _whole_numbers(texts["quantity"])
+    yield "quantity", quantities, _reasons(texts["quantity"], quantities, "not a number")
 
 
-def _explained(texts: pl.Series, values: pl.Series, reason: str) -> pl.DataFrame:
-    failed = texts.is_not_null() & values.is_null()
-    return values.to_frame("value").with_columns(reason=pl.when(failed).then(pl.lit(reason)))
+def _reasons(texts: pl.Series, values: pl.Series, reason: str) -> pl.Series | None:
+    if values.count() == texts.count():
+        return None
+    return pl.select(pl.when(texts.is_not_null() & values.is_null()).then(pl.lit(reason))).to_series()
 
 
 def _whole_numbers(texts: pl.Series) -> pl.Series:
@@ -131,27 +135,23 @@ def _whole_numbers(texts: pl.Series) -> pl.Series:
 
 
 def _attributes(rows: Rows) -> pl.DataFrame:
-    parts = [part for attribute in rows.attributes if (part := _attribute(rows.frame, attribute)).height]
+    parts = [_pairs(rows.frame, attribute) for attribute in rows.attributes if attribute.value is not NO_TEXT]
     if not parts:
         return pl.DataFrame(schema=ATTRIBUTES)
-    keys = ATTRIBUTES.names()[:-1]
-    return pl.concat(parts).unique(keys, keep="first", maintain_order=True)
+    # A character is at most four bytes.
+    names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
+    pairs = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+    return pairs.unique(ATTRIBUTES.names()[:-1], keep="first", maintain_order=True)
 
 
-def _attribute(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
+def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
     pairs = frame.select(
         product_external_id=PRODUCT,
         sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
         name=attribute.name,
         value=attribute.value,
     ).filter(frame[IS_SKU if attribute.of_sku else LEADS], pl.col("value").is_not_null())
-    if pairs.schema["value"] != pl.String:
-        pairs = pairs.explode("name", "value")
-    if pairs.is_empty():
-        return pairs
-    # A character is at most four bytes.
-    names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
-    return pairs.with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+    return pairs if pairs["value"].dtype == pl.String else pairs.explode("name", "value")
 
 
 def _faults(rows: Rows) -> pl.DataFrame:

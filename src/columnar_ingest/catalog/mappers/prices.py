@@ -32,10 +32,10 @@ AMBIGUOUS = (
 )
 
 
-def read_prices(texts: pl.Series, separator: str | None) -> pl.DataFrame:
-    """For each text an `amount`, or the `reason` why it has none. `separator` decides only what reads both ways."""
+def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.Series]:
+    """For each text an amount, or the reason why it has none. `separator` decides only what reads both ways."""
     if texts.str.contains(_PLAIN).all():
-        return texts.cast(PRICE).to_frame("amount").with_columns(reason=pl.lit(None, pl.String))
+        return texts.cast(PRICE), texts.clear(texts.len())
     point, comma = pl.col("point"), pl.col("comma")
     unclear = (point != comma).fill_null(False) & (separator is None)
     number = pl.coalesce(comma, point) if separator == "," else pl.coalesce(point, comma)
@@ -48,7 +48,8 @@ def read_prices(texts: pl.Series, separator: str | None) -> pl.DataFrame:
         .when(pl.col("text").is_not_null() & number.is_null())
         .then(pl.lit("not an amount of money, such as 19.90 or 1.299,00 EUR"))
     )
-    return _readings(texts).select(amount=amount, reason=reason).collect()
+    read = _readings(texts).select(amount=amount, reason=reason).collect()
+    return read["amount"], read["reason"]
 
 
 def decimal_separator(columns: Iterable[pl.Series]) -> str | None:

@@ -46,7 +46,7 @@ def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings,
     records, tables = Records(findings, threads), []
     for feed in feeds:
         findings.check_cancelled()
-        text = as_utf8(feed.body, findings, encoding=config.encoding, max_bytes=config.max_bytes)
+        text = as_utf8(feed.body, findings, encoding=config.encoding, limits=config.limits)
         text = without_messages(text, findings)
         opening = _OPENING.match(text)
         match opening and opening.lastgroup:

@@ -61,7 +61,7 @@ class Rows:
 
 def clean(text: pl.Expr) -> pl.Expr:
     """Without the space around it, and null if nothing is left."""
-    return text.str.strip_chars().replace("", None)
+    return NO_TEXT if text is NO_TEXT else text.str.strip_chars().replace("", None)
 
 
 def word(text: pl.Expr) -> pl.Expr:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.table import Table
+from columnar_ingest.catalog.formats.table import NO_TEXT, Table
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean, joined, of_product, unguarded, word
 from columnar_ingest.errors import InputError
 
@@ -23,7 +23,8 @@ def rows(table: Table) -> Rows:
         raise InputError("The Shopify CSV has no Variant Price or Price column. Export products, not inventory.")
     column = table.column
     handle = clean(column(*_HANDLE))
-    values = [clean(column(f"Option{n} Value")) for n in (1, 2, 3)]
+    numbers = [n for n in (1, 2, 3) if n == 1 or column(f"Option{n} Value") is not NO_TEXT]
+    values = [clean(column(f"Option{n} Value")) for n in numbers]
     # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two SKUs.
     key_parts = [value.str.replace_all("/", "\\/", literal=True) for value in values]
     sku = pl.concat_str(handle, key_parts[0].fill_null(NO_OPTIONS), *key_parts[1:], separator="/", ignore_nulls=True)
@@ -56,7 +57,10 @@ def rows(table: Table) -> Rows:
             ),
         },
         attributes=[
-            *(Attribute(of_product(column(f"Option{n} Name")), options[n - 1], of_sku=True) for n in (1, 2, 3)),
+            *(
+                Attribute(of_product(column(f"Option{n} Name")), option, of_sku=True)
+                for n, option in zip(numbers, options, strict=True)
+            ),
             *(Attribute(pl.lit(name), column(h), of_sku=False) for name, h in _DETAILS.items() if table.has(h)),
         ],
     )
