@@ -12,7 +12,7 @@ from chaos.daily.stages import run_day
 from columnar_ingest.cli import main
 from columnar_ingest.errors import IngestError
 
-_FILE_EVENTS = {"open", "os.rename", "os.remove", "shutil.rmtree"}
+_FILE_EVENTS = {"open", "os.rename", "os.remove", "shutil.rmtree", "sqlite3.connect"}
 
 
 @dataclass(frozen=True)

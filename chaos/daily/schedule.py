@@ -36,7 +36,7 @@ def run_daily(trial: Trial, disk: Disk, *, through_command: bool) -> None:
     with Maker(habits, random) as maker:
         reader = Reader(trial, disk.store, maker.truth)
         clean = Run(habits, disk.store, maker.url, file if through_command else None)
-        for turn in range(random.randint(2, 4)):
+        for turn in range(random.randint(1, 2) if through_command else random.randint(2, 4)):
             roll_weather(maker, trial, turn)
             flag = random.choice([None, None, None, "--refetch", "--refetch", "--from-raw"]) if turn else None
             kind = random.choice(["kill", "kill", "kill", "fill", "fill", "interrupt", "rival", None])

@@ -43,7 +43,7 @@ class Reader:
             if fetched == mark:
                 Invariant.WHOLE.require(rows == before, f"{name} changed within a load: {difference(rows, before)}")
                 continue
-            self._trial.landed[f"loads read, {verdict}"] += 1
+            self._trial.landed[f"loads read, {verdict or 'verdict lost in a crash'}"] += 1
             if verdict == "complete":
                 truths = [edition.rows for edition in self._shops[name].editions_between(fetched, time.time())]
                 whole = rows in truths and len(rows) == len(live)

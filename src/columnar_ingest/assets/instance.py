@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
 import platformdirs
 from filelock import FileLock
+from sqlalchemy.exc import OperationalError
 
+from columnar_ingest.errors import StoreError
 from columnar_ingest.store.disk import DiskBlobs
 from columnar_ingest.store.partitions import Partitions
 
@@ -42,3 +47,15 @@ def open_instance(home: Path) -> dg.DagsterInstance:
         instance = dg.DagsterInstance.from_config(str(home))
         instance.get_runs_count()
     return instance
+
+
+@contextmanager
+def explained(home: Path) -> Iterator[None]:
+    """Dagster writes its own records outside any step, and lets their database's errors through."""
+    try:
+        yield
+    except (OperationalError, sqlite3.OperationalError) as error:
+        raise StoreError(
+            f"Dagster cannot write its records in {home}: {getattr(error, 'orig', error)}. If the disk is full, "
+            "make room and run again; what had finished is kept."
+        ) from error

@@ -5,7 +5,7 @@ from datetime import date
 import dagster as dg
 
 from columnar_ingest.assets.deployment import build
-from columnar_ingest.assets.instance import dagster_home, open_instance
+from columnar_ingest.assets.instance import dagster_home, explained, open_instance
 from columnar_ingest.assets.scope import Scope, asset_key
 from columnar_ingest.assets.sensor import as_asset_check
 from columnar_ingest.assets.tiers import OnProgress
@@ -39,7 +39,8 @@ def materialize(
     job = build(scope, partitions.location, None, on_progress).resolve_job_def(scope.name)
     fetch = {"config": {"from_raw": from_raw, "refetch": refetch, "origin": origin}}
     steps = {asset_key(pipeline.raw_key(source)).to_python_identifier(): fetch for source in pipeline.sources}
-    with open_instance(dagster_home(partitions)) as instance:
+    home = dagster_home(partitions)
+    with explained(home), open_instance(home) as instance:
         result = job.execute_in_process(
             {"ops": steps, "loggers": _QUIET}, instance, chosen.isoformat(), raise_on_error=False
         )
