@@ -72,3 +72,20 @@ def test_any_text_parses_or_is_a_declaration_error(text):
 @given(st.lists(st.text(), min_size=1, max_size=3))
 def test_any_key_can_be_written_quoted(keys):
     assert parse_path("".join(f"[{json.dumps(key)}]" for key in keys)).steps == tuple(map(Key, keys))
+
+
+@given(st.lists(st.tuples(st.sampled_from(["key", "first", "last", "pick", "each", "values"]), st.text()), max_size=5))
+def test_a_path_finds_the_value_that_a_document_was_built_around(steps):
+    text, document = "", 7
+    for kind, word in steps:
+        quoted = json.dumps(word)
+        step, document = {
+            "key": (f"[{quoted}]", {word: document, word + "x": 0}),
+            "first": ("[0]", [document, 0]),
+            "last": ("[-1]", [0, document]),
+            "pick": (f"[type={quoted}].it", [{"type": word + "x", "it": 0}, {"type": word, "it": document}]),
+            "each": ("[*]", [None, document, document]),
+            "values": (".*", {"a": document, "b": None, "c": document}),
+        }[kind]
+        text = step + text
+    assert parse_path("$" + text).find(document) == [7] * 2 ** sum(kind in ("each", "values") for kind, _ in steps)

@@ -26,14 +26,20 @@ class Limits:
             if not isinstance(value, int | float) or not value >= 1:
                 raise DeclarationError(f"Limits({name}={value!r}) must be a number of at least 1.")
 
+    def _advice(self, limit: str) -> str:
+        return f"Raise it with Limits({limit}=)."
+
     def check_size(self, decoded: int, received: int) -> None:
         """Raise LimitError if a body is too large, or has grown too much from the bytes `received`."""
         if decoded > self.body:
-            raise LimitError(f"The body is larger than the limit of {self.body:,} bytes. Raise it with Limits(body=).")
+            raise LimitError(f"The body is larger than the limit of {self.body:,} bytes. {self._advice('body')}")
+        self.check_inflation(decoded, received)
+
+    def check_inflation(self, decoded: int, received: int) -> None:
         if decoded > _FREE_INFLATION and decoded > received * self.inflation:
             raise LimitError(
                 f"The body inflates to more than the limit of {self.inflation:,} times its size. "
-                "Raise it with Limits(inflation=)."
+                f"{self._advice('inflation')}"
             )
 
     def check_nesting(self, body: bytes) -> None:
@@ -48,6 +54,6 @@ class Limits:
             depths = list(accumulate(array("b", b"".join(pieces[in_string::2])), initial=depth))
             if max(depths) > self.nesting:
                 raise LimitError(
-                    f"The JSON nests deeper than the limit of {self.nesting} levels. Raise it with Limits(nesting=)."
+                    f"The JSON nests deeper than the limit of {self.nesting} levels. {self._advice('nesting')}"
                 )
             depth, in_string = depths[-1], (in_string + len(pieces) - 1) % 2

@@ -86,7 +86,7 @@ def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
     except (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
         cause = "cut off" if isinstance(error, EOFError) or "premature EOF" in str(error) else "not JSON in UTF-8"
         raise InputError(f"{file} is {cause}, after {number:,} entries. {_ADVICE}") from None
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise InputError(f"{file}: entry {number:,} is not a HAR entry: {error}.") from None
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
@@ -107,7 +107,6 @@ class _Metered:
         self._file = stack.enter_context(file.open("rb"))
         zipped = self._file.peek(2).startswith(b"\x1f\x8b")
         self._stream = cast(BinaryIO, stack.enter_context(gzip.open(self._file))) if zipped else self._file  # noqa: SIM115
-        self._size = file.stat().st_size if zipped else None
         self._total = self.in_entry = 0
 
     def read(self, size: int) -> bytes:
@@ -127,7 +126,9 @@ class _Metered:
         self._total += len(chunk)
         self.in_entry += len(chunk)
         # Escapes or base64 make a body up to twice as long in the file.
-        self._limits.check_size(self.in_entry // 2, self._size or self.in_entry)
+        self._limits.check_size(self.in_entry // 2, self.in_entry)
+        if self._stream is not self._file:
+            self._limits.check_inflation(self._total, self._file.tell())
         return chunk
 
 
