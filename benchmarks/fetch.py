@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from multiprocessing.connection import Connection
+from typing import Any
 
 import orjson
 
@@ -37,27 +38,36 @@ def compare(
     contenders = {"columnar-ingest": ours, "dlt": dlt_sharded} | ({"dlt, one thread": dlt_plain} if sequential else {})
     with origin(pages, latency) as url:
         runs = interleaved(rounds, url, pages, workers, **contenders)
-    for name, run in runs.items():
-        if run.result != pages * SIZE:
-            raise AssertionError(f"{name} got {run.result:,} of {pages * SIZE:,} records.")
+    require_all(runs, pages * SIZE)
     return Comparison(pages * latency / workers, runs)
 
 
+def require_all(runs: dict[str, Measured], records: int) -> None:
+    for name, run in runs.items():
+        if run.result != records:
+            raise AssertionError(f"{name} got {run.result:,} of {records:,} records.")
+
+
 def ours(url: str, pages: int, workers: int) -> Callable[[], int]:
-    from columnar_ingest.http import Offset, Request
+    from columnar_ingest.http import Offset
+
+    return landing([url], paging=Offset("offset", size_param="limit", size=SIZE), total="total", concurrency=workers)
+
+
+def landing(urls: list[str], **options: Any) -> Callable[[], int]:
+    """Work that lands a day of these queries in a new store, and gives its distinct records if it is complete."""
+    import columnar_ingest.store.disk  # noqa: F401  # start-up, as dlt's imports are
+    from columnar_ingest.http import Request
     from columnar_ingest.pipeline.raw import land
     from columnar_ingest.pipeline.source import Source
     from columnar_ingest.store.partitions import Partitions
 
-    paging = Offset("offset", size_param="limit", size=SIZE)
-    source = Source(
-        "cars", [Request(url)], paging=paging, records="cars", total="total", record_id="vin", concurrency=workers
-    )
+    source = Source("cars", lambda: map(Request, urls), records="cars", record_id="vin", **options)
 
     def work() -> int:
         with tempfile.TemporaryDirectory() as store:
-            footer = land(source, [Request(url)], Partitions(store), "bench/us/raw/cars", date(2026, 1, 1), inputs={})
-        return footer.details["distinct"] if footer.verdict == "complete" and footer.rows == pages else 0
+            footer = land(source, source.build_requests(), Partitions(store), "a/us/raw/a", date(2026, 1, 1), inputs={})
+        return footer.details["distinct"] if footer.verdict == "complete" else 0
 
     return work
 
@@ -86,11 +96,11 @@ def dlt_plain(url: str, pages: int, workers: int) -> Callable[[], int]:
 
 
 @contextmanager
-def origin(pages: int, latency: float) -> Iterator[str]:
+def origin(pages: int, latency: float, size: int = SIZE) -> Iterator[str]:
     """The URL of an origin in another process, so that it takes no turns with the client's threads."""
     context = multiprocessing.get_context("spawn")
     here, there = context.Pipe()
-    process = context.Process(target=_serve, args=(there, pages, latency), daemon=True)
+    process = context.Process(target=_serve, args=(there, pages, latency, size), daemon=True)
     process.start()
     there.close()
     try:
@@ -100,7 +110,7 @@ def origin(pages: int, latency: float) -> Iterator[str]:
         process.join()
 
 
-def _serve(pipe: Connection, pages: int, latency: float) -> None:
+def _serve(pipe: Connection, pages: int, latency: float, size: int) -> None:
     from columnar_ingest.testing import Origin
 
     def car(number: int) -> dict[str, object]:
@@ -108,11 +118,11 @@ def _serve(pipe: Connection, pages: int, latency: float) -> None:
         return {"vin": f"GEN{number:014}", "model": f"Model {number % 23}", "price": 20_000 + number, "dealer": dealer}
 
     bodies = [
-        orjson.dumps({"total": pages * SIZE, "cars": [car(number) for number in range(start, start + SIZE)]})
-        for start in range(0, pages * SIZE, SIZE)
+        orjson.dumps({"total": pages * size, "cars": [car(number) for number in range(start, start + size)]})
+        for start in range(0, pages * size, size)
     ]
     with Origin(latency=latency) as served:
-        pipe.send(served.add("/cars", lambda request: bodies[int(request.params["offset"]) // SIZE]))
+        pipe.send(served.add("/cars", lambda request: bodies[int(request.params["offset"]) // size]))
         pipe.recv()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, urljoin, urlsplit
+from urllib.parse import parse_qsl, urljoin
 
 import orjson
 
@@ -169,7 +169,8 @@ class Request:
     def _mask_body(self, found: set[str]) -> bytes | None:
         if self.body and _FORM.fullmatch(self.body):
             return redaction.mask_query(self.body.decode(), found, self.public).encode()
-        document = self.json
+        if (document := self.json) is None:
+            return self.body
         masked = redaction.mask_json(document, found, self.public)
         return self.body if masked == document else orjson.dumps(masked)
 
@@ -217,6 +218,8 @@ class Response:
 
     def masked(self) -> "Response":
         """This response as it may be stored: without cookies, and with any credential that it echoes masked."""
+        if not (self.secrets or any(map(redaction.is_secret, self.headers))) and self.final_url in (None, self.url):
+            return self
         headers = {
             name: redaction.MASK if redaction.is_secret(name) else redaction.scrub(value, self.secrets)
             for name, value in self.headers.items()
@@ -256,8 +259,8 @@ def _check_url(url: str) -> None:
     if not isinstance(url, str):
         raise DeclarationError(f"A Request's URL must be a string, not {type(url).__name__}.")
     try:
-        site_of(url)
-        if _CONTROL.search(url) or "\t" in url or " " in urlsplit(url).netloc:
+        host = site_of(url.partition("?")[0])[1]
+        if _CONTROL.search(url) or "\t" in url or " " in host:
             raise ValueError("it has a line break, or another character that HTTP forbids")
     except ValueError as error:
         raise DeclarationError(f"{redaction.mask_url(url)!r} is not a URL: {error}.") from None

@@ -30,15 +30,13 @@ class HttpxTransport:
         self._lines = Lines(self._open)
 
     def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
-        with self._lines.to(request.url) as line:
-            line.network.deadline = deadline
-            with closing(line.handle_request(request)) as response:
-                check_announced_size(request, response.headers, limits)
-                body = BodyReader(response.headers, limits)
-                assert isinstance(response.stream, httpx.SyncByteStream)
-                for chunk in response.stream:
-                    body.feed(chunk)
-                return Answer(response.status_code, response.headers, body.finish())
+        with self._lines.to(request.url) as line, closing(line.ask(request, deadline)) as response:
+            check_announced_size(request, response.headers, limits)
+            body = BodyReader(response.headers, limits)
+            assert isinstance(response.stream, httpx.SyncByteStream)
+            for chunk in response.stream:
+                body.feed(chunk)
+            return Answer(response.status_code, response.headers, body.finish())
 
     def close(self) -> None:
         self._lines.close()
@@ -46,7 +44,7 @@ class HttpxTransport:
     def _open(self, url: httpx.URL) -> "_Line":
         with self._opening:
             trust = (self._verify or _default_trust()) if url.scheme == "https" else None
-        return _Line(trust, proxy_for(url, self._proxy))
+        return _Line(url, trust, proxy_for(url, self._proxy))
 
 
 @cache
@@ -55,21 +53,33 @@ def _default_trust() -> ssl.SSLContext:
 
 
 class _Line(httpx.HTTPTransport):
-    # HTTPTransport has no argument for a network backend, so the pool that it would build is built here.
-    def __init__(self, trust: ssl.SSLContext | None, proxy: str | None) -> None:
-        self.network = _Network()
+    """One connection, which stands where HTTPTransport has its pool: that takes no network backend, and costs time."""
+
+    _pool: Any
+
+    def __init__(self, url: httpx.URL, trust: ssl.SSLContext | None, proxy: str | None) -> None:
+        self._network = _Network()
+        self._site = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=b"/").origin
         via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
         # _Stream uses the socket itself, which would bypass the inner layer of TLS within TLS.
         if via and via.url.scheme != "http":
             raise ConfigurationError(
                 f"For a {via.url.scheme}:// proxy, use the curl transport; this one takes http://."
             )
-        self._pool = httpcore.ConnectionPool(
+        self._connections = httpcore.ConnectionPool(
             ssl_context=trust,
             proxy=httpcore.Proxy(str(via.url), auth=via.raw_auth) if via else None,
             keepalive_expiry=30,
-            network_backend=self.network,
+            network_backend=self._network,
         )
+        self._pool = self._connections.create_connection(self._site)
+
+    def ask(self, request: httpx.Request, deadline: Deadline) -> httpx.Response:
+        self._network.deadline = deadline
+        if self._pool.is_closed() or self._pool.has_expired():
+            self._pool.close()
+            self._pool = self._connections.create_connection(self._site)
+        return self.handle_request(request)
 
 
 class _Network(httpcore.NetworkBackend):

@@ -1,6 +1,7 @@
 """Addresses: merging queries without respelling them, and telling sites apart."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote, unquote_plus, urlencode, urlsplit
@@ -9,6 +10,7 @@ Site = tuple[str, str, int]
 _PORTS = {"http": 80, "https": 443}
 
 
+@lru_cache(maxsize=256)
 def site_of(url: str) -> Site:
     """Scheme, host and port. Raises ValueError for anything but an absolute HTTP address."""
     parts = urlsplit(url)

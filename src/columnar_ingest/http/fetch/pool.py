@@ -3,8 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from queue import Empty, Queue, SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
 from columnar_ingest.http.waiting import POLL, raise_if_cancelled
@@ -21,7 +20,9 @@ class Pool(Generic[T]):
         self.stop = threading.Event()
         self._workers, self._cancel = workers, cancel
         self._jobs: SimpleQueue[Iterator[T] | None] = SimpleQueue()
-        self._output: Queue[T | BaseException] = Queue(workers)
+        self._output: SimpleQueue[T | BaseException] = SimpleQueue()
+        # A ticket for each item that may wait. A bounded Queue would do the same, in slower Python.
+        self._room: SimpleQueue[None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
     def submit(self, job: Iterator[T]) -> None:
@@ -29,6 +30,7 @@ class Pool(Generic[T]):
         self._jobs.put(job)
         if len(self._threads) < self._workers:
             thread = threading.Thread(target=self._work, name="columnar-ingest-fetch", daemon=True)
+            self._room.put(None)
             thread.start()
             self._threads.append(thread)
 
@@ -42,6 +44,7 @@ class Pool(Generic[T]):
                 continue
             if isinstance(item, BaseException):
                 raise item
+            self._room.put(None)
             return item
 
     def __enter__(self) -> Self:
@@ -51,18 +54,16 @@ class Pool(Generic[T]):
         self.stop.set()
         for _ in self._threads:
             self._jobs.put(None)
+            self._room.put(None)
         deadline = time.monotonic() + _GRACE
         for thread in self._threads:
-            while thread.is_alive() and time.monotonic() < deadline:
-                with suppress(Empty):
-                    while True:
-                        self._output.get_nowait()
-                thread.join(0.01)
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def _work(self) -> None:
         while (job := self._jobs.get()) is not None and not self.stop.is_set():
             try:
                 for item in job:
+                    self._room.get()
                     self._output.put(item)
                     del item
                     if self.stop.is_set():

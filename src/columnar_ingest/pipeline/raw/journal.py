@@ -36,9 +36,9 @@ class Journal:
             if blob := self._blobs.open(path):
                 try:
                     with closing(blob.file), pa.input_stream(blob.file, "zstd") as stream:
-                        for record in records_in(stream):
-                            ledger.replay(record)
-                except (OSError, msgspec.DecodeError) as error:
+                        for record, body in records_in(stream):
+                            ledger.replay(record, body)
+                except (OSError, EOFError, msgspec.DecodeError) as error:
                     log.warning("%s is damaged, so its queries count as unfinished: %s", path, error)
 
     @contextmanager

@@ -102,21 +102,21 @@ class Ledger:
 
     def add(self, kind: str, order: tuple[int, ...], row: Row) -> bool:
         """Add a `ROW` or an `ATTEMPT`, and say whether it is new."""
-        query, run, asked = row["query"], row["run"], (row["url"], row["request_body"])
+        query, run, body, asked = row["query"], row["run"], row["body"], (row["url"], row["request_body"])
         entries = self.rows if kind == ROW else self.attempts
-        identity = hash((query, asked, row["fetched_at"], row["status"], row["body"], row.get("attempt")))
+        identity = hash((query, asked, row["fetched_at"], row["status"], body, row.get("attempt")))
         if identity in entries:
             return False
         slot = hash((query, asked) if walk_of(run) == IMPORT else (query, run, row["pass"], row["page"]))
-        start = self.spool.append((kind, order, row))
+        start = self.spool.append((kind, order, row | {"body": b""} if body else row), body or b"")
         entries[identity] = Entry((run, *order), start, query, slot, row.get("records") or 0, row.get("lost", False))
         if kind == ROW:
             self._pages[query, run] = self._pages.get((query, run), 0) + 1
         return True
 
     def read(self, entry: Entry) -> Row:
-        row: Row = self.spool.read(entry.start)[2]
-        return row
+        record, body = self.spool.read(entry.start)
+        return _with_body(record[2], body)
 
     def settle(self, result: QueryResult, run: str) -> None:
         """Record a run's verdict on a query."""
@@ -130,18 +130,18 @@ class Ledger:
         for result in unjudged:
             self.results.setdefault(result.id, Settled(result, plan.run))
 
-    def replay(self, record: list[Any]) -> None:
+    def replay(self, record: list[Any], body: bytes) -> None:
         """Take in a record of another run's spool."""
-        kind, head, body = record
+        kind, head, rest = record
         if kind == PLAN:
-            self.adopt(msgspec.convert(head, Plan), msgspec.convert(body, list[QueryResult]))
+            self.adopt(msgspec.convert(head, Plan), msgspec.convert(rest, list[QueryResult]))
         elif kind == RESULT:
-            result, run = msgspec.convert(body[0], QueryResult), body[1]
+            result, run = msgspec.convert(rest[0], QueryResult), rest[1]
             # A verdict is believed only with all its pages: another run may have cleared part of that journal.
             if self._pages.get((result.id, run), 0) >= head:
                 self._keep_better(Settled(result, run))
         else:
-            self.add(kind, tuple(head), body)
+            self.add(kind, tuple(head), _with_body(rest, body))
 
     def load(self, partitions: Partitions, key: str, day: date) -> Footer:
         """Take in the partition as it is now, and return its footer."""
@@ -192,3 +192,7 @@ class Ledger:
         known = self.results.get(settled.result.id)
         if known is None or not known.result.passes or settled.worth >= known.worth:
             self.results[settled.result.id] = settled
+
+
+def _with_body(row: Row, body: bytes) -> Row:
+    return row | {"body": body} if body else row

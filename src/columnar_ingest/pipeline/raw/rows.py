@@ -15,11 +15,14 @@ _MESSAGE = 1000
 def attempt_row(attempt: Attempt, *, lost: bool, at: datetime, **columns: Any) -> Row:
     """`columns` are those of `raw_row`. A body is kept here only if it was whole and was refused."""
     request, error, answer = attempt.request, attempt.error, attempt.response
-    shown = answer or Response(
-        url=request.masked_url, method=request.method, request_body=request.masked_body, fetched_at=at
-    )
-    if not error:
-        shown = Response(**{name: getattr(shown, name) for name in ("url", "method", "request_body", "fetched_at")})
+    if answer is None:
+        shown = Response(url=request.masked_url, method=request.method, request_body=request.masked_body, fetched_at=at)
+    elif error:
+        shown = answer
+    else:
+        shown = Response(
+            url=answer.url, method=answer.method, request_body=answer.request_body, fetched_at=answer.fetched_at
+        )
     row = raw_row(shown, **columns)
     del row["records"]
     return row | {

@@ -1,8 +1,9 @@
 """Where responses wait on disk, in the order of their arrival, until they can be written in the order of raw."""
 
 import os
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,51 +12,69 @@ import msgspec
 from columnar_ingest.errors import StoreError
 from columnar_ingest.store.blobs import Blobs
 
-_HEAD = 8
+# The lengths of a record and of its body, which follows it as it is, so that a large one is never copied.
+_HEAD = struct.Struct(">QQ")
 _CHUNK = 1 << 20
 
 
 class Spool:
-    """A file of length-prefixed records. One thread appends; any may read what is before `end`."""
+    """A file of records, each with a body. One thread appends; any may read what is before `end`."""
 
-    def __init__(self, folder: Path, descriptor: int) -> None:
+    def __init__(self, folder: Path, file: BinaryIO) -> None:
         self.folder = folder
         self.end = 0
-        self._descriptor = descriptor
+        self._file = file
 
-    def append(self, record: Any) -> int:
+    def append(self, record: Any, body: bytes = b"") -> int:
         """Add a record, and return where it is."""
-        buffer = bytearray(_HEAD)
-        _ENCODER.encode_into(record, buffer, _HEAD)
-        buffer[:_HEAD] = (len(buffer) - _HEAD).to_bytes(_HEAD)
-        start, written = self.end, 0
+        start, packed = self.end, msgspec.msgpack.encode(record)
         try:
-            while written < len(buffer):
-                written += os.pwrite(self._descriptor, memoryview(buffer)[written:], start + written)
+            self.end += self._file.write(_HEAD.pack(len(packed), len(body)) + packed) + self._file.write(body)
         except OSError as error:
-            raise StoreError(f"Cannot write to {self.folder}: {error.strerror}. Make room and run again.") from error
-        self.end += written
+            raise self._full(error) from error
         return start
 
-    def read(self, start: int) -> Any:
-        size = int.from_bytes(os.pread(self._descriptor, _HEAD, start))
-        return msgspec.msgpack.decode(os.pread(self._descriptor, size, start + _HEAD))
+    def read(self, start: int) -> tuple[Any, bytes]:
+        size, body_size = _HEAD.unpack(self._bytes(start, _HEAD.size))
+        record = msgspec.msgpack.decode(self._bytes(start + _HEAD.size, size))
+        return record, self._bytes(start + _HEAD.size + size, body_size) if body_size else b""
 
     def copy(self, start: int, end: int, target: BinaryIO) -> None:
         for offset in range(start, end, _CHUNK):
-            target.write(os.pread(self._descriptor, min(_CHUNK, end - offset), offset))
+            target.write(self._bytes(offset, min(_CHUNK, end - offset)))
+
+    def _bytes(self, start: int, size: int) -> bytes:
+        if len(found := os.pread(self._file.fileno(), size, start)) == size:
+            return found
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise self._full(error) from error
+        return os.pread(self._file.fileno(), size, start)
+
+    def _full(self, error: OSError) -> StoreError:
+        return StoreError(f"Cannot write to {self.folder}: {error.strerror}. Make room and run again.")
 
 
 @contextmanager
 def open_spool(blobs: Blobs) -> Iterator[Spool]:
-    with blobs.scratch() as folder, (folder / "spool").open("w+b", buffering=0) as file:
-        yield Spool(folder, file.fileno())
+    with blobs.scratch() as folder:
+        file = (folder / "spool").open("w+b", buffering=_CHUNK)
+        try:
+            yield Spool(folder, file)
+        finally:
+            with suppress(OSError):  # what could not be flushed was not wanted
+                file.close()
 
 
-def records_in(stream: BinaryIO) -> Iterator[Any]:
-    """The records in a copy of a spool."""
-    while head := stream.read(_HEAD):
-        yield msgspec.msgpack.decode(stream.read(int.from_bytes(head)))
+def records_in(stream: BinaryIO) -> Iterator[tuple[Any, bytes]]:
+    """The records in a copy of a spool. Raises EOFError if it is cut off."""
 
+    def exactly(size: int) -> bytes:
+        if len(found := stream.read(size)) < size:
+            raise EOFError("it ends inside a record")
+        return found
 
-_ENCODER = msgspec.msgpack.Encoder()
+    while first := stream.read(1):
+        size, body_size = _HEAD.unpack(first + exactly(_HEAD.size - 1))
+        yield msgspec.msgpack.decode(exactly(size)), exactly(body_size)
