@@ -1,4 +1,4 @@
-"""A real S3 server process on loopback. It takes one request at a time, which makes its conditional writes atomic."""
+"""An S3 and DynamoDB server on loopback. It takes one request at a time, which makes its conditional writes atomic."""
 
 import subprocess
 import sys

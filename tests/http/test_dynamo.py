@@ -15,8 +15,6 @@ from uuid import uuid4
 import boto3
 import httpx
 import pytest
-from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
 
 from columnar_ingest.http import DynamoThrottleBackend, FetchCancelledError, Throttle, ZyteSession, distributed_throttle
 from columnar_ingest.testing import Origin, Reply, ZyteStandIn, faults
@@ -36,11 +34,8 @@ with HttpSession(throttle=distributed_throttle(key, 0.1)) as session:
 
 
 @pytest.fixture(scope="module")
-def moto():
-    # Served by threads, moto's conditional update is not atomic.
-    server = make_server("127.0.0.1", 0, DomainDispatcherApplication(create_backend_app), threaded=False)
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    client = boto3.Session().client("dynamodb", endpoint_url=f"http://127.0.0.1:{server.port}")
+def moto(s3_endpoint):
+    client = boto3.Session().client("dynamodb", endpoint_url=s3_endpoint)
     client.create_table(
         TableName=TABLE,
         BillingMode="PAY_PER_REQUEST",
@@ -49,7 +44,6 @@ def moto():
     )
     yield client
     client.delete_table(TableName=TABLE)
-    server.shutdown()
 
 
 @pytest.fixture

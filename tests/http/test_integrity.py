@@ -3,6 +3,7 @@ import json
 import tracemalloc
 from unittest import mock
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -117,3 +118,9 @@ def test_gzip_is_whole_only_with_its_last_byte_however_it_is_chunked(content, si
     for length in range(1, len(encoded)):
         with pytest.raises(TruncatedResponseError):
             read(encoded[:length])
+
+
+def test_a_response_of_httpx_can_be_checked_too():
+    raise_for_incomplete_body(httpx.Response(500, content=b'{"cars": [1'))
+    with pytest.raises(TruncatedResponseError, match="after 11 bytes"):
+        raise_for_incomplete_body(httpx.Response(200, content=b'{"cars": [1'))

@@ -8,7 +8,6 @@ import pytest
 
 from columnar_ingest.demo.audi import CARLINES, ONEGRAPH, PSS, SCS_SEARCH, SETTINGS, Audi
 from columnar_ingest.demo.lot import DEALERS, MODELS, TRADE_INS, Car, stock
-from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.testing import Origin, faults
 from oems.audi.pipeline import STOCK
 from tests.oems.helpers import fetched, real
@@ -131,8 +130,9 @@ def test_the_token_comes_from_the_environment(audi, tmp_path, monkeypatch):
         monkeypatch.setenv("AUDI_SCS_TOKEN", "another-token-1")
         assert "401" in fetched(audi, tmp_path, origin).completeness("scs_search").summary
         monkeypatch.delenv("AUDI_SCS_TOKEN")
-        with pytest.raises(ConfigurationError, match="AUDI_SCS_TOKEN"):
-            fetched(audi, tmp_path, origin)
+        day = fetched(audi, tmp_path / "another", origin)
+    assert "AUDI_SCS_TOKEN is not set" in day.completeness("scs_search").summary
+    assert day.rows("inventory")["sources"].to_list() == [["onegraph"]]
 
 
 @pytest.mark.parametrize("number", range(1, 7))

@@ -192,9 +192,14 @@ def basic_header(user: str, password: str) -> str:
     return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
 
 
+def is_variable_name(text: str) -> bool:
+    """Whether `text` is spelt as an environment variable is, and so is not a secret given by mistake."""
+    return re.fullmatch(r"[A-Z_][A-Z0-9_]*", text) is not None
+
+
 def _check_names(*secrets: Secret | None) -> None:
     for secret in secrets:
-        if isinstance(secret, str) and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", secret):
+        if isinstance(secret, str) and not is_variable_name(secret):
             # The text is not quoted, as it is probably the secret itself.
             raise DeclarationError(
                 "A secret is given as the name of an environment variable in capitals, such as 'ACME_API_KEY', "

@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+import httpx
 import ijson
 import orjson
 
@@ -23,14 +24,18 @@ _PARTNER = {b"{": b"}", b"[": b"]"}
 _OPENS_JSON = re.compile(rb'\{\s*(["}]|$)|\[\s*([-\d"{}\[\]]|true|false|null|[a-z]{0,4}$)')
 
 
-def raise_for_incomplete_body(response: "Response") -> None:
+def raise_for_incomplete_body(response: "Response | httpx.Response") -> None:
     """Raise TruncatedResponseError if a 2xx body opens JSON that its end does not close.
 
     It looks at the two ends only, so it takes constant time, and in doubt it lets the body through.
     """
-    head, tail = _head(response.body), response.body[-_PEEK:].rstrip()
-    if response.ok and tail and _OPENS_JSON.match(head) and tail[-1:] != _PARTNER[head[:1]]:
-        raise _truncated(response)
+    if isinstance(response, httpx.Response):
+        ok, body = response.is_success, response.content
+    else:
+        ok, body = response.ok, response.body
+    head, tail = _head(body), body[-_PEEK:].rstrip()
+    if ok and tail and _OPENS_JSON.match(head) and tail[-1:] != _PARTNER[head[:1]]:
+        raise _truncated(body)
 
 
 def opens_json(body: bytes) -> bool:
@@ -58,7 +63,7 @@ def parse_json(response: "Response") -> Any:
     except json.JSONDecodeError as error:
         cut = cut or error.pos >= len(error.doc) or error.msg.startswith("Unterminated string")
         if cut and _OPENS_JSON.match(_head(response.body)):
-            raise _truncated(response) from None
+            raise _truncated(response.body) from None
         raise _not_json(response, f"{error.msg} at character {error.pos:,}") from None
     except (ValueError, RecursionError) as error:
         raise _not_json(response, str(error)) from None
@@ -71,7 +76,7 @@ def _read_to_end(response: "Response") -> None:
         deque(ijson.basic_parse(stream), maxlen=0)
     except (ijson.JSONError, ValueError) as error:
         if "premature EOF" in str(error):
-            raise _truncated(response) from None
+            raise _truncated(response.body) from None
         parse_json(response)
 
 
@@ -83,8 +88,8 @@ def _head(body: bytes) -> bytes:
     return body[_start(body) : _PEEK].lstrip()
 
 
-def _truncated(response: "Response") -> TruncatedResponseError:
-    return TruncatedResponseError(f"The JSON is cut off after {len(response.body):,} bytes.")
+def _truncated(body: bytes) -> TruncatedResponseError:
+    return TruncatedResponseError(f"The JSON is cut off after {len(body):,} bytes.")
 
 
 def _not_json(response: "Response", reason: str) -> InvalidResponseError:

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.session import HttpSession, SessionOptions, Validate
+from columnar_ingest.http.session import HttpSession, Validate
+from columnar_ingest.http.settings import SessionOptions
 
 
 def http_get_with_retry(

@@ -23,7 +23,7 @@ from columnar_ingest.http.integrity import opens_json, raise_for_incomplete_body
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.meter import RequestMeter
 from columnar_ingest.http.models import Attempt, Request, Response, checked_headers
-from columnar_ingest.http.redaction import mask_url, scrub
+from columnar_ingest.http.redaction import scrub
 from columnar_ingest.http.retry import (
     Decision,
     RequestErrorHandler,
@@ -33,29 +33,17 @@ from columnar_ingest.http.retry import (
     retry_after,
     status_error,
 )
+from columnar_ingest.http.settings import SessionOptions, check_session_options, stand_in_site
 from columnar_ingest.http.throttle import Throttle, stand_in_scale
 from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, Transport
 from columnar_ingest.http.transport_httpx import HttpxTransport
-from columnar_ingest.http.urls import Site, is_loopback, site_of
+from columnar_ingest.http.urls import is_loopback
 from columnar_ingest.http.waiting import Deadline, sleep
 
 log = logging.getLogger(__name__)
 
 Validate: TypeAlias = Callable[[Response], object]
 Accept: TypeAlias = Collection[int] | Callable[[Response], bool]
-
-
-class SessionOptions(TypedDict, total=False):
-    """What every kind of session takes. None means the default."""
-
-    auth: httpx.Auth | None
-    throttle: Throttle | None
-    retry: Retry | None
-    timeout: float | None
-    headers: Mapping[str, str] | None
-    limits: Limits | None
-    error_handler: RequestErrorHandler | None
-    origin: str | None
 
 
 class Expectations(TypedDict, total=False):
@@ -96,11 +84,17 @@ class HttpSession:
         error_handler: RequestErrorHandler | None = None,
         origin: str | None = None,
     ) -> None:
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise DeclarationError(f"timeout={timeout!r} must be a number of seconds above 0.")
-        _check_kind(auth, httpx.Auth, "auth= takes HeaderKey, QueryKey, Basic, Bearer or any other httpx.Auth")
-        _check_kind(throttle, Throttle, "throttle= takes Throttle(seconds) or distributed_throttle(key, seconds)")
-        _check_kind(retry, Retry, "retry= takes Retry(attempts=, backoff=)")
+        check_session_options(
+            SessionOptions(
+                auth=auth,
+                throttle=throttle,
+                retry=retry,
+                timeout=timeout,
+                headers=headers,
+                limits=limits,
+                error_handler=error_handler,
+            )
+        )
         self.retry = retry or Retry()
         self.timeout = timeout or self.default_timeout
         self.limits = limits or Limits()
@@ -119,7 +113,7 @@ class HttpSession:
 
     def request_events(
         self,
-        request: Request,
+        request: Request | str,
         *,
         expect_json: bool = False,
         validate: Validate | None = None,
@@ -132,6 +126,7 @@ class HttpSession:
         are, or is a function that says so. Raises FetchCancelledError once `cancel` is set, and ConfigurationError
         for a missing secret.
         """
+        request = Request(request) if isinstance(request, str) else request
         for number in range(1, self.retry.attempts + 1):
             deadline = Deadline(self.timeout, cancel)
             exchange = Exchange(request, deadline, self._send, self._headers, self._auth, self._cookies, self._stand_in)
@@ -163,7 +158,6 @@ class HttpSession:
 
     def send(self, request: Request | str, **expectations: Unpack[Expectations]) -> Response:
         """The whole response. Raises the last attempt's error if there is none."""
-        request = Request(request) if isinstance(request, str) else request
         (last,) = deque(self.request_events(request, **expectations), maxlen=1)
         if last.error:
             raise last.error
@@ -278,15 +272,3 @@ def _is_clean(error: BaseException | None, secrets: set[str]) -> bool:
     if error is None:
         return True
     return scrub(str(error), secrets) == str(error) and _is_clean(error.__cause__ or error.__context__, secrets)
-
-
-def _check_kind(option: object, kind: type, advice: str) -> None:
-    if option is not None and not isinstance(option, kind):
-        raise DeclarationError(f"{advice}, not {type(option).__name__}.")
-
-
-def stand_in_site(origin: str) -> Site:
-    try:
-        return site_of(origin)
-    except ValueError as error:
-        raise ConfigurationError(f"The origin {mask_url(origin)!r} is not an address: {error}.") from None

@@ -12,7 +12,8 @@ from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.http.body import BodyReader
 from columnar_ingest.http.errors import TransportError
 from columnar_ingest.http.limits import Limits
-from columnar_ingest.http.session import HttpSession, SessionOptions
+from columnar_ingest.http.session import HttpSession
+from columnar_ingest.http.settings import SessionOptions
 from columnar_ingest.http.transport import Answer, Lines, check_announced_size, chosen_headers, proxy_for
 from columnar_ingest.http.waiting import Deadline, interruptibly
 

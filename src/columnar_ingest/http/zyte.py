@@ -23,7 +23,8 @@ from columnar_ingest.http.errors import (
 from columnar_ingest.http.meter import RequestMeter
 from columnar_ingest.http.models import Response
 from columnar_ingest.http.retry import retry_after, status_error
-from columnar_ingest.http.session import HttpSession, SessionFactory, SessionOptions
+from columnar_ingest.http.session import HttpSession, SessionFactory
+from columnar_ingest.http.settings import SessionOptions
 from columnar_ingest.http.throttle import KeyedThrottle, distributed_throttle
 from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, chosen_headers
 from columnar_ingest.http.waiting import Deadline

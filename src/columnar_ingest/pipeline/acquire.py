@@ -8,7 +8,7 @@ from typing import Any
 
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.http import Request
-from columnar_ingest.http.session import stand_in_site
+from columnar_ingest.http.settings import stand_in_site
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.raw import Progress, land, land_nothing, rejudge
 from columnar_ingest.pipeline.source import Source

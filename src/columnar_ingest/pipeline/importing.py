@@ -11,6 +11,7 @@ from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.raw import ImportReport, capture_days, import_capture
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Imported:
         ]
         lines += [f"  unmatched: {url}" for url in report.samples]
         lines += [f"  skipped {count:,}: {reason}" for reason, count in report.skipped.items()]
+        lines += [
+            f"  {key} was complete already, and is left as it was."
+            for key in report.kept
+            if report.entries[key] and report.footers[key].verdict is Verdict.COMPLETE
+        ]
+        first, last = map(self.pipelines[0].today, report.span)
+        if not first <= self.day <= last:
+            lines.append(f"  The capture was made on {first} ({self.pipelines[0].timezone}), not on {self.day}.")
         return [*lines, ""]
 
 

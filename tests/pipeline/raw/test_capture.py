@@ -7,12 +7,15 @@ from datetime import date
 
 import pytest
 
+from chaos.daily.stages import run_day
 from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.http import HeaderKey, Limits, LinkHeader, PageNumber, QueryKey, Request
+from columnar_ingest.pipeline.importing import import_day
 from columnar_ingest.pipeline.raw import capture_days, import_capture, land_nothing
 from columnar_ingest.pipeline.raw.har import read_har
 from columnar_ingest.pipeline.source import Match, Source
 from columnar_ingest.testing import Catalogue, faults
+from tests.acme import pipeline
 from tests.http.fetch.helpers import COUNTED, CURSOR, OFFSET
 from tests.pipeline.raw.helpers import DATE, KEY, Day, cars, groups_asked, in_group
 
@@ -235,8 +238,8 @@ def test_a_refused_entry_is_saved_by_mending_the_declaration(har, day):
     [
         (lambda data: data[:-200], "cut off, after 1 entries"),
         (lambda data: gzip.compress(data)[:-20], "cut off"),
-        (lambda data: b"", "cut off"),
-        (lambda data: b"<html>", "not JSON"),
+        (lambda data: b"", "is empty"),
+        (lambda data: b"<html>", "not JSON.*invalid char"),
         (lambda data: data.decode().encode("utf-16"), "not JSON in UTF-8"),
         (lambda data: b'{"items": []}', "no log.entries"),
         (lambda data: data.replace(b'"url"', b'"uri"'), "entry 1 is not a HAR entry.*url"),
@@ -292,3 +295,12 @@ def test_toyotas_captures(shared, day, name, verdict):
     details = day.footer.details
     assert (day.footer.verdict, report.entries[KEY], details["queries"]) == (verdict, 34, 1)
     assert (details["received"], details["distinct"]) == (expected["graphql_records"], expected["graphql_vins"])
+
+
+def test_an_import_tells_when_it_changes_nothing_or_is_of_another_day(acme, har, tmp_path):
+    run_day(pipeline, tmp_path, DATE, origin=acme.url)
+    file = har(entry("https://cars.example/stock", {"cars": []}, at="2026-02-27T12:00:00Z"))
+    told = " ".join(import_day([pipeline], [file], tmp_path, DATE).sentences())
+    assert "graph_stock was complete already" in told
+    assert "made on 2026-02-27 (UTC), not on 2026-03-01" in told
+    assert len(import_day([pipeline], [file], tmp_path, None).sentences()) == 2

@@ -181,8 +181,9 @@ class TestReruns:
         assert (day.land(cars(url, [1])).details["distinct"], len(day.ids())) == (20, 20)
 
     @pytest.mark.parametrize("paging", STYLES.values(), ids=STYLES)
-    def test_a_day_that_was_complete_without_its_paging_is_fetched_again_with_it(self, url, day, paging):
-        assert day.land(cars(url, [1], paging=None, total=None)).verdict == "complete"
+    def test_a_day_that_was_fetched_without_its_paging_is_fetched_again_with_it(self, url, day, paging):
+        unpaged = day.land(cars(url, [1], paging=None, total=None))
+        assert (unpaged.verdict, "no paging= is declared" in unpaged.details["reasons"][0]) == ("unknown", True)
         assert day.land(cars(url, [1], paging=paging, total=None)).verdict == "complete"
         assert set(day.ids()) == set(range(1, 250, 10))
 

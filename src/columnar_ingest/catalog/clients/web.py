@@ -11,17 +11,17 @@ from pydantic import AfterValidator, Field, field_validator
 
 from columnar_ingest.catalog.clients.base import ClientOptions
 from columnar_ingest.errors import ConfigurationError, DeclarationError
-from columnar_ingest.http.auth import Auth, Flow
+from columnar_ingest.http.auth import Auth, Flow, is_variable_name
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, checked_headers
 from columnar_ingest.http.redaction import is_secret
 from columnar_ingest.http.retry import Retry
-from columnar_ingest.http.session import SessionOptions
+from columnar_ingest.http.settings import SessionOptions
 from columnar_ingest.http.throttle import Throttle
 
 
 def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+    if not is_variable_name(name):
         raise ValueError("give the name of an environment variable, such as ACME_TOKEN, and never the secret itself")
     return name
 

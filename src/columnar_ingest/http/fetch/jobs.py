@@ -120,7 +120,7 @@ class _RecordingSession(HttpSession):
         self._attempts: list[Attempt] = []
         self.recorded = False
 
-    def request_events(self, request: Request, **expectations: Unpack[Expectations]) -> Iterator[Attempt]:
+    def request_events(self, request: Request | str, **expectations: Unpack[Expectations]) -> Iterator[Attempt]:
         expectations["cancel"] = self._stop
         for attempt in self._inner.request_events(request, **expectations):
             self.recorded = True

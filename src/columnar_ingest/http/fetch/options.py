@@ -11,25 +11,21 @@ import httpx
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.fetch.empty import NoMatch, check_conditions
 from columnar_ingest.http.limits import Limits
-from columnar_ingest.http.models import Request, Response, checked_headers
+from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import UNPAGED, Header, Paging, check_place
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
-from columnar_ingest.http.session import HttpSession, SessionFactory, SessionOptions
+from columnar_ingest.http.session import HttpSession, SessionFactory
+from columnar_ingest.http.settings import Kinds, SessionOptions, check_kinds, check_session_options
 from columnar_ingest.http.throttle import Throttle
 from columnar_ingest.paths import parse_path
 
 Empty = NoMatch | int | Callable[[Response], bool]
 Fetcher = Callable[[Request, HttpSession], Iterable[Any]]
 
-_KINDS: dict[str, tuple[Any, str]] = {
+_KINDS: Kinds = {
     "paging": (Paging, "Offset, PageNumber, Cursor, NextLink or LinkHeader"),
-    "retry": (Retry, "a Retry, such as Retry(attempts=5)"),
-    "throttle": (Throttle, "a Throttle, such as Throttle(0.5)"),
-    "auth": (httpx.Auth, "HeaderKey, QueryKey, Basic, Bearer or another httpx.Auth"),
-    "limits": (Limits, "a Limits"),
-    "headers": (Mapping, "a mapping of names to values"),
     "session": (Callable | HttpSession, "a session, or a factory of sessions"),
-    **dict.fromkeys(("split", "validate", "fetcher", "error_handler"), (Callable, "a function")),
+    **dict.fromkeys(("split", "validate", "fetcher"), (Callable, "a function")),
 }
 
 
@@ -67,13 +63,10 @@ class FetchOptions:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for name, (kind, wanted) in _KINDS.items():
-            if (value := getattr(self, name)) is not None and not isinstance(value, kind):
-                # The value is not quoted: a wrong auth= or headers= is likely to be a secret.
-                raise DeclarationError(f"{name}= takes {wanted}, not a {type(value).__name__}.")
+        check_kinds(vars(self), _KINDS)
+        check_session_options(self._session_options())
         self._check_numbers()
         self._check_paths()
-        checked_headers(self.headers)
         if not all(isinstance(rule, NoMatch) or callable(rule) for rule in self.empty_rules):
             raise DeclarationError("empty= takes NoMatch, PastEnd, a status, a function, or a list of them.")
         if self.fetcher and (self.paging or self.split):
@@ -132,8 +125,6 @@ class FetchOptions:
         for name in ("concurrency", "max_pages", *(() if self.cap is None else ("cap",))):
             if type(value := getattr(self, name)) is not int or value < 1:
                 raise DeclarationError(f"{name}={value!r} must be a whole number of at least 1.")
-        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
-            raise DeclarationError(f"timeout={self.timeout!r} must be a number of seconds above 0.")
         allowed = self.tolerance
         if not ((type(allowed) is int and allowed >= 0) or (type(allowed) is float and 0 <= allowed < 1)):
             raise DeclarationError(f"tolerance={allowed!r} must be a number of records (3) or a share below 1 (0.01).")

@@ -110,7 +110,8 @@ class Reader:
         pager = self._options.pager
         onward, more = pager.onward(response, document)
         # A last page may leave its cursor out, so a cursor that has moved would read as the end.
-        lead = pager.overlooked(document) if not more and position == pager.opening() else None
+        alone = not more and position == pager.opening() and self._records.steps and not self._options.fetcher
+        lead = pager.overlooked(document) if alone else None
         note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
         return Seen(position, len(ids) + blank, ids, blank, total, onward, more, note=note, lead=lead)
 

@@ -116,7 +116,7 @@ def conclude_capture(blank: QueryResult, pages: Sequence[Seen], options: FetchOp
         faults.append(cap_reason(stated, options))
     if stated is None and received and all(page.more for page in received):
         faults.append("the capture lacks the last page")
-    if stated is None and len(received) == 1 and received[0].lead:
+    if stated is None and options.paging and len(received) == 1 and received[0].lead:
         faults.append(f"the capture lacks the page that {received[0].lead!r} points to")
     if stated is None and options.pager.shifts and not faults:
         faults += _gaps(trail, options, vouched=False)
@@ -169,6 +169,8 @@ def _notes(pages: Sequence[Seen]) -> tuple[str, ...]:
 def _doubts(pages: Sequence[Seen], options: FetchOptions) -> tuple[str, ...]:
     if options.total and any(page.count for page in pages) and all(page.total is None for page in pages):
         return (f"no page states a total at {options.total!r}, so the count was not checked; mend total=",)
+    if options.paging is None and pages and pages[0].lead and pages[0].total is None:
+        return (f"the answer points to a next page at {pages[0].lead!r}, but no paging= is declared",)
     return ()
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.paging.leads import leads
 from columnar_ingest.http.paging.trail import Trail
 from columnar_ingest.paths import parse_path
 
@@ -81,7 +82,7 @@ class Paging:
 
     def overlooked(self, document: Any) -> str | None:
         """For a first page that seems to be the last: a path at which it says otherwise."""
-        return None
+        return next(leads(document), None)
 
     def first(self, request: Request) -> Request:
         """The request for the first page."""

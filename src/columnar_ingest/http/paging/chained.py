@@ -2,14 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import PATIENCE, Ask, Header, Paging, Walk, check_place, read
+from columnar_ingest.http.paging.leads import is_false
 from columnar_ingest.http.paging.position import Positioned
 from columnar_ingest.http.paging.trail import Trail
 from columnar_ingest.paths import parse_path
@@ -18,16 +17,12 @@ from columnar_ingest.paths import parse_path
 _PATIENCE_WITH_CURSOR = 100
 _LINK = re.compile(r'<(?P<url>[^<>]*)>(?P<parameters>(?:[^<"]|"[^"]*")*)')
 _RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
-_LEAD = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
 
 
 class _Chained(Paging, ABC):
     @abstractmethod
     def follow(self, request: Request, onward: Any) -> Request:
         """The request for the page that a cursor or link names."""
-
-    def overlooked(self, document: Any) -> str | None:
-        return next(_leads(document), None)
 
     def position(self, request: Request) -> int | None:
         return None
@@ -103,7 +98,7 @@ class Cursor(Positioned, _Chained):
         flag = read(self.more, response, document) if self.more else None
         if flag is None:
             return cursor, cursor is not None
-        return (None, False) if _is_false(flag) else (cursor, True)
+        return (None, False) if is_false(flag) else (cursor, True)
 
     def header_names(self) -> tuple[str, ...]:
         return tuple(place.name for place in (self.next, self.more) if isinstance(place, Header))
@@ -156,22 +151,6 @@ class LinkHeader(_Linked):
 
     def header_names(self) -> tuple[str, ...]:
         return ("link",)
-
-
-def _leads(value: Any, path: str = "", depth: int = 6) -> Iterator[str]:
-    """The places outside any list that are named as pointers to a next page are, and hold one."""
-    for name in islice(value, 200) if isinstance(value, dict) and depth else ():
-        found = value.get(name)
-        if found and _LEAD.fullmatch(re.sub("[^a-z]", "", name.lower())) and not _is_false(found):
-            # An object, such as {"href": null}, points on only if something is in it.
-            if not isinstance(found, dict) or any(found.values()):
-                yield path + name
-        else:
-            yield from _leads(found, f"{path}{name}.", depth - 1)
-
-
-def _is_false(flag: Any) -> bool:
-    return str(flag).lower() in ("false", "0")
 
 
 def _is_doubtful(trail: Trail, received: int) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.models import Request
@@ -42,6 +42,9 @@ class _Indexed(Positioned, ABC):
 
     def opening(self) -> int:
         return self.start
+
+    def overlooked(self, document: Any) -> None:
+        """The next page is asked for whatever a page says."""
 
     def first(self, request: Request) -> Request:
         return self.at(request, self.start)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 from columnar_ingest.errors import ConflictError, InputError
@@ -25,6 +25,7 @@ class ImportReport:
     """`entries` counts those filed under each key, and `skipped` those that carry no data, by reason.
 
     `samples` are a few addresses of the `unmatched` entries. `kept` are the keys whose raw was left as it was.
+    `span` is when the first and the last of the filed entries were captured.
     """
 
     entries: dict[str, int]
@@ -33,6 +34,7 @@ class ImportReport:
     skipped: dict[str, int]
     footers: dict[str, Footer]
     kept: list[str]
+    span: tuple[datetime, ...]
 
 
 def import_capture(
@@ -63,6 +65,7 @@ def import_capture(
         skipped=dict(filing.skipped),
         footers={key: footer for key, (footer, _) in merged.items()},
         kept=[key for key, (_, written) in merged.items() if not written],
+        span=filing.span,
     )
 
 

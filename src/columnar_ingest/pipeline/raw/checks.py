@@ -6,6 +6,7 @@ from typing import Any
 
 from columnar_ingest.pipeline.check import CheckResult
 from columnar_ingest.pipeline.source import Source
+from columnar_ingest.store.analysis.display import counted
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -35,11 +36,11 @@ def observation(source: Source, footer: Footer) -> dict[str, Any]:
 def _fetch_attempts(details: Mapping[str, Any]) -> CheckResult:
     failed = details["failed_requests"]
     if failed:
-        summary = f"{_counted(failed, 'request')} failed. {details['failures'][0]['sample']}"
+        summary = f"{counted(failed, 'request')} failed. {details['failures'][0]['sample']}"
     elif details["tracking"] == "uninstrumented":
         summary = "The fetcher records no attempts, so a failure would not show here."
     else:
-        summary = f"Every request was answered, in {_counted(details['attempts'], 'attempt')}."
+        summary = f"Every request was answered, in {counted(details['attempts'], 'attempt')}."
     metadata = {name: details[name] for name in ("tracking", "attempts", "failed_requests", "failures", "retried")}
     return CheckResult("fetch_attempts", not failed, summary, metadata)
 
@@ -47,12 +48,8 @@ def _fetch_attempts(details: Mapping[str, Any]) -> CheckResult:
 def _completeness(footer: Footer) -> CheckResult:
     details = footer.details
     stated = "" if details["stated"] is None else f" of {details['stated']:,} stated"
-    counts = f"{_counted(details['distinct'], 'distinct record')}{stated}"
+    counts = f"{counted(details['distinct'], 'distinct record')}{stated}"
     why = next((f": {text.rstrip('.')}" for text in (*details["reasons"], *details["notes"])), "")
     metadata = {"verdict": str(footer.verdict), **{name: details[name] for name in (*_COUNTS, "reasons", "notes")}}
     summary = f"{footer.verdict.capitalize()}, with {counts}{why}."
     return CheckResult("completeness", footer.verdict is not Verdict.SHORT, summary, metadata)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from columnar_ingest.errors import FetchError, IngestError
@@ -34,6 +35,7 @@ class Filing:
         self.entries = dict.fromkeys(sources, 0)
         self.unmatched: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
+        self.span: tuple[datetime, ...] = ()
         self._number = 0
         self._pages: Counter[tuple[str, str]] = Counter()
         # Only the page before says which query a link belongs to.
@@ -93,6 +95,7 @@ class Filing:
         attempt = Attempt(request=request, number=1, response=kept, error=error, elapsed=entry.seconds, final=True)
         ledger.add(ATTEMPT, (1, number), attempt_row(attempt, lost=error is not None, at=entry.at, **columns))
         self.entries[key] += 1
+        self.span = min((entry.at, *self.span)), max((entry.at, *self.span))
 
     def _position(self, key: str, query: str, request: Request) -> int:
         paging = self._targets[key].source.pager

@@ -84,8 +84,7 @@ def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
     except InputError as error:
         raise type(error)(f"{file}: {error}") from None
     except (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
-        cause = "cut off" if isinstance(error, EOFError) or "premature EOF" in str(error) else "not JSON in UTF-8"
-        raise InputError(f"{file} is {cause}, after {number:,} entries. {_ADVICE}") from None
+        raise InputError(f"{file} is {_fault(file, error)}, after {number:,} entries. {_ADVICE}") from None
     except (ValueError, OverflowError) as error:
         raise InputError(f"{file}: entry {number:,} is not a HAR entry: {error}.") from None
     except OSError as error:
@@ -97,6 +96,14 @@ def capture_days(files: Sequence[Path], timezone: str | tzinfo) -> dict[date, in
     zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
     days = Counter(entry.at.astimezone(zone).date() for file in files for entry in read_har(Path(file), Limits()))
     return dict(sorted(days.items()))
+
+
+def _fault(file: Path, error: Exception) -> str:
+    if isinstance(error, EOFError) or "premature EOF" in str(error):
+        return "cut off" if file.stat().st_size else "empty"
+    # The parser goes on to quote the file, credentials and all.
+    said = re.search(r"(?:lexical|parse) error: ([^.\n\\]+)", str(error))
+    return f"not JSON in UTF-8 ({said[1]})" if said else "not JSON in UTF-8"
 
 
 class _Metered:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.fetch.events import QueryResult
 from columnar_ingest.pipeline.raw.spool import Spool
 from columnar_ingest.store.footer import Footer
@@ -49,6 +50,9 @@ class Plan:
         doubts = (f"its upstream {key} is {footer.verdict}" for key, footer in inputs.items() if footer.verdict.badness)
         worst = Verdict.worst(footer.verdict for footer in inputs.values())
         plan = cls(run, roots or (), worst, tuple(doubts), {key: footer.fingerprint for key, footer in inputs.items()})
+        for key, footer in inputs.items():
+            if footer.rows and footer.details.get("filled", {}).get(ID) == 0:
+                return plan.lacking(f"no row of its upstream {key} has a key; the field may have been renamed")
         if roots == () and all(footer.rows for footer in inputs.values()):
             from_what = f" from the rows of {', '.join(inputs)}; the column that it reads may be null" if inputs else ""
             return plan.lacking(f"its function made no request{from_what}")
