@@ -206,3 +206,17 @@ def test_drift_notices_a_renamed_field_and_a_halved_count_and_ignores_short_days
     drift = run(only_graph, "2026-03-03")[GRAPH, "drift"]
     assert drift.summary == "5 rows, usually 10; price is 0% filled, usually 100%"
     assert drift.metadata["baseline_days"] == ["2026-03-01"]
+
+
+def test_drift_passes_over_a_damaged_day(acme, run, tmp_path):
+    for day in ("2026-03-01", "2026-03-02"):
+        run(day=day)
+    (tmp_path / GRAPH / "day=2026-03-02/data.parquet").write_text("damaged")
+    acme.graph = acme.graph[:5]
+    assert run(day="2026-03-03")[GRAPH, "drift"].metadata["baseline_days"] == ["2026-03-01"]
+
+
+def test_a_search_by_dealers_that_have_lost_their_ids_is_short(acme, run):
+    acme.dealers = [{"code": dealer["id"]} for dealer in acme.dealers]
+    acme.add("/search", {"result": {"total": 0, "vehicles": []}})
+    assert "no row of its upstream" in run()[maker.RAW_SEARCH, "completeness"].summary

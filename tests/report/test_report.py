@@ -9,7 +9,8 @@ import columnar_ingest as ci
 from columnar_ingest import report
 from columnar_ingest.errors import MissingPartitionError
 from columnar_ingest.report.chart import line_chart
-from tests.store.analysis.helpers import D1, D2, D4, put, story
+from tests.acme import GRAPH, INVENTORY, RAW_STOCK
+from tests.store.analysis.helpers import D1, D2, D4, D5, put, story
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +85,13 @@ def test_a_line_stays_inside_its_chart_and_breaks_at_a_missing_day(rows):
     assert [[point.day for point in run] for run in runs] == [[D1, D2], [D4]]
     assert all(0 < point.x < chart.width and 0 < point.y < chart.height for run in runs for point in run)
     assert 2 <= len(chart.levels) <= 6
+
+
+@pytest.mark.parametrize("key", [INVENTORY, GRAPH, RAW_STOCK])
+def test_a_damaged_file_is_shown_and_hides_nothing_else(tmp_path_factory, tmp_path, key):
+    store = shutil.copytree(story(tmp_path_factory), tmp_path / "store")
+    (store / key / f"day={D5}" / "data.parquet").write_text("damaged")
+    html = report.write_report(ci.Store(store), tmp_path / "page.html", days=3660).read_text()
+    assert "cannot be read as Parquet" in html
+    assert "scs_search on 2026-03-03: short" in html
+    assert str(store) not in html

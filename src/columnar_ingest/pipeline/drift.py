@@ -1,10 +1,12 @@
 """The `drift` check: a day against the days before it. It notices a renamed field, which no single day can."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from statistics import median
 from typing import Any
 
+from columnar_ingest.errors import StoreError
 from columnar_ingest.pipeline.check import CheckResult
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
@@ -20,8 +22,10 @@ def baseline(partitions: Partitions, key: str, day: date) -> dict[date, Footer]:
     """The latest complete days before `day`. A source that is only ever imported has to do with `unknown` ones."""
     found: dict[Verdict, dict[date, Footer]] = {verdict: {} for verdict in Verdict}
     for earlier in [one for one in partitions.days(key) if one < day][: -_DAYS_SEARCHED - 1 : -1]:
-        if footer := partitions.footer(key, earlier):
-            found[footer.verdict][earlier] = footer
+        # A damaged file of last week must not fail today's step, and with it the fetches that come after.
+        with suppress(StoreError):
+            if footer := partitions.footer(key, earlier):
+                found[footer.verdict][earlier] = footer
         if len(found[Verdict.COMPLETE]) == _BASELINE_DAYS:
             break
     return found[Verdict.COMPLETE] or dict(list(found[Verdict.UNKNOWN].items())[:_BASELINE_DAYS])

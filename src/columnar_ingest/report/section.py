@@ -1,12 +1,14 @@
 """What the page says of one pipeline."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 import orjson
 
+from columnar_ingest.errors import StoreError
 from columnar_ingest.report.chart import Chart, line_chart
 from columnar_ingest.store import Store
 from columnar_ingest.store.analysis.status import PipelineStatus
@@ -43,7 +45,7 @@ def section(store: Store, status: PipelineStatus, count: int) -> Section:
     for row in store.partitions(status.name, (last - timedelta(count - 1), last)).collect().to_dicts():
         stored.setdefault(row["asset"], {})[row["day"]] = row
     gaps = [day for day, state in status.days.items() if state.is_trouble and day <= last]
-    first = min([*gaps, *(day for days in stored.values() for day in days)])
+    first = min([*gaps, *(day for days in stored.values() for day in days)], default=last)
     days = [first + timedelta(number) for number in range((last - first).days + 1)]
     sources = {_name(key): own for key, own in stored.items() if tier_of(key) == RAW}
     return Section(status, days, sources, _stock(store, stored, days), _checks(store, status.name))
@@ -64,7 +66,9 @@ def _stock(store: Store, stored: Mapping[str, Mapping[date, Row]], days: Sequenc
     }
     lines = {"all sources": own, **(feeding if len(feeding) > 1 else {})}
     series = {label: {day: (row["rows"], row["verdict"]) for day, row in line.items()} for label, line in lines.items()}
-    diff = store.diff(entities[name], *sorted(own)[-2:]).summary() if len(own) > 1 else None
+    diff = None
+    with suppress(StoreError):  # a damaged file is among the findings
+        diff = store.diff(entities[name], *sorted(own)[-2:]).summary() if len(own) > 1 else None
     return Stock(name, own[max(own)], diff, line_chart(series, days))
 
 

@@ -13,6 +13,7 @@ from datetime import date, datetime
 from columnar_ingest.errors import ConfigurationError
 
 DATA = "data"
+JOURNALS = "_journal"
 
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
@@ -62,7 +63,7 @@ def checks_folder(key: str, day: date) -> str:
 
 
 def journal_folder(key: str, day: date) -> str:
-    return f"_journal/{day_folder(key, day)}"
+    return f"{JOURNALS}/{day_folder(key, day)}"
 
 
 def partition_at(path: str) -> tuple[str, date] | None:

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from columnar_ingest.errors import StoreError
 from columnar_ingest.store.footer import Footer
 
+_CURE = "A later tier is mended by --from-raw. Raw must be restored, or moved away and fetched again on its day."
+
 
 class Partition:
     """The footer and the rows belong together, even if the partition is replaced while this is open."""
@@ -63,4 +65,4 @@ class Partition:
         try:
             yield
         except (pa.ArrowInvalid, OSError) as error:
-            raise StoreError(f"{self._where} cannot be read as Parquet: {error}") from error
+            raise StoreError(f"{self._where} cannot be read as Parquet: {str(error).rstrip('.')}. {_CURE}") from error

@@ -84,7 +84,7 @@ class Store(Shown):
         return triage.status(self._partitions, key, days=days, due=due, now=now or datetime.now(UTC))
 
     def _versions(self, key: Keys | None, day: Days) -> list[Version]:
-        return versions(self._partitions, select(self._partitions, key, day, below).places)
+        return versions(self._partitions, select(self._partitions, key, day, below).places, lenient=True)
 
     def _blocks(self) -> Iterator[Block]:
         return overview(self._partitions)

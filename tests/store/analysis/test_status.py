@@ -133,3 +133,11 @@ def test_a_failed_blocking_check_and_a_damaged_file_alarm(copy):
 
 def test_an_empty_store_is_not_ok(tmp_path):
     assert not ci.Store(tmp_path / "misspelt").status().ok
+
+
+def test_a_missing_day_that_left_a_journal_says_how_to_recover_it(copy):
+    segment = Path(copy.location, "_journal", RAW_STOCK, f"day={D4}", "segment")
+    segment.parent.mkdir(parents=True)
+    segment.touch()
+    advised = [one.day for one in judged(copy, at(6)).findings if f"--day {one.day} --from-raw recovers" in one.message]
+    assert advised == [D4]

@@ -7,6 +7,7 @@ import pytest
 
 import columnar_ingest as ci
 from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.report import write_report
 from tests.acme import GRAPH, INVENTORY, RAW_SEARCH, RAW_STOCK
 from tests.store.analysis.helpers import D1, D2, D3, D5, put
 
@@ -75,14 +76,17 @@ def test_a_table_reads_only_the_days_that_are_wanted(store, copy, table):
     assert getattr(copy, table)(day=D2).collect().equals(expected)
 
 
-def test_everything_reads_the_same_from_s3(store, s3_store):
+def test_everything_reads_the_same_from_s3(store, s3_store, tmp_path):
     bucket, _, prefix = s3_store.removeprefix("s3://").partition("/")
     client = boto3.Session().client("s3")
     for file in Path(store.location).rglob("*.parquet"):
         if {f"day={D2}", f"day={D3}"} & set(file.parts) and "dealers" not in str(file.relative_to(store.location)):
             client.put_object(Bucket=bucket, Key=f"{prefix}/{file.relative_to(store.location)}", Body=file.read_bytes())
     remote = ci.Store(s3_store)
-    for table in ("checks", "rejects", "history"):
+    for table in ("checks", "rejects", "history", "attempts", "discrepancies"):
         assert getattr(remote, table)(GRAPH).collect().equals(getattr(store, table)(GRAPH, (D2, D3)).collect())
+    findings = remote.status(days=3660).pipelines[0].findings
+    assert [(one.day, one.asset) for one in findings if one.state == "short"] == [(D3, "acme/us/raw/scs_search")]
+    assert "scs_search on 2026-03-03: short" in write_report(remote, tmp_path / "page.html").read_text()
     assert remote.diff("acme").summary() == store.diff("acme", D2, D3).summary()
     assert remote.explain("acme", "V4").body("price") == store.explain("acme", "V4", D3).body("price")

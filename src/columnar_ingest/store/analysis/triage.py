@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from columnar_ingest.errors import ConfigurationError, StoreError
+from columnar_ingest.store import layout
 from columnar_ingest.store.analysis import tables
 from columnar_ingest.store.analysis.display import counted
 from columnar_ingest.store.analysis.status import Finding, PipelineStatus, State, Status
@@ -76,26 +78,39 @@ class _Pipeline:
         if day not in self._days:
             if expected and not in_time:
                 since = f"; the last stored day is {self._days[-1]}" if day > self._days[-1] else ""
-                yield Finding(day, State.MISSING, None, f"nothing was stored{since}")
+                yield Finding(day, State.MISSING, None, f"nothing was stored{since}{self._salvage(day)}")
             return
-        footers, rebuild = self._footers(day), f"run {self._name} --day {day} --from-raw"
+        footers, rebuild = self._footers(day), self._rebuild(day)
         for key, footer in footers.items():
             inherited = tier_of(key) != RAW and not footer.details.get("reasons")
             if footer.verdict is Verdict.SHORT and not inherited:
                 yield Finding(day, State.SHORT, key, _reason(footer))
         for key, error in self._stored(day).items():
             if isinstance(error, StoreError):
-                yield Finding(day, State.FAILED, key, str(error))
+                yield Finding(day, State.FAILED, key, str(error).replace(self._partitions.uri(""), ""))
         if in_time and self._unbuilt(day):  # its run may be under way
             return
         for key in self._unbuilt(day):
             if tier_of(key) == RAW:
-                yield Finding(day, State.MISSING, key, "was not stored")
+                yield Finding(day, State.MISSING, key, f"was not stored{self._salvage(day)}")
             else:
                 yield Finding(day, State.FAILED, key, f"was not built; {rebuild}")
         for key in footers:
             if _is_stale(key, footers):
                 yield Finding(day, State.STALE, key, f"older than its inputs; {rebuild}")
+
+    def _salvage(self, day: date) -> str:
+        """Advice for a day of which a fetch that was interrupted left a part."""
+        folders = (layout.journal_folder(key, day) for key in self._listing if tier_of(key) == RAW)
+        begun = any(path.startswith(folder) for folder in folders for path in self._journals)
+        return f"; an interrupted fetch left a part, which {self._rebuild(day)} recovers" if begun else ""
+
+    @cached_property
+    def _journals(self) -> list[str]:
+        return self._partitions.blobs.list(f"{layout.JOURNALS}/{self._name}")
+
+    def _rebuild(self, day: date) -> str:
+        return f"run {self._name} --day {day} --from-raw"
 
     def _failed_checks(self, window: Sequence[date]) -> Iterator[Finding]:
         found = [Version(key, day, footer) for day in window for key, footer in self._footers(day).items()]
