@@ -51,7 +51,16 @@ def servers():
 
 @pytest.fixture
 def database_url():
-    """A fresh, migrated database."""
+    """A migrated database with nothing in it. Tests take turns in one, since each database is 300 files to delete."""
+    url = _reused_database()
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    sql(url, f"SELECT pg_terminate_backend(pid) {others}; DROP SCHEMA catalog CASCADE")
+    migrate(Database(url))
+    return url
+
+
+@cache
+def _reused_database():
     return create_database(shared_servers())
 
 

@@ -1,7 +1,11 @@
 """A first load and a resync, from the feed file to the commit, beside a bare binary COPY of the same rows."""
 
+import shutil
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
+from benchmarks.feeds import write_feed
 from benchmarks.load.bench import CHANGED, Bench, Cost, fresh_bench, require
 from columnar_ingest.testing.servers import Servers
 
@@ -16,18 +20,30 @@ class AgainstCopy:
     resync: Cost
 
 
-def against_copy(servers: Servers, products: int = 100_000, format: str = "shopify_csv") -> AgainstCopy:
+def against_copy(
+    servers: Servers, products: int = 100_000, format: str = "shopify_csv", rounds: int = 3
+) -> AgainstCopy:
+    """The median of each, over `rounds` that each have a new database."""
+    with tempfile.TemporaryDirectory() as folder:
+        before = write_feed(Path(folder, "before"), products=products, format=format)
+        after = write_feed(Path(folder, "after"), products=products, format=format, changed=CHANGED)
+        costs = [_round(servers, products, format, before, after) for _ in range(rounds)]
+    return AgainstCopy(*(sorted(kind, key=lambda cost: cost.seconds)[rounds // 2] for kind in zip(*costs, strict=True)))
+
+
+def _round(servers: Servers, products: int, format: str, before: Path, after: Path) -> tuple[Cost, Cost, Cost]:
     with fresh_bench(servers, format) as bench:
         bench.warm_up()
-        flow = bench.add_flow("feed", products)
+        flow = bench.add_flow("feed", 0)
+        shutil.copyfile(before, flow.config["url"])
         first_load = bench.cost(lambda: require(bench.run(flow).counts.inserted == products, "products are missing"))
         copy = _bare_copy(bench)
-        bench.offer("feed", products, changed=CHANGED)
+        shutil.copyfile(after, flow.config["url"])
         resync = bench.cost(lambda: bench.run(flow))
         dearer = "FROM catalog.sku s JOIN bare.sku b USING (id) WHERE s.price = b.price + 1"
         [(changed,)] = bench.sql(f"SELECT count(DISTINCT s.product_id) {dearer}")
         require(changed == round(products * CHANGED), f"{changed} products have the new price")
-    return AgainstCopy(first_load, copy, resync)
+    return first_load, copy, resync
 
 
 def _bare_copy(bench: Bench) -> Cost:

@@ -26,6 +26,13 @@ def test_an_unmigrated_database_says_what_to_run_and_migrating_twice_changes_not
         assert Registry(database).flows() == []
 
 
+def test_threads_that_migrate_at_once_keep_to_their_own_databases(servers):
+    databases = [Database(create_database(servers, "template1")) for _ in range(3)]
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(migrations.migrate, databases)) == [(None, REVISION)] * 3
+    assert [Registry(database).flows() for database in databases] == [[]] * 3
+
+
 def test_a_database_from_a_newer_release_is_left_alone(database_url):
     sql(database_url, "UPDATE catalog.alembic_version SET version_num = '9999'")
     with pytest.raises(ConfigurationError, match="newer columnar-ingest"):

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from columnar_ingest import catalog
-from columnar_ingest.catalog import extract
+from columnar_ingest.catalog import raw
 from columnar_ingest.catalog.errors import TransientError
+from columnar_ingest.errors import StoreError
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing.origin import Origin, Reply
 from tests.catalog.shop import Shop, counts, item, items, loads_stall, until, writers
@@ -95,7 +96,7 @@ def test_the_catalogue_is_rebuilt_from_raw_and_a_named_snapshot_rolls_it_back(sh
     sql(shop.url, "TRUNCATE catalog.product, catalog.sku, catalog.attribute")
     assert shop.run(from_raw="latest").counts.inserted == 1
     assert shop.column("sku", "price") == {"s1": 20}
-    first, _ = extract.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")
+    first, _ = raw.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")
     shop.run(from_raw=first)
     assert shop.column("sku", "price") == {"s1": 10}
     shop.run(from_raw="latest")
@@ -106,7 +107,7 @@ def test_old_snapshots_are_pruned_when_the_flow_says_so(shop):
     shop.configure(keep_snapshots=2)
     for price in "123":
         shop.sync([item(1, price=price)])
-    assert len(extract.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")) == 2
+    assert len(raw.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")) == 2
 
 
 @pytest.mark.parametrize(("scope", "fetched_before"), [("load", True), ("flow", False)])
@@ -204,3 +205,31 @@ def test_a_connection_lost_in_mid_load_is_worth_another_attempt(shop):
     with loads_stall(shop.url) as stalled:
         assert isinstance(asyncio.run(cut(stalled)).error, TransientError)
     assert shop.run().counts.inserted == 1
+
+
+def test_a_flow_lands_remaps_and_prunes_on_s3(shop, s3_store):
+    shop.store = s3_store
+    shop.configure(keep_snapshots=2)
+    for price in ("1 EUR", "2 EUR", "3 EUR", "3 EUR"):
+        shop.sync([item(1, price=price)])
+    older, _ = raw.snapshot_ids(Partitions(s3_store), shop.registry.flow("shop").raw_key)
+    assert counts(shop.run(from_raw=older)) == (0, 1, 0, 0, 0)
+    assert shop.column("sku", "price") == {"s1": 2}
+
+
+def test_nothing_is_loaded_unless_raw_has_landed(shop, monkeypatch):
+    def full(*_):
+        time.sleep(0.2)  # the mapping is done by now
+        raise StoreError("No space left on device.")
+
+    monkeypatch.setattr(Partitions, "draft", full)
+    result = shop.offer(items(range(3))).run()
+    assert (result.status, result.message, shop.live()) == ("failed", "No space left on device.", set())
+    assert shop.events()[-2:] == [("extract", "failed"), ("flow", "failed")]
+
+
+def test_a_feed_that_cannot_be_mapped_lands_all_the_same(shop):
+    shop.path.write_text("a,b\n1,2\n")
+    assert shop.run().status == "failed"
+    assert shop.events()[-4:-1] == [("extract", "completed"), ("transform", "started"), ("transform", "failed")]
+    assert raw.reopen(Partitions(shop.store), shop.registry.flow("shop").raw_key).feeds[0].body == b"a,b\n1,2\n"

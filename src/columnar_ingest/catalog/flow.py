@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from uuid import UUID, uuid4
 
-from columnar_ingest.catalog import extract
+from columnar_ingest.catalog import extract, raw
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.guard import Hold
@@ -136,7 +136,7 @@ class Flow:
         def work() -> extract.Arrival:
             partitions = Partitions(self._settings.store)
             if run.from_raw:
-                stored = extract.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
+                stored = raw.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return extract.Arrival(stored, lambda: stored)
             return extract.fetch(config, partitions, key, cancel=cancel)
 
@@ -165,7 +165,7 @@ class Flow:
 
     def _prune(self, keep: int, timeline: Timeline) -> None:
         try:
-            extract.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
+            raw.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
         except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
             timeline.note("flow", f"Old snapshots were not pruned: {error}")
 

@@ -1,4 +1,4 @@
-"""Step 3 of a flow: a snapshot as canonical batches."""
+"""A flow's second step: a snapshot as canonical batches."""
 
 import asyncio
 from collections.abc import Callable

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, takewhile
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -110,7 +110,7 @@ def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -
     def read(body: pa.Buffer) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=len(body) > _BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
@@ -126,7 +126,7 @@ def _even_rows(text: bytes, header: Header, names: list[str], *, quoted: bool) -
     try:
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
-        return cast(pl.DataFrame, pl.from_arrow(read(body[header.end :]), rechunk=False))
+        return pl.DataFrame(read(body[header.end :]))
     except pa.ArrowInvalid:
         return None
 

@@ -133,9 +133,9 @@ def _table(items: Iterable[Fields], findings: Findings) -> Table:
     for fields in items:
         findings.check_cancelled()
         for name, value in fields:
-            column = columns.setdefault(name, {})
+            values = columns.setdefault(name, {})
             if value := value.strip():
-                column.setdefault(count, value)
+                values.setdefault(count, value)
         if len(columns) > MAX_FIELDS:
             raise LimitError(f"The XML's items have more than {MAX_FIELDS:,} different fields.")
         count += 1

@@ -1,11 +1,12 @@
 """Finding rows by key. Most of a small flow's time is Polars' cost for each plan, so few are made."""
 
 import polars as pl
-import pyarrow.compute as pc
 
 
 def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
-    return pl.Series(pc.is_in(values.to_arrow(), others.to_arrow(), skip_nulls=True))
+    if values.is_empty() or others.is_empty():
+        return pl.Series([False]).new_from_index(0, len(values))
+    return values.is_in(others.implode())
 
 
 def where(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
@@ -17,8 +18,7 @@ def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = Tr
     """The rows whose `column` is one of `values`; without `keep`, the others."""
     if values.is_empty() or rows.is_empty():
         return rows.clear() if keep else rows
-    found = is_in(rows[column], values)
-    return where(rows, found if keep else ~found)
+    return rows.filter(pl.col(column).is_in(values.implode()) == keep)
 
 
 def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -1,11 +1,14 @@
 """Versioned migrations of the `catalog` schema."""
 
+import threading
 from pathlib import Path
 
 from columnar_ingest.catalog.database import REVISION, WRITER_LOCK, Database, explained
 from columnar_ingest.errors import ConfigurationError
 
 _OLDEST_SERVER = 14
+# Alembic keeps its connection in module globals, so two threads would migrate each other's databases.
+_ALEMBIC = threading.Lock()
 
 
 def migrate(database: Database) -> tuple[str | None, str]:
@@ -18,7 +21,7 @@ def migrate(database: Database) -> tuple[str | None, str]:
     from alembic.util import CommandError
 
     engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=database.connect, poolclass=sqlalchemy.NullPool)
-    with explained():
+    with _ALEMBIC, explained():
         try:
             with engine.begin() as connection:
                 if (connection.dialect.server_version_info or ()) < (_OLDEST_SERVER,):
