@@ -39,19 +39,19 @@ def run_daily(trial: Trial, disk: Disk, *, through_command: bool) -> None:
         for turn in range(random.randint(1, 2) if through_command else random.randint(2, 4)):
             roll_weather(maker, trial, turn)
             flag = random.choice([None, None, None, "--refetch", "--refetch", "--from-raw"]) if turn else None
-            kind = random.choice(["kill", "kill", "kill", "fill", "fill", "interrupt", "rival", None])
+            kind = random.choice(["kill", "kill", "kill", "fill", "fill", "interrupt", "rival", "rival", None])
             run = replace(clean, flag=flag, step=random.randint(1, _STEPS) if kind else None)
             blow = _Blow(kind or "", random.choice([0, random.random() * 0.03]), random.choice([0, 4096, 20_000]))
             trial.story.append(f"  run {flag or ''}" + (f" with {blow} at step {run.step}" if kind else ""))
-            _attend(trial, disk, reader, run, blow)
+            _attend(trial, disk, maker, reader, run, blow)
         maker.heal()
         trial.story.append("the clean run")
-        last = _attend(trial, disk, reader, clean, None)
+        last = _attend(trial, disk, maker, reader, clean, None)
         Invariant.CONVERGES.require(last.exit_code == 0, f"the clean run failed: {last.said[-600:]}")
         reader.require_clean()
 
 
-def _attend(trial: Trial, disk: Disk, reader: Reader, run: Run, blow: _Blow | None) -> Child:
+def _attend(trial: Trial, disk: Disk, maker: Maker, reader: Reader, run: Run, blow: _Blow | None) -> Child:
     """Keep reading until the run has ended, and strike when it says that the time has come."""
     deadline = time.monotonic() + PATIENCE
     with ExitStack() as stack:
@@ -76,10 +76,11 @@ def _attend(trial: Trial, disk: Disk, reader: Reader, run: Run, blow: _Blow | No
                 time.sleep(blow.lag)
             if blow.kind == "fill":
                 disk.fill(blow.room, [child.pid])
-            elif blow.kind == "rival":
+            elif blow.kind == "rival":  # in better weather, so that the two have different things to store
+                maker.heal()
                 children.append(stack.enter_context(closing(Child(trial, replace(run, flag=None, step=None)))))
                 trial.landed["runs overtaken by another"] += not child.ended()
-                if not blow.lag and ".lock" not in struck and "/commit" not in struck:
+                if not blow.lag:  # it may be waiting for a lock that the first one holds
                     children[-1].ended(5)
             else:
                 child.send(signal.SIGKILL if blow.kind == "kill" else signal.SIGINT)

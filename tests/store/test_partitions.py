@@ -62,11 +62,11 @@ def test_superseded_raw_is_kept(any_store):
     assert partitions.table(KEY, DAY, first, layout.DATA)["value"].to_list() == ["a"] * 3
 
 
-def test_a_rebuilt_tier_leaves_no_old_tables(any_store):
+def test_whoever_holds_a_rebuilt_tiers_old_footer_still_finds_its_tables(any_store):
     partitions = Partitions(any_store)
-    overwrite(partitions, pl.DataFrame({"value": [1]}))
-    last = overwrite(partitions, pl.DataFrame({"value": [2]}))
-    assert partitions.blobs.list("_meta") == [layout.table_path(KEY, DAY, last.fingerprint, "notes")]
+    first = overwrite(partitions, pl.DataFrame({"value": [1]}))
+    overwrite(partitions, pl.DataFrame({"value": [2]}))
+    assert (values(partitions), partitions.table(KEY, DAY, first, "notes").rows()) == ([2], [(1,)])
 
 
 @pytest.mark.parametrize("exists", [False, True])

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
+import polars as pl
+
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
-from columnar_ingest.http import Request
 from columnar_ingest.http.settings import stand_in_site
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.raw import Progress, land, land_nothing, rejudge
@@ -44,8 +45,8 @@ def acquire(
     if how.refetch and not is_today:
         raise _not_today(pipeline, day)
     if source.fetchable and is_today and not how.from_raw:
-        inputs = _inputs(pipeline, source, partitions, day)
-        requests = _requests(pipeline, source, partitions, day)
+        inputs, frames = _upstream(pipeline, source, partitions, day)
+        requests = source.build_requests(*frames)
         options: dict[str, Any] = {"refetch": how.refetch, "origin": how.origin, "on_progress": on_progress}
         try:
             return land(source, requests, partitions, key, day, inputs=inputs, **options)
@@ -56,8 +57,9 @@ def acquire(
             log.error("%s: %s", key, error)
             return land_nothing(source, partitions, key, day, why=str(error))
     _require_some_raw(pipeline, partitions, day)
-    known = _requests(pipeline, source, partitions, day) if source.fetchable and source.after else None
-    judged = rejudge(source, partitions, key, day, inputs=_inputs(pipeline, source, partitions, day), requests=known)
+    inputs, frames = _upstream(pipeline, source, partitions, day)
+    known = source.build_requests(*frames) if source.fetchable and source.after else None
+    judged = rejudge(source, partitions, key, day, inputs=inputs, requests=known)
     return judged or land_nothing(source, partitions, key, day)
 
 
@@ -99,17 +101,13 @@ def _require_some_raw(pipeline: Pipeline, partitions: Partitions, day: date) -> 
     )
 
 
-def _inputs(pipeline: Pipeline, source: Source, partitions: Partitions, day: date) -> dict[str, Footer]:
-    inputs = {}
+def _upstream(
+    pipeline: Pipeline, source: Source, partitions: Partitions, day: date
+) -> tuple[dict[str, Footer], list[pl.DataFrame]]:
+    """From one opening each, or another run could put a complete verdict beside a short version's rows."""
+    inputs, frames = {}, []
     for key in pipeline.upstream_keys(source):
         with partitions.open(key, day) as upstream:
             inputs[key] = upstream.footer
-    return inputs
-
-
-def _requests(pipeline: Pipeline, source: Source, partitions: Partitions, day: date) -> list[Request]:
-    frames = []
-    for key in pipeline.upstream_keys(source):
-        with partitions.open(key, day) as upstream:
             frames.append(upstream.read())
-    return source.build_requests(*frames)
+    return inputs, frames

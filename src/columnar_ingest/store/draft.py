@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from columnar_ingest.errors import ConflictError, StoreError
+from columnar_ingest.errors import ConflictError
 from columnar_ingest.store import layout
 from columnar_ingest.store.blobs import Blobs
 from columnar_ingest.store.footer import Footer
@@ -46,14 +46,12 @@ class Draft:
         self._blobs.swap(self._path, self._file(layout.DATA), tag=tag, keep_as=keep_as)
 
     def overwrite(self, footer: Footer) -> None:
-        """Publish what can be made again, and drop the version that it replaces."""
+        """Publish what can be made again.
+
+        The old version's tables stay: a reader may hold its footer, and a slower run may be about to publish it again.
+        """
         self._finish(footer)
-        replaced = None
-        with suppress(StoreError):  # rebuilding is the cure for a damaged file
-            replaced, _ = self._current()
         self._blobs.put(self._path, self._file(layout.DATA))
-        if replaced and replaced != footer.fingerprint:
-            self._blobs.delete(layout.version_folder(self._key, self._day, replaced))
 
     def set_aside(self, footer: Footer) -> None:
         """Keep the draft among the superseded versions, and leave the partition as it is."""

@@ -1,6 +1,7 @@
 """Writing a ledger as a partition, without ever replacing a better one."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import fields
 from datetime import date
 from operator import attrgetter
@@ -8,7 +9,8 @@ from typing import Any
 
 from columnar_ingest.errors import ConflictError
 from columnar_ingest.http.fetch.events import QueryResult
-from columnar_ingest.pipeline.raw.ledger import Ledger, walk_of
+from columnar_ingest.pipeline.outcome import is_raw
+from columnar_ingest.pipeline.raw.ledger import Ledger, Plan, walk_of
 from columnar_ingest.pipeline.raw.stored import judging_fingerprint
 from columnar_ingest.pipeline.raw.summary import AttemptSummary, summarize_queries
 from columnar_ingest.pipeline.source import Source
@@ -39,7 +41,8 @@ def publish_better(
         footer = _write(ledger, source, draft)
         while True:
             current = partitions.footer(key, day)
-            if current and current != holding and _worth(footer) < _worth(current):
+            worse = current and _worth(footer) < _worth(current)
+            if current and worse and (current != holding or overtaken(ledger.plan, current, partitions, day)):
                 draft.set_aside(footer)
                 log.warning("%s keeps its earlier raw for %s. The new fetch went worse, and is set aside.", key, day)
                 return current
@@ -48,6 +51,20 @@ def publish_better(
             except ConflictError:
                 continue
             return footer
+
+
+def overtaken(plan: Plan, stored: Footer, partitions: Partitions, day: date) -> bool:
+    """Whether `plan` comes from a short upstream that another run has since mended, and completed the day from."""
+    doubtful = stored.verdict is Verdict.COMPLETE and plan.upstream is not Verdict.COMPLETE
+    return doubtful and _replaced(plan.inputs, partitions, day)
+
+
+def _replaced(inputs: Mapping[str, str], partitions: Partitions, day: date) -> bool:
+    for key, fingerprint in inputs.items():
+        now = partitions.footer(key, day)
+        if now and (now.fingerprint != fingerprint or (not is_raw(key) and _replaced(now.inputs, partitions, day))):
+            return True
+    return False
 
 
 def _worth(footer: Footer) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from columnar_ingest.http.fetch.queries import make_queries
 from columnar_ingest.http.models import Request
 from columnar_ingest.pipeline.raw.journal import Journal
 from columnar_ingest.pipeline.raw.ledger import Ledger, Plan
-from columnar_ingest.pipeline.raw.publish import publish
+from columnar_ingest.pipeline.raw.publish import overtaken, publish
 from columnar_ingest.pipeline.raw.spool import open_spool
 from columnar_ingest.pipeline.raw.stored import StoredJudge, judging_fingerprint
 from columnar_ingest.pipeline.source import Source
@@ -48,6 +48,8 @@ def _rejudge(
     # Half of a refetch adds nothing to a complete day.
     interrupted = bool(journal.segments) and not (stored and stored.verdict is Verdict.COMPLETE)
     if not interrupted and (stored is None or _is_current(stored, source, now)):
+        return stored
+    if stored and overtaken(now, stored, partitions, day):
         return stored
     with open_spool(partitions.blobs) as spool:
         ledger = Ledger(spool)
