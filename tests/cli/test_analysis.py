@@ -8,6 +8,7 @@ import pytest
 
 from chaos.daily.stages import run_day
 from columnar_ingest.cli import main
+from tests import acme as maker
 from tests.acme import INVENTORY, RAW_STOCK, pipeline
 from tests.store.analysis.helpers import HOSTILE, story
 
@@ -30,6 +31,7 @@ def test_status_exits_0_for_warnings_unless_strict(acme, run, tmp_path):
     code, out, _ = run("status", store=tmp_path)
     assert (code, "rejects: 1 rejected" in out, out.splitlines()[-1]) == (0, True, "No alarms.")
     assert run("status", "--strict", store=tmp_path)[0] == 1
+    assert run("status", maker.__file__, store=tmp_path)[0] == 0
 
 
 def test_status_exits_1_when_a_pipeline_has_stopped(run):

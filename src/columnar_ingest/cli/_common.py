@@ -33,6 +33,9 @@ store_option = click.option(
     callback=lambda context, _, value: value or context.meta.get("store"),
     help="Where the Parquet is kept.  [default: $COLUMNAR_INGEST_STORE, or ./data]",
 )
+stored_pipelines_argument = click.argument(
+    "pipelines", nargs=-1, metavar="[PIPELINE]...", callback=lambda _, __, specs: tuple(map(_stored_name, specs))
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, whatever the outcome.")
 
 
@@ -98,6 +101,14 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: st
         cells = (f"{cell:,}" if type(cell) is int else cell for cell in row)
         result.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in cells))
     return result
+
+
+def _stored_name(spec: str) -> str:
+    if not spec.endswith(".py"):
+        return spec
+    from columnar_ingest.pipeline.registry import load_pipelines
+
+    return load_pipelines(spec)[0].name
 
 
 def _json_value(value: object) -> str:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from columnar_ingest.cli._common import emit_json, json_option, plain, store_option
+from columnar_ingest.cli._common import emit_json, json_option, plain, store_option, stored_pipelines_argument
 
 
 @click.command("report")
-@click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...")
+@stored_pipelines_argument
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), default="report.html", show_default=True
 )
@@ -18,7 +18,7 @@ from columnar_ingest.cli._common import emit_json, json_option, plain, store_opt
 def command(pipelines: tuple[str, ...], output: Path, days: int, store: str | None, as_json: bool) -> None:
     """Write one HTML page about the store, which works offline.
 
-    PIPELINE is an oem or oem/market; by default, all that are in the store. Prints the page's path.
+    PIPELINE is as for `run`; by default, all that are in the store. Prints the page's path.
     """
     from columnar_ingest.report import write_report
     from columnar_ingest.store import Store

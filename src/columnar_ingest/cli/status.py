@@ -4,11 +4,18 @@ from datetime import datetime
 
 import click
 
-from columnar_ingest.cli._common import console, emit_json, json_option, on_failure, store_option
+from columnar_ingest.cli._common import (
+    console,
+    emit_json,
+    json_option,
+    on_failure,
+    store_option,
+    stored_pipelines_argument,
+)
 
 
 @click.command("status")
-@click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...")
+@stored_pipelines_argument
 @click.option("--days", type=click.IntRange(1), default=7, show_default=True, help="How many days to look back on.")
 @click.option(
     "--due",
@@ -26,8 +33,8 @@ def command(
 ) -> None:
     """Show each pipeline's recent days, worst first.
 
-    PIPELINE is an oem or oem/market; by default, all that are in the store. Exits 1 if a pipeline's current day is
-    missing or short, if any day shown has a failed or stale tier, or if the store is empty.
+    PIPELINE is as for `run`; by default, all that are in the store. Exits 1 if a pipeline's current day is missing
+    or short, if any day shown has a failed or stale tier, or if the store is empty.
     """
     on_failure({"ok": False, "pipelines": []})
 
