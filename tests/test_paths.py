@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.paths import Key, parse_path
+from tests.records import records_at
 
 CAR = {
     "id": 7,
@@ -50,7 +51,7 @@ def test_a_path_finds_its_values(text, expected):
     ],
 )
 def test_no_records_is_not_the_same_as_absent_records(text, document, expected):
-    assert parse_path(text).records(document) == expected
+    assert records_at(text, document) == expected
 
 
 @pytest.mark.parametrize("text", ["a..b", "a[", "a[x]", "a.", "a.{b[*]}", "a*", "a[0]b"])

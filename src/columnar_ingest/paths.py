@@ -88,20 +88,6 @@ class Path:
         """The first non-null value at this path, or None."""
         return next(iter(self.find(document)), None)
 
-    def records(self, document: Any) -> list[Any] | None:
-        """The records at this path, or None when the place that should hold them is absent, null or a scalar.
-
-        A list at the end of the path stands for its elements, and an object is one record.
-        """
-        wildcard = next((n for n, step in enumerate(self.steps) if isinstance(step, Elements | Values)), None)
-        holder = Path(self.text, self.steps[:wildcard]).first(document)
-        if not isinstance(holder, dict | list):
-            return None
-        if wildcard is not None and holder and isinstance(holder, list) != isinstance(self.steps[wildcard], Elements):
-            return None
-        found = (value if isinstance(value, list) else [value] for value in self.find(document))
-        return [record for values in found for record in values if record is not None]
-
 
 @lru_cache(maxsize=4096)
 def parse_path(text: str) -> Path:

@@ -12,6 +12,7 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames.extract import Extractor, Responses
 from columnar_ingest.frames.fields import RECORD, RESPONSE
 from columnar_ingest.paths import parse_path, scalar_text
+from tests.records import records_at
 
 MONEY = pl.Decimal(12, 2)
 
@@ -243,6 +244,6 @@ def test_columns_agree_with_walking_each_record_in_python(pages, paths):
 @given(st.lists(st.dictionaries(KEYS, VALUES), max_size=4), st.sampled_from(["$", "a", "a[*]", "a[*].b", "a.*", "*.b"]))
 def test_the_records_are_those_that_fetching_counted(documents, records):
     rows, _ = extract(documents, {"k": "k"}, records=records)
-    found = [one for document in documents for one in parse_path(records).records(document) or []]
+    found = [one for document in documents for one in records_at(records, document) or []]
     expected = [scalar_text(one.get("k")) for one in found if isinstance(one, dict)]
     assert [k for k in rows["k"] if k is not None] == [k for k in expected if k is not None]

@@ -215,8 +215,7 @@ def test_cancelling_ends_a_wait(origin, url, options):
     origin.inject(faults.status(500))
     cancel, seen = threading.Event(), []
     with HttpSession(**options) as session, ThreadPoolExecutor() as pool:
-        session.listeners.append(seen.append)
-        pending = pool.submit(session.send, url, cancel=cancel)
+        pending = pool.submit(lambda: [seen.append(one) for one in session.request_events(url, cancel=cancel)])
         wait_until(lambda: seen)
         time.sleep(0.02)
         cancel.set()

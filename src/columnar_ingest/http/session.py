@@ -65,8 +65,7 @@ class HttpSession:
     """Sends requests until they arrive whole, from any number of threads.
 
     `timeout` bounds one attempt, from the first byte sent to the last byte read. `origin` sends every request to
-    another scheme, host and port, while responses keep the declared URL. Each function in `listeners` is told of
-    every attempt, on the thread that made it.
+    another scheme, host and port, while responses keep the declared URL.
     """
 
     default_timeout = 60.0
@@ -99,7 +98,6 @@ class HttpSession:
         self.timeout = timeout or self.default_timeout
         self.limits = limits or Limits()
         self.meter = RequestMeter()
-        self.listeners: list[Callable[[Attempt], object]] = []
         self._transport = transport or HttpxTransport()
         self._auth = auth
         self._headers = DEFAULT_HEADERS | checked_headers(headers)
@@ -141,7 +139,7 @@ class HttpSession:
                 error, wait = self._settle(caught, response, exchange, number)
             if error and response:
                 response = None if isinstance(error, TruncatedResponseError) else response.masked()
-            attempt = Attempt(
+            yield Attempt(
                 request=exchange.recorded(),
                 number=number,
                 response=response,
@@ -149,9 +147,6 @@ class HttpSession:
                 elapsed=deadline.elapsed,
                 final=wait is None,
             )
-            for listener in self.listeners:
-                listener(attempt)
-            yield attempt
             if wait is None:
                 return
             sleep(wait, cancel)

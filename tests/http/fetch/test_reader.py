@@ -25,6 +25,7 @@ from columnar_ingest.http.fetch.reader import Reader
 from columnar_ingest.paths import parse_path
 from columnar_ingest.testing import Catalogue, Reply, faults
 from tests.http.fetch.helpers import OFFSET, QUICK, at, by_group, edited, fetched
+from tests.records import records_at
 
 BAD_200 = {
     "error envelope": faults.answer({"error": "backend down"}),
@@ -246,4 +247,4 @@ def test_the_records_counted_are_those_that_the_path_language_gives(value, text,
         patch.setattr(document, "LARGE", 2 if piecewise else 1000)
         read = document.read_document(Response(url="https://cars.example", body=orjson.dumps(value)))
         found = document.find_records(parse_path(text), read)
-        assert (found and [plain(record) for record in found if record is not None]) == parse_path(text).records(value)
+        assert (found and [plain(record) for record in found if record is not None]) == records_at(text, value)

@@ -46,7 +46,10 @@ def read_document(response: Response) -> Any:
 
 
 def find_records(path: Path, document: Any) -> Iterator[Any] | None:
-    """What `Path.records` gives, one at a time, and None for each record that came as null."""
+    """The records one at a time, with None for each that came as null; or None if their place is absent or a scalar.
+
+    A list at the end of the path stands for its elements, and an object is one record.
+    """
     split = next((n for n, step in enumerate(path.steps) if isinstance(step, Elements | Values)), len(path.steps))
     holder = Path(path.text, path.steps[:split]).first(document)
     if not isinstance(holder, dict | list):
