@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from columnar_ingest import demo
-from columnar_ingest.assets import materialize
+from columnar_ingest.assets import definitions, materialize
 from columnar_ingest.demo.pipeline import live_pipeline
 from columnar_ingest.errors import ConfigurationError
 
@@ -22,3 +24,8 @@ def test_the_pipeline_for_the_ui_has_no_request_to_send(tmp_path):
     assert [source.requests for source in shown.sources] == [None] * 4
     with pytest.raises(ConfigurationError, match="import only"):
         materialize(shown, store=tmp_path)
+
+
+def test_the_demo_is_not_scheduled():
+    assert not definitions(live_pipeline()).schedules
+    assert definitions(replace(live_pipeline(), daily=True)).schedules
