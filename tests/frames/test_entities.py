@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from columnar_ingest.frames import discrepancies
 from columnar_ingest.frames.deduplicate import deduplicate, mark_repeats
-from columnar_ingest.frames.identity import identify
+from columnar_ingest.frames.identity import id_order, identify
 from columnar_ingest.frames.merge import align, merge, side_by_side
 
 SCHEMA = pl.Schema({"vin": pl.String, "dealer": pl.String, "stock": pl.String, "price": pl.Int64})
@@ -169,3 +169,10 @@ def test_a_summary_counts_every_entity_and_samples_fifty():
     assert (summary["by_field"], pattern["fields"], pattern["entities"]) == ({"price": 60}, ["price"], 60)
     assert len(pattern["samples"]) == 50
     assert pattern["samples"][0] == {"entity_id": "V00", "values": {"price": {"a": "1", "b": "2"}}}
+
+
+@given(st.lists(st.none() | st.builds(str.__add__, st.sampled_from(["", "x" * 15, "é" * 8]), st.text(max_size=4))))
+def test_ids_are_ordered_by_their_bytes_with_the_keyless_last(values):
+    order = pl.DataFrame({"entity_id": values}, {"entity_id": pl.String}).select(id_order()).to_series()
+    expected = sorted(range(len(values)), key=lambda row: (values[row] is None, (values[row] or "").encode()))
+    assert order.to_list() == expected

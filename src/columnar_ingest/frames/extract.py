@@ -15,7 +15,7 @@ from columnar_ingest.frames.fields import REJECTS, Field, Fields
 from columnar_ingest.frames.projection import Decoded, Projection
 
 # Typing costs a few milliseconds a call, whatever the number of rows.
-_VALUES_TYPED_AT_ONCE = 500_000
+_VALUES_TYPED_AT_ONCE = 1_000_000
 _BATCHES_AHEAD = min(4, os.cpu_count() or 1)
 
 

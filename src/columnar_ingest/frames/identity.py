@@ -38,6 +38,14 @@ def identify(rows: pl.LazyFrame, groups: KeyGroups) -> pl.LazyFrame:
     return rows.drop(spelled)
 
 
+def id_order() -> pl.Expr:
+    """The row numbers in order of `entity_id`, with rows that have none last and as they came."""
+    # Numbers sort five times faster than text, and an id's first 16 bytes nearly always decide its place.
+    start = pl.col(ID).str.pad_end(16, "\0").cast(pl.Binary).bin.head(16)
+    number = start.bin.reinterpret(dtype=pl.UInt128, endianness="big")
+    return pl.arg_sort_by(number.fill_null(pl.UInt128.max()), ID, maintain_order=True)  # no UTF-8 starts so
+
+
 def _join_known(rows: pl.LazyFrame, spelled: list[str]) -> pl.LazyFrame:
     """Give an id to the rows that have none yet and do have the group `spelled[0]`."""
     own, shared = spelled[0], pl.concat_list(spelled).alias("$shared")

@@ -20,11 +20,11 @@ def typed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return text.list.eval(typed(pl.element(), element_type(dtype)))
     if dtype == pl.String:
         return text
-    text = text.str.strip_chars()
     if dtype.is_integer():
-        return text.str.replace(r"\.0*$", "").cast(dtype, strict=False)
+        return _integer(text, dtype)
     if isinstance(dtype, pl.Decimal):
         return _decimal(text, dtype)
+    text = text.str.strip_chars()
     if dtype.is_float():
         number = text.cast(dtype, strict=False)
         return pl.when(number.is_finite()).then(number)
@@ -57,7 +57,21 @@ def describe(dtype: pl.DataType) -> str:
     return names.get(dtype.base_type(), "a finite number")
 
 
+def _integer(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    plain = text.cast(dtype, strict=False)
+    others = pl.when(plain.is_null()).then(text)
+    return pl.coalesce(plain, others.str.strip_chars().str.replace(r"\.0*$", "").cast(dtype, strict=False))
+
+
 def _decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
+    """Nearly all numbers are plainly written, and only the others pay for being checked."""
+    fraction = rf"(?:\.[0-9]{{1,{dtype.scale}}})?" if dtype.scale else ""
+    is_plain = text.str.contains(rf"^[0-9]+{fraction}$")
+    others = _checked_decimal(pl.when(~is_plain).then(text).str.strip_chars(), dtype)
+    return pl.when(is_plain).then(text.cast(dtype, strict=False)).otherwise(others)
+
+
+def _checked_decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
     # The cast rounds, so digits past the scale are looked for in the text.
     number = text.cast(dtype, strict=False)
     too_fine = text.str.contains(rf"\.\d{{{dtype.scale}}}0*[1-9]\d*$")

@@ -7,7 +7,7 @@ import polars as pl
 
 from columnar_ingest.errors import BlockedError
 from columnar_ingest.frames import references
-from columnar_ingest.frames.identity import ID
+from columnar_ingest.frames.identity import id_order
 from columnar_ingest.frames.merge import SideBySide, merge
 from columnar_ingest.pipeline.compare import check_overlaps, join_sources, read_transforms
 from columnar_ingest.pipeline.entity import Entity
@@ -47,7 +47,7 @@ def consolidate(
     details = {
         "sources": sources,
         "timezone": pipeline.timezone,
-        "fetched": pipeline.fetchable,
+        "fetched": pipeline.scheduled,
         "assets": pipeline.keys,
         "filled": filled(frame),
         "uncompared": list(entity.uncompared),
@@ -78,7 +78,6 @@ def _require_overlap(entity: Entity, joined: SideBySide) -> None:
 
 
 def _merged(entity: Entity, joined: SideBySide) -> list[pl.DataFrame]:
-    ids = joined.wide.select(ID).with_row_index().sort(ID, nulls_last=True, maintain_order=True)
     plans = merge(joined, entity.columns, entity.together_groups, entity.key_groups[0])
-    order, *frames = pl.collect_all([ids, *plans], engine="in-memory")
-    return [frame[order["index"]] for frame in frames]
+    order, *frames = pl.collect_all([joined.wide.select(id_order()), *plans], engine="in-memory")
+    return [frame[order.to_series()] for frame in frames]
