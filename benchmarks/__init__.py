@@ -1,0 +1,1 @@
+"""Benchmarks on generated input. `python -m benchmarks` runs them all beside the peers."""
