@@ -18,18 +18,21 @@ from columnar_ingest.store.partitions import Partitions
 
 
 class Arrival(NamedTuple):
-    """`land` blocks until what was fetched is in the store."""
+    """`land` blocks until what was fetched is in the store. `unmodified`: the origin sent nothing but that word."""
 
     fetched: Fetched
     land: Callable[[], Snapshot]
+    unmodified: bool = False
 
 
-def fetch(config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event) -> Arrival:
+def fetch(
+    config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event, afresh: bool = False
+) -> Arrival:
     """Blocks. Raises an `IngestError` if nothing usable came, or once `cancel` is set."""
     started_at = datetime.now(UTC)
     newest = raw.newest_footer(partitions, key)
     client = client_class(config.client)(config)
-    known = newest.details["validators"] if newest and newest.details["url"] == config.url else {}
+    known = newest.details["validators"] if newest and not afresh and newest.details["url"] == config.url else {}
     try:
         fetched = client.fetch(Context(cancel, partitions, known))
         if cancel.is_set():
@@ -41,5 +44,7 @@ def fetch(config: FlowConfig, partitions: Partitions, key: str, *, cancel: threa
             raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
         notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
         stored = raw.stored(partitions, key, newest.fingerprint)
-        return Arrival(stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes))
+        return Arrival(
+            stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes), unmodified=True
+        )
     return Arrival(fetched, partial(raw.land, fetched, config.url, started_at, newest, partitions, key))

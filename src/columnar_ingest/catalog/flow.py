@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -26,7 +26,7 @@ from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
 from columnar_ingest.catalog.transform import transform
-from columnar_ingest.errors import CatalogError, IngestError
+from columnar_ingest.errors import CatalogError, IngestError, InputError
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -103,10 +103,14 @@ class Flow:
         """Everything before the lock. The responses and the batches go out of memory on return."""
         async with AsyncExitStack() as background:
             async with timeline.step("extract") as step:
-                fetched, land = await self._fetch(run, config)
+                arrival = await self._fetch(run, config)
                 # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
-                mapping = await background.enter_async_context(alongside(self._map(fetched, config)))
-                snapshot = await in_thread(land)
+                mapping = await background.enter_async_context(alongside(self._map(arrival.fetched, config)))
+                if arrival.unmodified and not await _is_whole(mapping):
+                    # A cut copy can come under the whole feed's ETag, and would stand until the shop changed the feed.
+                    arrival = await self._fetch(run, config, afresh=True)
+                    mapping = await background.enter_async_context(alongside(self._map(arrival.fetched, config)))
+                snapshot = await in_thread(arrival.land)
                 step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
                 step.details = {
                     "snapshot": snapshot.id,
@@ -130,7 +134,7 @@ class Flow:
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         return WaitingRoom(incoming, self._settings.waiting_bytes), Provenance(snapshot.id, started_at, run.verdict)
 
-    async def _fetch(self, run: "_Run", config: FlowConfig) -> extract.Arrival:
+    async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> extract.Arrival:
         key, cancel = self.data_flow.raw_key, threading.Event()
 
         def work() -> extract.Arrival:
@@ -138,7 +142,7 @@ class Flow:
             if run.from_raw:
                 stored = raw.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return extract.Arrival(stored, lambda: stored)
-            return extract.fetch(config, partitions, key, cancel=cancel)
+            return extract.fetch(config, partitions, key, cancel=cancel, afresh=afresh)
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
@@ -168,6 +172,14 @@ class Flow:
             raw.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
         except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
             timeline.note("flow", f"Old snapshots were not pruned: {error}")
+
+
+async def _is_whole(mapping: Awaitable[tuple[Mapped, Incoming]]) -> bool:
+    try:
+        mapped, _ = await mapping
+    except InputError:
+        return False
+    return mapped.verdict is Verdict.COMPLETE
 
 
 @dataclass
