@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.pipeline.check import CheckResult, record_checks
 from columnar_ingest.store.partitions import Partitions
+from tests import acme as maker
 from tests.acme import GRAPH, INVENTORY, RAW_SEARCH, RAW_STOCK
 from tests.store.analysis.helpers import D1, D2, D3, D4, D5, put
 
@@ -141,3 +143,9 @@ def test_a_missing_day_that_left_a_journal_says_how_to_recover_it(copy):
     segment.touch()
     advised = [one.day for one in judged(copy, at(6)).findings if f"--day {one.day} --from-raw recovers" in one.message]
     assert advised == [D4]
+
+
+@pytest.mark.parametrize("daily", [True, False])
+def test_only_a_daily_pipeline_is_missed_on_the_next_day(acme, tmp_path, daily):
+    run_day(replace(maker.pipeline, daily=daily), tmp_path, D1, origin=acme.url)
+    assert judged(ci.Store(tmp_path), at(2)).state == ("missing" if daily else "complete")
