@@ -76,15 +76,21 @@ inventory = ci.Entity(
 pipeline = ci.Pipeline("bench", "us", [dealers, inventory])
 
 
-def write_raw(store: Path, records: int, *, page: int = 100, bad_pages: float = 0.0, day: date = DAY) -> None:
-    """Both feeds, of `records` each. `bad_pages` is the share of responses with one value of the wrong shape."""
+def write_raw(store: Path, records: int, *, page: int = 100, bad_pages: float = 0.0, padding: int = 0) -> None:
+    """Both feeds, of `records` each, with `padding` more bytes that nobody reads.
+
+    `bad_pages` is the share of responses with one value of the wrong shape.
+    """
     listed = [{"id": f"D{n:04}", "city": f"Town {n}"} for n in range(DEALERS)]
-    _write(store, dealers.transforms[0], day, iter([{"dealers": listed}]))
+    _write(store, dealers.transforms[0], iter([{"dealers": listed}]))
     for transform, shape, wrap in (
         (graph, _graph_car, lambda cars: {"data": {"total": records, "cars": cars}}),
         (scs, _scs_car, lambda cars: {"result": {"total": records, "vehicles": cars}}),
     ):
-        _write(store, transform, day, map(wrap, _pages(transform.name, shape, records, page, bad_pages)))
+        pages = _pages(transform.name, shape, records, page, bad_pages)
+        if padding:
+            pages = ([car | {"small_print": "x" * padding} for car in cars] for cars in pages)
+        _write(store, transform, map(wrap, pages))
 
 
 def _pages(seed: str, shape: Callable[..., dict], records: int, size: int, bad: float) -> Iterator[list[dict]]:
@@ -156,11 +162,11 @@ def _scs_car(car: dict, chance: random.Random) -> dict:
     }
 
 
-def _write(store: Path, transform: ci.Transform, day: date, documents: Iterator[dict]) -> None:
+def _write(store: Path, transform: ci.Transform, documents: Iterator[dict]) -> None:
     partitions, key = Partitions(store), pipeline.raw_key(transform.source)
     request = {"url": f"https://cars.example/{transform.source.name}", "method": "GET", "status": 200, "query": "all"}
-    with partitions.draft(key, day) as draft:
+    with partitions.draft(key, DAY) as draft:
         rows = draft.rows(RAW)
         for document in documents:
             rows.append({**request, "fetched_at": datetime.now(UTC), "body": orjson.dumps(document)})
-        draft.commit(Footer(ci.Verdict.COMPLETE), replacing=partitions.footer(key, day))
+        draft.commit(Footer(ci.Verdict.COMPLETE), replacing=partitions.footer(key, DAY))

@@ -1,4 +1,4 @@
-"""The peer of `refine`: the same job in hand-written DuckDB SQL."""
+"""The peers of `refine` and `refine_scale`: the same jobs in hand-written DuckDB SQL."""
 
 import os
 import re
@@ -25,3 +25,11 @@ def by_hand(store: Path) -> Callable[[], tuple]:
     for name in ("graph", "scs", "locator"):
         database.execute(f"set variable {name} = ?", [f"bench/us/raw/{name}_*/*/data.parquet"])
     return lambda: tuple(figure or 0 for figure in database.execute(script + _FIGURES).fetchone())
+
+
+def find_vin(store: Path, vin: str) -> Callable[[], list[tuple]]:
+    import duckdb
+
+    database, files = duckdb.connect(), str(store / "bench/us/consolidated/inventory/*/*.parquet")
+    query = "select day, price from read_parquet(?, union_by_name = true) where vin = ? order by day"
+    return lambda: database.execute(query, [files, vin]).fetchall()

@@ -1,4 +1,4 @@
-"""Raw JSON to typed Parquet, beside dlt. `python -m benchmarks.typed_parquet [RECORDS]`.
+"""Raw JSON to typed Parquet, beside dlt.
 
 Every contender starts from the same stored responses and writes the same eight typed columns. dlt is given only
 those columns, already flat, which is far quicker than letting it normalise the records. For Arrow, its resource
@@ -6,7 +6,6 @@ decodes with Polars' `json_decode`.
 """
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.cars import DAY, graph, inventory, pipeline, write_raw
 from benchmarks.measure import Measured, interleaved
+from benchmarks.tracked import scaled
 from columnar_ingest.pipeline.refine import extract_records
 from columnar_ingest.store import layout
 from columnar_ingest.store.partitions import Partitions
@@ -112,7 +112,7 @@ def _dlt(store: Path, batches: Callable[[], Iterator[Any]], columns: dict) -> Ca
     return work
 
 
-def compare(records: int = 500_000, rounds: int = 1) -> dict[str, Measured]:
+def compare(records: int, rounds: int) -> dict[str, Measured]:
     with tempfile.TemporaryDirectory() as folder:
         write_raw(Path(folder), records)
         results = interleaved(rounds, Path(folder), ours=ours, **{"dlt, dicts": dlt_dicts, "dlt, Arrow": dlt_arrow})
@@ -124,12 +124,9 @@ def compare(records: int = 500_000, rounds: int = 1) -> dict[str, Measured]:
     return results
 
 
-def main(records: int = 500_000) -> None:
-    results = compare(records)
+def main() -> None:
+    records = scaled(500_000)
+    results = compare(records, 3)
     print(f"raw JSON to typed Parquet, {records:,} records")
     for name, measured in results.items():
         print(f"  {name}: {measured}, {measured.seconds / results['ours'].seconds:.1f}x our time")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
