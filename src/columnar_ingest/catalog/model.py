@@ -59,6 +59,9 @@ class Batch:
     rejects: pl.DataFrame
 
 
+EMPTY = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRIBUTES, REJECTS)))
+
+
 @dataclass(frozen=True)
 class Mapped:
     """A snapshot as batches. `reasons` explain a verdict other than `complete`; `notes` are for the timeline."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import polars as pl
 import polars_hash
 
-from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, REJECTS, SKUS, Batch
+from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
 
 
 class Incoming(NamedTuple):
@@ -24,8 +24,7 @@ class Incoming(NamedTuple):
 
     @classmethod
     def of(cls, batches: Sequence[Batch]) -> Self:
-        empty = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRIBUTES, REJECTS)))
-        parts = [cls._hashed(batch) for batch in batches or [empty]]
+        parts = [cls._hashed(batch) for batch in batches or [EMPTY]]
         return cls(*(pl.concat(frames) for frames in zip(*parts, strict=True)))
 
     @classmethod

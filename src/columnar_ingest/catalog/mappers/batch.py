@@ -20,7 +20,7 @@ from columnar_ingest.catalog.mappers.rows import (
     clean,
 )
 from columnar_ingest.catalog.mappers.words import AVAILABILITY, STATUS, recoded
-from columnar_ingest.catalog.model import ATTRIBUTES, MAX_KEY_BYTES, PRODUCTS, REJECTS, Batch
+from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
 
 _SHOWN = 500
 
@@ -137,7 +137,7 @@ def _whole_numbers(texts: pl.Series) -> pl.Series:
 def _attributes(rows: Rows) -> pl.DataFrame:
     parts = [_pairs(rows.frame, attribute) for attribute in rows.attributes if attribute.value is not NO_TEXT]
     if not parts:
-        return pl.DataFrame(schema=ATTRIBUTES)
+        return EMPTY.attributes
     # A character is at most four bytes.
     names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
     pairs = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
@@ -167,7 +167,7 @@ def _faults(rows: Rows) -> pl.DataFrame:
         (pl.col(IS_SKU) & (sku.str.len_bytes() > MAX_KEY_BYTES), pl.lit("sku_id"), sku, pl.lit(too_long)),
     ]
     if not rows.frame.select(pl.any_horizontal(check[0] for check in checks).any()).item():
-        return pl.DataFrame(schema=REJECTS)
+        return EMPTY.rejects
     return pl.concat(
         rows.frame.select(external_id=product, field=field, text=text, reason=reason, failed=failed)
         .filter("failed")

@@ -25,6 +25,8 @@ SKU_FIELDS = (
 PRODUCT, SKU, LEADS, IS_SKU = "_product", "_sku", "_leads", "_is_sku"
 
 EVERY_ROW = pl.lit(True)
+# Built once, since that takes longer than cleaning a small feed's column.
+_BLANK_TO_NULL = pl.lit("").implode(), NO_TEXT.implode()
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Rows:
 
 def clean(text: pl.Expr) -> pl.Expr:
     """Without the space around it, and null if nothing is left."""
-    return NO_TEXT if text is NO_TEXT else text.str.strip_chars().replace("", None)
+    return NO_TEXT if text is NO_TEXT else text.str.strip_chars().replace(*_BLANK_TO_NULL)
 
 
 def word(text: pl.Expr) -> pl.Expr:
