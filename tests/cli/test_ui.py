@@ -38,7 +38,7 @@ def test_the_ui_shows_the_runs_that_the_command_line_made(acme, tmp_path):
         try:
             shown = answer(port, server)
         finally:
-            os.killpg(server.pid, signal.SIGINT)
+            os.killpg(server.pid, signal.SIGKILL)
     assert shown["runsOrError"]["results"] == [{"status": "SUCCESS"}]
     days = {"/".join(node["assetKey"]["path"]): node["assetMaterializations"] for node in shown["assetNodes"]}
     assert days[maker.INVENTORY] == [{"partition": str(maker.pipeline.today())}]

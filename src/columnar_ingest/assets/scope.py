@@ -17,16 +17,16 @@ from columnar_ingest.store.partitions import Partitions
 
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
-_DESCRIPTIONS = {
-    "fetch_attempts": "Every request ended in a whole 2xx, or in the source's declared empty answer.",
-    "completeness": "Nothing is known to be missing.",
-    "discrepancies": "No rows of one entity conflict.",
-    "rejects": "No value, rule or document was rejected.",
-    "drift": "The row count and each column's fill rate are in line with recent complete days.",
-    "cross_source_discrepancies": "The sources agree on every shared field.",
-    "cross_source_overlap": "Each side's coverage by the other is within the declared range.",
-    "integrity": "No entity_id is null.",
-    "unresolved_refs": "Every non-null reference resolved.",
+_PASSES_WHEN = {
+    "fetch_attempts": "every request ended in a whole 2xx, or in the source's declared empty answer.",
+    "completeness": "nothing is known to be missing.",
+    "discrepancies": "no rows of one entity conflict.",
+    "rejects": "no value, rule or document was rejected.",
+    "drift": "the row count and each column's fill rate are in line with recent complete days.",
+    "cross_source_discrepancies": "the sources agree on every shared field.",
+    "cross_source_overlap": "each side's coverage by the other is within the declared range.",
+    "integrity": "no entity_id is null.",
+    "unresolved_refs": "every non-null reference resolved.",
 }
 
 
@@ -75,7 +75,11 @@ class Scope:
 
     def check(self, key: str, name: str, **options: Any) -> dg.AssetCheckSpec:
         return dg.AssetCheckSpec(
-            name, asset=asset_key(key), description=_DESCRIPTIONS[name], partitions_def=self.days, **options
+            name,
+            asset=asset_key(key),
+            description=f"Passes when {_PASSES_WHEN[name]}",
+            partitions_def=self.days,
+            **options,
         )
 
     @contextmanager
