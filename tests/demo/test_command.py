@@ -47,7 +47,7 @@ def test_the_demo_runs_whole_suggests_what_works_and_can_run_again(tmp_path, mon
         stored = ci.Store().scan(INVENTORY, day).select("vin", "price").collect()
         assert dict(stored.rows()) == {car.vin: car.price for car in cars}
 
-    *commands, ui = map(shlex.split, re.findall(r"^  columnar-ingest (.+)", done.stdout, re.MULTILINE))
+    *commands, ui = map(shlex.split, re.findall(r"^  \S*columnar-ingest (.+)", done.stdout, re.MULTILINE))
     assert ui == ["ui"]
     assert {words[0]: main(words) for words in commands} == {"status": 0, "diff": 0, "explain": 0, "report": 0}
     exec("\n".join(line.strip() for line in done.stdout.partition("Or in Python:")[2].splitlines()), {})

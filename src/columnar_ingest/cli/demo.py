@@ -1,7 +1,11 @@
 """`columnar-ingest demo`."""
 
+import os
 import shlex
+import shutil
+import sys
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -84,8 +88,10 @@ def _suggest(store: str | None, today: date) -> None:
 
     _heading("Try next")
     option = f" --store {shlex.quote(store)}" if store else ""
+    beside_python = Path(sys.executable).with_name("columnar-ingest")  # `make demo` activates no environment
+    program = "columnar-ingest" if shutil.which("columnar-ingest") else shlex.quote(os.path.relpath(beside_python))
     for words in ("status", f"diff {_INVENTORY}", f"explain {_INVENTORY} {disputed_car(today).vin}", "report", "ui"):
-        _say(f"  columnar-ingest {words}{option}")
+        _say(f"  {program} {words}{option}")
     _say("\nOr in Python:\n")
     _say("  import columnar_ingest as ci")
     _say(f"  cars = ci.Store({repr(store) if store else ''}).scan({_INVENTORY!r})")
