@@ -5,7 +5,7 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -41,7 +41,12 @@ class Lanes:
         waiting = iter(list(seeds))
         with ThreadPoolExecutor(lanes) as pool:
             try:
-                list(pool.map(self._lane, range(lanes), [waiting] * lanes))
+                running = [pool.submit(self._lane, number, waiting) for number in range(lanes)]
+                # A signal that another thread receives is handled only when this one wakes.
+                while wait(running, timeout=0.5).not_done:
+                    pass
+                for lane in running:
+                    lane.result()
             finally:
                 self._stop.set()
 
