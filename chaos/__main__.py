@@ -49,6 +49,8 @@ def main(schedules: int, seed: int, without: str | None, lanes: int, mount: bool
     click.echo(f"A full disk was {'a full tmpfs (ENOSPC)' if work.mounted else 'a limit on file sizes (EFBIG)'}.")
     kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(work.ran.items()))
     click.echo(f"{work.ran.total()} schedules ({kinds}) in {time.monotonic() - began:.0f} s: {work.failed} failed.")
+    if without and not work.failed:
+        click.echo(f"This should have been broken, and was not: {GUARDS[without].upholds}. Try more schedules.")
     sys.exit(bool(work.failed))
 
 

@@ -39,6 +39,11 @@ def _upsert_and_commit(tables: FlowTables, *arguments: Any, upsert: Any = FlowTa
     tables._tx.execute("COMMIT AND CHAIN")
 
 
+def _diff_as_if_complete(*found: Any, **how: Any) -> Any:
+    how["complete"] = True
+    return diff(*found, **how)
+
+
 GUARDS = {
     "counting": Guard("daily", Invariant.TRUTH, {"http.fetch.tally._shortfall": lambda *_, **__: (0, "")}),
     "rename": Guard("daily", Invariant.WHOLE, {"store.disk.DiskBlobs.put": _write_in_place}),
@@ -53,9 +58,5 @@ GUARDS = {
             "catalog.load.loader.Loader._become_writer": lambda *_: None,
         },
     ),
-    "verdict": Guard(
-        "flows",
-        Invariant.ARCHIVE,
-        {"catalog.load.loader.diff": lambda *found, **how: diff(*found, **how | {"complete": True})},
-    ),
+    "verdict": Guard("flows", Invariant.ARCHIVE, {"catalog.load.loader.diff": _diff_as_if_complete}),
 }

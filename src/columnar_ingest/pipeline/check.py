@@ -25,7 +25,7 @@ class CheckResult:
 
 
 def record_checks(
-    partitions: Partitions, key: str, day: date, fingerprint: str, results: Iterable[CheckResult]
+    partitions: Partitions, key: str, day: date, fingerprint: str | None, results: Iterable[CheckResult]
 ) -> None:
     """Keep each result in the store, in place of that check's last one for the day."""
     for result in results:

@@ -341,6 +341,20 @@ class TestInterruptions:
         self.cancelled(origin, day, source, refetch=True)
         assert day.rejudge(source) == day.land(source) == first
 
+    def test_ctrl_c_as_the_journal_starts_leaves_no_thread_behind(self, url, day, monkeypatch):
+        started, start = [], threading.Thread.start
+
+        def start_and_be_interrupted(thread):
+            start(thread)
+            if "journal" in thread.name:
+                started.append(thread)
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(threading.Thread, "start", start_and_be_interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            day.land(cars(url))
+        assert [thread.is_alive() for thread in started] == [False]
+
     def test_a_failed_refetch_does_not_lose_an_interrupted_run(self, origin, url, day):
         source = cars(url, [1, 2, 3])
         self.cancelled(origin, day, source)

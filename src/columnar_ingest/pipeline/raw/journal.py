@@ -64,13 +64,14 @@ class Journal:
                 save()
             save()
 
-        thread = threading.Thread(target=keep_saving, name="columnar-ingest-journal")
-        thread.start()
+        thread = threading.Thread(target=keep_saving, name="columnar-ingest-journal", daemon=True)
         try:
+            thread.start()  # it waits for the thread, so Ctrl-C can fall inside it
             yield
         finally:
             stop.set()
-            thread.join()
+            if thread.is_alive():
+                thread.join()
 
     def clear(self) -> None:
         """Remove the segments, once what they hold is in a stored version. Those of a run still going stay."""
