@@ -3,7 +3,7 @@
 dlt's paginators go one page at a time. Its best, which is measured here, is a range of offsets for each thread,
 cut by hand from a total that is known beforehand. It only counts its records; we also judge and store ours.
 
-    python -m benchmarks.fetch [--pages 2000] [--rounds 1] [--sequential]
+    python -m benchmarks.fetch [--pages 2000] [--rounds 3] [--sequential]
 """
 
 import argparse
@@ -129,7 +129,7 @@ def _serve(pipe: Connection, pages: int, latency: float, size: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--pages", type=int, default=2000)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--sequential", action="store_true", help="also run dlt's client on one thread")
     result = compare(**vars(parser.parse_args()))
     print(f"ideal: {result.ideal:.2f} s")

@@ -49,7 +49,9 @@ def dlt_dicts(store: Path) -> Callable[[], list[Path]]:
             yield [flat(car) for body in bodies for car in orjson.loads(body)["data"]["cars"]]
 
     return _dlt(
-        store, batches, {"msrp": _MONEY, "price": _MONEY, "model_year": {"data_type": "bigint", "precision": 16}}
+        store,
+        batches,
+        {"msrp": {**_MONEY}, "price": {**_MONEY}, "model_year": {"data_type": "bigint", "precision": 16}},
     )
 
 
