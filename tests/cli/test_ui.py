@@ -51,4 +51,6 @@ def test_each_maker_is_a_code_location_of_its_own(tmp_path):
 def test_without_the_extra_the_message_names_it(monkeypatch, capsys):
     monkeypatch.setattr(ui, "find_spec", lambda _: None)
     assert main(["ui"]) != 0
-    assert ".[ui]" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert ".[ui]" in said
+    assert "http://" not in said

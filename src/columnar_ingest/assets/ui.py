@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
@@ -20,8 +20,8 @@ _FROM_DEMO = "from columnar_ingest.demo import demo_pipeline\npipelines = [demo_
 _DEFINE = "from columnar_ingest.assets import definitions\ndefs = definitions(*pipelines)\n"
 
 
-def serve(specs: Sequence[str], store: Location | None, port: int) -> NoReturn:
-    """Become Dagster's web server and daemon."""
+def prepare(specs: Sequence[str], store: Location | None, port: int) -> Callable[[], NoReturn]:
+    """Calling the result makes this process Dagster's web server and daemon."""
     if find_spec("dagster_webserver") is None:
         raise ConfigurationError('The UI is an extra. In the checkout, run: pip install ".[ui]"')
     partitions = Partitions(store)
@@ -30,7 +30,7 @@ def serve(specs: Sequence[str], store: Location | None, port: int) -> NoReturn:
     workspace = write_workspace(home / "workspace", locations(specs, partitions))
     environment = os.environ | {"DAGSTER_HOME": str(home), STORE_SETTING: partitions.location}
     arguments = ["-m", "dagster", "dev", "--workspace", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, *arguments], environment)
+    return lambda: os.execve(sys.executable, [sys.executable, *arguments], environment)
 
 
 def locations(specs: Sequence[str], partitions: Partitions) -> dict[str, str]:

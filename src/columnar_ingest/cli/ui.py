@@ -14,7 +14,8 @@ def command(pipelines: tuple[str, ...], port: int, store: str | None) -> None:
 
     It shows every installed maker, or the PIPELINEs that you name. Needs the extra `ui`.
     """
-    from columnar_ingest.assets.ui import serve
+    from columnar_ingest.assets.ui import prepare
 
+    serve = prepare(pipelines, store, port)
     click.echo(f"Dagster will be at http://127.0.0.1:{port}. Stop it with Ctrl-C.", err=True)
-    serve(pipelines, store, port)
+    serve()
