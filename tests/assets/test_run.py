@@ -51,7 +51,7 @@ def test_a_run_leaves_materializations_observations_and_checks_by_partition(acme
     assert [(check.asset, check.name, check.severity) for check in report.failed_checks] == [(GRAPH, "rejects", "WARN")]
     assert ci.Store(tmp_path).checks(GRAPH).filter(~pl.col("passed")).collect()["name"].to_list() == ["rejects"]
 
-    with open_instance(tmp_path / "_dagster") as instance:
+    with dg.DagsterInstance.from_config(str(tmp_path / "_dagster")) as instance:
         made = instance.get_latest_materialization_event(asset_key(INVENTORY)).asset_materialization
         [seen] = instance.fetch_observations(asset_key("acme/us/sources/scs_search"), 5).records
         history = instance.event_log_storage.get_asset_check_execution_history
@@ -65,6 +65,16 @@ def test_a_run_leaves_materializations_observations_and_checks_by_partition(acme
     assert "cars.example/search" in str(seen.asset_observation.metadata["endpoint"].value)
     assert (checked.partition, checked.status.value) == (str(TODAY), "FAILED")
     assert (compared.partition, compared.status.value) == (str(TODAY), "SUCCEEDED")
+
+
+def test_an_instance_of_the_users_own_keeps_its_storage(tmp_path):
+    storage = f"storage: {{sqlite: {{base_dir: {tmp_path / 'theirs'}}}}}"
+    (tmp_path / "dagster.yaml").write_text(f"telemetry: {{enabled: false}}\n{storage}\n")
+    with open_instance(tmp_path) as instance:
+        instance.report_runless_asset_event(dg.AssetMaterialization("car"))
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+        assert instance.get_asset_keys() == [dg.AssetKey("car")]
+    assert not (tmp_path / "history").exists()
 
 
 def test_a_blocking_overlap_stops_its_entity_and_its_dependants_in_any_run(acme, tmp_path):

@@ -12,6 +12,7 @@ import platformdirs
 from filelock import FileLock
 from sqlalchemy.exc import OperationalError
 
+from columnar_ingest.assets.event_log import PooledEventLog
 from columnar_ingest.errors import StoreError
 from columnar_ingest.store.disk import DiskBlobs
 from columnar_ingest.store.partitions import Partitions
@@ -44,7 +45,11 @@ def open_instance(home: Path) -> dg.DagsterInstance:
         if not settings.exists():
             settings.with_suffix(".new").write_text(_SETTINGS)
             settings.with_suffix(".new").replace(settings)
-        instance = dg.DagsterInstance.from_config(str(home))
+        log = {"module": PooledEventLog.__module__, "class": PooledEventLog.__name__}
+        pooled = {"event_log_storage": log | {"config": {"base_dir": str(home / "history" / "runs")}}}
+        # Settings that somebody else wrote may name other storage.
+        overrides = pooled if settings.read_bytes() == _SETTINGS.encode() else None
+        instance = dg.DagsterInstance.local_temp(str(home), overrides)
         instance.get_runs_count()
     return instance
 
