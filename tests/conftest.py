@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -29,6 +30,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the tests import
 
 
 @pytest.fixture(scope="session")

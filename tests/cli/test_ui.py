@@ -20,12 +20,13 @@ QUERY = """{
 
 
 def answer(port, server):
-    while server.poll() is None:
-        with suppress(httpx.TransportError):
-            found = httpx.post(f"http://127.0.0.1:{port}/graphql", json={"query": QUERY}, timeout=60, trust_env=False)
-            if found.json()["data"]["assetNodes"]:
-                return found.json()["data"]
-        time.sleep(0.3)
+    with httpx.Client(timeout=60, trust_env=False) as client:
+        while server.poll() is None:
+            with suppress(httpx.TransportError):
+                found = client.post(f"http://127.0.0.1:{port}/graphql", json={"query": QUERY}).json()["data"]
+                if found["assetNodes"]:
+                    return found
+            time.sleep(0.3)
     raise AssertionError(f"The UI ended with {server.returncode}.")
 
 

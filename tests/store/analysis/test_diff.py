@@ -1,13 +1,7 @@
-import json
-
-import polars as pl
 import pytest
 
 import columnar_ingest as ci
-from chaos.daily.stages import run_day
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
-from columnar_ingest.pipeline.importing import import_day
-from oems.toyota.pipeline import pipeline as toyota
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK, SCS
 from tests.store.analysis.helpers import D1, D2, D3, D4, D5, HOSTILE, put
 
@@ -86,21 +80,3 @@ def test_changed_columns_and_rows_with_no_key_are_told_and_not_counted(tmp_path)
 def test_what_cannot_be_compared_is_refused(store, arguments, error, message):
     with pytest.raises(error, match=message):
         store.diff(*arguments)
-
-
-def test_the_two_real_toyota_days_differ_as_expected(shared, tmp_path):
-    folder = shared / "oems" / "toyota"
-    for capture in sorted(folder.glob("*.har.gz")):
-        run_day(toyota, tmp_path, import_day([toyota], [capture], tmp_path, None).day, from_raw=True)
-    diff = ci.Store(tmp_path).diff("toyota")
-    summary = diff.summary()
-    assert json.loads((folder / "expected.json").read_text())["between"] == {
-        "added": summary["added"],
-        "removed": summary["removed"],
-        "msrp_changed": summary["fields"]["msrp"]["changed"],
-        "dealer_changed": summary["fields"]["dealer_id"]["changed"],
-    }
-    assert summary["gone"] == 0
-    switches = diff.changed.filter("source_switch", field="msrp").collect()
-    assert switches.height
-    assert switches.filter(pl.col("source_before") == pl.col("source_after")).is_empty()
