@@ -17,7 +17,7 @@ $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements.txt)"
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.txt --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.txt --editable .
 	@touch $@
 
 demo: setup
@@ -36,9 +36,11 @@ lint: setup
 bench: setup
 	$(OFFLINE) $(BIN)/python -m benchmarks $(ARGS)
 
+# Each stage once. The memory benchmarks run the same code again, so one stands for them all.
 asv-quick: setup
 	$(BIN)/asv machine --yes >/dev/null
-	$(OFFLINE) BENCH_SCALE=0.02 $(BIN)/asv run --quick --python=same --dry-run --show-stderr
+	$(OFFLINE) BENCH_SCALE=0.02 $(BIN)/asv run --quick --python=same --dry-run --show-stderr \
+		--bench 'time_it|Extract.peakmem_it'
 
 chaos: setup
 	$(OFFLINE) $(BIN)/python -m chaos $(ARGS)

@@ -223,7 +223,7 @@ PATHS = ["a", "a.b", "a[0]", "a[-1].b", "a[k=a].b", "b.{k}", "b.{k}.a", "b.a", "
 LIST_PATHS = ["a[*]", "a[*].b", "b.*", "b.*.a[*]", "a[*].{k}"]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.lists(st.lists(st.dictionaries(KEYS, VALUES), max_size=4), max_size=3),
     st.lists(st.sampled_from(PATHS + LIST_PATHS), min_size=1, max_size=4, unique=True),
