@@ -9,7 +9,7 @@ OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint bench asv-quick chaos pins
+.PHONY: setup demo test test-slow lint bench asv-quick chaos pins
 
 setup: $(READY)
 
@@ -25,7 +25,10 @@ demo: setup
 
 # Many tests wait on sockets and servers, so there are more workers than most machines have cores.
 test: setup
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile -m 'not slow'
+
+test-slow: setup
+	$(BIN)/pytest --quiet -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -61,6 +61,7 @@ def year() -> dict[str, Measured]:
 
 
 CASES: dict[str, Callable[[], dict[str, Measured]]] = {
+    "plain": lambda: refine.compare(scaled(500_000), 1),
     "tenfold": lambda: refine.compare(scaled(5_000_000), 1),
     "padded": padded,
     "huge": lambda: refine.compare(scaled(210_000), 1, page=scaled(210_000)),
