@@ -1,6 +1,7 @@
 -- The benchmark pipeline by hand: typed transformed tiers, a sorted consolidated tier, and every check on them.
 -- Run with the variables `graph`, `scs` and `locator` (raw files), in the folder that gets the output.
 set preserve_insertion_order = false;
+set enable_progress_bar = false;
 
 create table graph_text as
 select response, record, car.vin, car.dealer.id as dealer_id, car.model.name as model, car.model.year as model_year,
