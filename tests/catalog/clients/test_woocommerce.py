@@ -75,6 +75,12 @@ def test_a_lost_page_of_variations_is_short_and_the_rest_loads(shop, tmp_path):
     assert (len(result.ids), result.skus.height, result.verdict) == (121, 220, "short")
 
 
+@pytest.mark.parametrize(("max_pages", "products", "verdict"), [(1, 100, "short"), (2, 121, "complete")])
+def test_the_limit_on_pages_can_be_set(shop, tmp_path, max_pages, products, verdict):
+    result = shop.sync(tmp_path, max_pages=max_pages)
+    assert (len(result.ids), result.verdict) == (products, verdict)
+
+
 def test_a_product_deleted_between_pages_hides_no_other(shop, tmp_path):
     shop.origin.inject(lambda _, reply: (shop.products.pop(0), reply)[1], path=f"{API}/products")
     result = shop.sync(tmp_path)

@@ -39,6 +39,7 @@ class WooCommerceOptions(WebOptions):
     auth: Literal["basic", "query", "oauth1"] | None = None
     concurrency: int = Field(default=4, ge=1, le=32)
     page_size: int = Field(default=100, ge=1, le=100)
+    max_pages: int = Field(default=100_000, ge=1)
 
     @model_validator(mode="after")
     def _has_whole_key(self) -> Self:
@@ -73,6 +74,7 @@ class WooCommerceClient(Client):
                     total=Header("X-WP-Total"),
                     record_id="id",
                     concurrency=options.concurrency,
+                    max_pages=options.max_pages,
                     session=session,
                     cancel=context.cancel,
                 )
