@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+NATIVE := src/columnar_ingest/reader/native
+KERNEL := src/columnar_ingest/reader/libkernel.so
 
 # Nothing that is run from here may reach AWS or a telemetry host.
 OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_URL=http://127.0.0.1:9 \
@@ -11,7 +13,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test test-slow lint bench asv-quick chaos pins
 
-setup: $(READY)
+setup: $(READY) $(KERNEL)
+
+$(KERNEL): $(wildcard $(NATIVE)/*.[ch]) hatch_build.py | $(READY)
+	$(BIN)/python hatch_build.py
 
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

@@ -67,7 +67,7 @@ CASES = {
     r"500 times.*`max_inflation`": lambda: synced(faults.answer(bomb(b"id"))),
     r"50 times.*`max_inflation`": lambda: synced(faults.gzip_bomb(), max_inflation=50),
     r"20 levels.*`max_nesting`": lambda: synced(faults.answer(DEEP), "woocommerce", max_nesting=20),
-    r"nests hundreds of levels": lambda: synced(faults.answer(DEEP)),
+    r"200 levels.*`max_nesting`": lambda: synced(faults.answer(DEEP)),
     r"1,000 different fields": lambda: synced(faults.answer(WIDE)),
 }
 

@@ -12,15 +12,21 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames.extract import Extractor, Responses
 from columnar_ingest.frames.fields import RECORD, RESPONSE
 from columnar_ingest.paths import parse_path, scalar_text
+from columnar_ingest.reader.kernel import Texts
 from tests.records import records_at
 
 MONEY = pl.Decimal(12, 2)
 
 
+def batch(bodies, numbers, empty=(), requests=()):
+    numbers, empty = (pl.Series(values, dtype=pl.UInt32) for values in (numbers, empty))
+    return lambda: Responses(Texts.of(bodies), numbers, empty, Texts.of(requests))
+
+
 def extract(bodies, fields, types=None, records="cars", where=None, **more):
     bodies = [body if isinstance(body, bytes) else json.dumps(body).encode() for body in bodies]
     schema = pl.DataFrame(schema=dict.fromkeys(fields, pl.String) | (types or {})).schema
-    result = Extractor(records, fields, schema, where)([Responses(bodies, range(len(bodies)), **more)])
+    result = Extractor(records, fields, schema, where)([batch(bodies, range(len(bodies)), **more)])
     return result.rows.drop(RESPONSE, RECORD).to_dict(as_series=False), result.rejects
 
 
@@ -48,6 +54,13 @@ def one_value(token, dtype):
         (b'"{"', pl.String, "{"),
         (b'""', pl.String, ""),
         (rb'"\"a\" \ud83d\ude00 \\"', pl.String, '"a" \U0001f600 \\'),
+        (rb'"half \ud83d"', pl.String, "half \ufffd"),
+        (rb'"\ude00 half"', pl.String, "\ufffd half"),
+        (b'"as\tnew"', pl.String, "as\tnew"),
+        (b"3.15e4", MONEY, Decimal("31500")),
+        (b"1990E-2", MONEY, Decimal("19.90")),
+        (b"0e-400", MONEY, Decimal(0)),
+        (b"-0.5", MONEY, Decimal("-0.5")),
         (b"true", pl.String, "true"),
         (b'"True"', pl.Boolean, True),
         (b'""', pl.Int64, None),
@@ -76,6 +89,9 @@ def test_a_value_that_fits_is_exact(token, dtype, expected):
         (b"300", pl.Int8, "fits Int8"),
         (b"19.999", MONEY, "Decimal(12, 2)"),
         (b"1e-7", MONEY, "Decimal(12, 2)"),
+        (b"1e-400", MONEY, "Decimal(12, 2)"),
+        (b"1e400", MONEY, "Decimal(12, 2)"),
+        (b"1.000000000000000000001e1", MONEY, "Decimal(12, 2)"),
         (b"99999999999", MONEY, "Decimal(12, 2)"),
         (b'"call us"', MONEY, "not a number"),
         (b"NaN", pl.Float64, "not a finite number"),
@@ -101,9 +117,8 @@ def test_a_value_that_does_not_fit_is_null_and_listed_and_its_row_stays(token, d
     assert reason in reject["reason"]
 
 
-@pytest.mark.parametrize("token", [b'"caf\xe9"', rb'"half \ud83d"', rb'"\ude00 half"'])
-def test_broken_unicode_costs_only_its_value(token):
-    value, rejects = one_value(token, pl.String)
+def test_broken_unicode_costs_only_its_value():
+    value, rejects = one_value(b'"caf\xe9"', pl.String)
     assert (value, rejects["reason"].to_list()) == (None, ["not valid Unicode"])
 
 
@@ -125,7 +140,7 @@ def test_what_no_path_names_cannot_hurt():
         (b"<html>", "not JSON"),
         (b'{"cars": [{"id": 9}', "not JSON"),
         (b'{"cars": [{"id": 8}]}, {"cars": [{"id": 9}]}', "not JSON"),
-        (b'{"x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested too deeply"),
+        (b'{"cars": [{"id": 9}], "unread": [1 2]}', "expected a comma or a closing bracket at byte 35"),
         (b'{"cars": "none"}', "not a list"),
         (b"[1]", "not an object"),
         (b'{"vehicles": [{"id": 9}]}', "no records where declared"),
@@ -142,7 +157,7 @@ def test_a_bad_document_costs_only_itself(body, reason):
 
 
 def test_an_answer_that_the_source_calls_empty_is_no_reject():
-    rows, rejects = extract([b"", {"total": 0}], {"id": "id"}, may_be_empty=[True, True])
+    rows, rejects = extract([b"", {"total": 0}], {"id": "id"}, empty=[0, 1])
     assert (rows, rejects.height) == ({"id": []}, 0)
 
 
@@ -191,7 +206,7 @@ def test_where_leaves_out_only_what_it_calls_false():
 def test_batches_keep_raw_order():
     extractor = Extractor("$", {"id": "$"}, pl.Schema({"id": pl.Int64}))
     pages = [json.dumps(list(range(n * 20_000, (n + 1) * 20_000))).encode() for n in range(8)]
-    rows = extractor(Responses([page], [n]) for n, page in enumerate(pages)).rows
+    rows = extractor(batch([page], [n]) for n, page in enumerate(pages)).rows
     assert rows["id"].to_list() == list(range(160_000))
     assert (rows[RESPONSE] * 20_000 + rows[RECORD]).to_list() == list(range(160_000))
 
@@ -223,7 +238,7 @@ PATHS = ["a", "a.b", "a[0]", "a[-1].b", "a[k=a].b", "b.{k}", "b.{k}.a", "b.a", "
 LIST_PATHS = ["a[*]", "a[*].b", "b.*", "b.*.a[*]", "a[*].{k}"]
 
 
-@settings(max_examples=80)
+@settings(max_examples=150)
 @given(
     st.lists(st.lists(st.dictionaries(KEYS, VALUES), max_size=4), max_size=3),
     st.lists(st.sampled_from(PATHS + LIST_PATHS), min_size=1, max_size=4, unique=True),

@@ -1,7 +1,6 @@
 import gzip
 import json
 import tracemalloc
-from unittest import mock
 
 import httpx
 import pytest
@@ -15,11 +14,10 @@ from columnar_ingest.http import (
     Response,
     TransientHTTPError,
     TruncatedResponseError,
-    limits,
     raise_for_incomplete_body,
 )
 from columnar_ingest.http.body import BodyReader
-from columnar_ingest.http.integrity import raise_for_non_json
+from columnar_ingest.http.integrity import read_json
 
 TEXT = st.text('[]{}"\\ aé', max_size=6)
 VALUES = st.recursive(
@@ -60,7 +58,7 @@ def test_in_doubt_or_outside_2xx_the_body_is_let_through(whole):
 def test_whole_json_always_passes_and_every_cut_is_a_truncation(document, indent):
     body = json.dumps(document, indent=indent, ensure_ascii=False).encode()
     raise_for_incomplete_body(response(body))
-    raise_for_non_json(response(body), thorough=True)
+    read_json(response(body))
     for length in range(1, len(body)):
         with pytest.raises(TruncatedResponseError):
             response(body[:length]).json()
@@ -73,9 +71,9 @@ def test_the_peek_copies_nothing_and_a_large_body_is_read_in_bounded_memory():
     try:
         raise_for_incomplete_body(cut)
         assert tracemalloc.get_traced_memory()[1] < len(body) / 20
-        raise_for_non_json(whole, thorough=True)
+        read_json(whole)
         with pytest.raises(TruncatedResponseError):
-            raise_for_non_json(cut, thorough=True)
+            read_json(cut)
         assert tracemalloc.get_traced_memory()[1] < len(body) / 2
     finally:
         tracemalloc.stop()
@@ -96,13 +94,12 @@ def depth(value):
     return 1 + max(map(depth, inner), default=0) if isinstance(inner, list) else 0
 
 
-@given(DOCUMENTS, st.integers(1, 9))
-def test_nesting_is_measured_exactly_whatever_strings_hold_and_wherever_slices_fall(document, size):
-    body = json.dumps([document]).encode()
-    with mock.patch.object(limits, "_SLICE", size):
-        Limits(nesting=depth(document) + 1).check_nesting(body)
-        with pytest.raises(LimitError):
-            Limits(nesting=depth(document)).check_nesting(body)
+@given(DOCUMENTS)
+def test_nesting_is_measured_exactly_whatever_strings_hold(document):
+    nested = response(json.dumps([document]).encode())
+    read_json(nested, Limits(nesting=depth(document) + 1))
+    with pytest.raises(LimitError):
+        read_json(nested, Limits(nesting=depth(document)))
 
 
 @given(st.binary(max_size=200), st.integers(1, 40))

@@ -19,7 +19,7 @@ from columnar_ingest.catalog.mappers.rows import PRICE_FIELDS, Rows
 from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.catalog.tasks import uninterrupted
-from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.errors import InputError
 from columnar_ingest.verdict import Verdict
 
 T = TypeVar("T")
@@ -55,10 +55,7 @@ async def transform(snapshot: Fetched, config: FlowConfig, *, now: datetime, par
 def _prepare(
     snapshot: Fetched, config: FlowConfig, now: datetime, findings: Findings, threads: int
 ) -> list[tuple[Rows, Locale]]:
-    try:
-        rows = read_rows(snapshot.feeds, config, findings, threads)
-    except RecursionError:
-        raise LimitError("The JSON nests hundreds of levels deep, which no catalogue does.") from None
+    rows = read_rows(snapshot.feeds, config, findings, threads)
     if rows is None:
         return []
     findings.check_cancelled()

@@ -1,36 +1,33 @@
-"""Responses to typed records, in memory that does not grow with the bytes read."""
+"""Responses to typed records, on all cores, in memory that does not grow with the bytes read."""
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, repeat
 
 import polars as pl
 
-from columnar_ingest.frames import tokens
-from columnar_ingest.frames.decoding import Body
 from columnar_ingest.frames.fields import REJECTS, Field, Fields
-from columnar_ingest.frames.projection import Decoded, Projection
+from columnar_ingest.reader.columns import ColumnReader, Columns
+from columnar_ingest.reader.kernel import Texts
 
 # Typing costs a few milliseconds a call, whatever the number of rows.
 _VALUES_TYPED_AT_ONCE = 1_000_000
-_BATCHES_AHEAD = min(4, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
 class Responses:
-    """Some bodies, and the `numbers` by which rows and rejects will refer to them.
+    """Some bodies in UTF-8, and the `numbers` by which rows and rejects will refer to them.
 
-    `may_be_empty` marks the answers that the source itself calls empty. `requests` has a JSON document for each
+    `empty` has the numbers of the answers that the source itself calls empty. `requests` has a JSON object for each
     body, and is needed only if a path starts at `$request`.
     """
 
-    bodies: Iterable[Body]
-    numbers: Sequence[int]
-    may_be_empty: Sequence[bool] = ()
-    requests: Sequence[bytes] = ()
+    bodies: Texts
+    numbers: pl.Series
+    empty: pl.Series | None = None
+    requests: Texts | None = None
 
 
 @dataclass(frozen=True)
@@ -49,45 +46,48 @@ class Extractor:
     ) -> None:
         self._records = records
         self._fields = Fields(fields, schema, where)
-        self._projection = Projection(records, self._fields.wanted)
+        self._reader = ColumnReader(records, self._fields.wanted)
         self.schema = self._fields.schema
-        self.reads_requests = self._projection.reads_requests
+        self.reads_requests = self._reader.requests is not None
 
-    def __call__(self, batches: Iterable[Responses]) -> Extracted:
-        # Decoding holds the interpreter lock and typing does not, so the two run side by side.
-        done: list[Extracted] = []
-        with ThreadPoolExecutor(_BATCHES_AHEAD) as pool:
-            running: deque[Future[Extracted]] = deque()
-            for decoded, responses in self._decoded(batches):
-                running.append(pool.submit(self._typed, decoded, responses))
-                if len(running) > _BATCHES_AHEAD:
-                    done.append(running.popleft().result())
-            done += [future.result() for future in running]
-        rejects = pl.concat([part.rejects for part in done]).sort("response", "record", maintain_order=True)
-        return Extracted(pl.concat([part.rows for part in done]), rejects)
+    def __call__(self, batches: Iterable[Callable[[], Responses]]) -> Extracted:
+        """Each batch is a function, so that it is decompressed on the thread that reads it."""
+        parts: list[Extracted] = []
+        waiting: list[Columns] = []
+        for columns in self._read_all(batches):
+            waiting.append(columns)
+            if sum(part.records.height for part in waiting) * columns.records.width >= _VALUES_TYPED_AT_ONCE:
+                parts.append(self._typed(Columns.concat(waiting)))
+                waiting = []
+        if waiting or not parts:
+            parts.append(self._typed(Columns.concat(waiting or [self._reader(Texts())])))
+        rejects = pl.concat([part.rejects for part in parts]).sort("response", "record", maintain_order=True)
+        return Extracted(pl.concat([part.rows for part in parts]), rejects)
 
-    def _decoded(self, batches: Iterable[Responses]) -> Iterator[tuple[Decoded, dict[int, bool]]]:
-        """Batches put together, each with its responses' numbers and whether they may be empty."""
-        decoded, responses = self._projection.start(), dict[int, bool]()
-        for batch in batches:
-            self._projection.add(decoded, batch.bodies, batch.requests)
-            responses.update(zip(batch.numbers, chain(batch.may_be_empty, repeat(False)), strict=False))
-            if decoded.documents.values() >= _VALUES_TYPED_AT_ONCE:
-                yield decoded, responses
-                decoded, responses = self._projection.start(), {}
-        yield decoded, responses
+    def _read_all(self, batches: Iterable[Callable[[], Responses]]) -> Iterator[Columns]:
+        threads = min(pl.thread_pool_size(), os.cpu_count() or 1)
+        with ThreadPoolExecutor(threads, thread_name_prefix="columnar-ingest-read") as pool:
+            running: deque[Future[Columns]] = deque()
+            for batch in batches:
+                running.append(pool.submit(self._read, batch))
+                if len(running) > 4 * threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
 
-    def _typed(self, decoded: Decoded, responses: dict[int, bool]) -> Extracted:
-        projected = self._projection.finish(decoded)
-        numbers = pl.lit(pl.Series("response", list(responses), pl.UInt32)).gather("response")
-        excused = pl.lit(pl.Series(list(responses.values()), dtype=pl.Boolean)).gather("response")
-        rows, rejects = self._fields(projected.records.with_columns(numbers))
-        token = pl.col("token")
-        documents = projected.problems.filter(~excused).with_columns(
-            numbers,
-            kind=pl.lit("document"),
-            path=pl.lit(self._records),
-            text=tokens.shown(token),
-            reason=tokens.reason(token),
+    def _read(self, batch: Callable[[], Responses]) -> Columns:
+        responses = batch()
+        found = self._reader(responses.bodies, responses.numbers, responses.requests)
+        if responses.empty is None or found.flaws.is_empty():
+            return found
+        excused = pl.col("column").is_null() & pl.col("document").is_in(responses.empty.implode())
+        return Columns(found.records, found.flaws.filter(~excused))
+
+    def _typed(self, columns: Columns) -> Extracted:
+        rows, rejects = self._fields(columns)
+        if not columns.flaws["column"].has_nulls():
+            return Extracted(rows, rejects)
+        documents = columns.flaws.filter(pl.col("column").is_null()).with_columns(
+            response="document", kind=pl.lit("document"), path=pl.lit(self._records)
         )
         return Extracted(rows, pl.concat([rejects, documents], how="diagonal").select(*REJECTS))

@@ -1,4 +1,4 @@
-"""Tokens to typed fields, and a reject for each value that did not fit."""
+"""Text to typed fields, and a reject for each value that did not fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.errors import DeclarationError, nearest
-from columnar_ingest.frames import tokens, values
-from columnar_ingest.frames.projection import Wanted
+from columnar_ingest.frames import values
+from columnar_ingest.reader.columns import DOCUMENT, Columns, Wanted
+from columnar_ingest.reader.columns import RECORD as RECORD
 
 Field = str | pl.Expr
 
@@ -23,9 +24,9 @@ REJECTS = pl.Schema(
     }
 )
 # The row's place in raw. An entity may itself have a column named `response` or `record`.
-RESPONSE, RECORD = "$response", "$record"
+RESPONSE = "$response"
 
-_PATH, _LIST, _TOKEN, _TEXT, _FAILURE = "$path:", "$list:", "$token:", "$text:", "$failure:"
+_PATH, _LIST, _TEXT, _FAILURE = "$path:", "$list:", "$text:", "$failure:"
 
 
 def path(text: str) -> pl.Expr:
@@ -64,14 +65,16 @@ class Fields:
         self._want_inputs(pl.lit(True) if where is None else where)
         self._try_expressions()
 
-    def __call__(self, projected: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The typed rows and the rejects of `Projected.records`."""
-        frame = self._with_plain(projected)
+    def __call__(self, found: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The typed rows, and the rejects of their values."""
+        frame = self._with_plain(found.records)
         for column in self._computed:
             frame = _with_computed(frame, column)
+        flaws = found.flaws.rename({"document": RESPONSE, "record": RECORD})
         if self._where is not None:
             frame = frame.filter(_row_by_row(frame, self._where, pl.Boolean())["value"].fill_null(True))
-        rejects = [reject for column in (*self._plain, *self._computed) for reject in _rejects(frame, column)]
+            flaws = flaws.join(frame, on=[RESPONSE, RECORD], how="semi", maintain_order="left")
+        rejects = [one for column in (*self._plain, *self._computed) for one in _rejects(frame, flaws, column)]
         return frame.select(RESPONSE, RECORD, *self.schema), pl.concat([pl.DataFrame(schema=REJECTS), *rejects])
 
     def _declare(self, name: str, field: Field, dtype: pl.DataType) -> _Column:
@@ -95,7 +98,7 @@ class Fields:
 
     def _try_expressions(self) -> None:
         kinds = {name: pl.List(pl.String) if one.path.many else pl.String() for name, one in self.wanted.items()}
-        frame = self._with_plain(pl.DataFrame(schema={"response": pl.UInt32, "record": pl.UInt32, **kinds}))
+        frame = self._with_plain(pl.DataFrame(schema={DOCUMENT: pl.UInt32, RECORD: pl.UInt32, **kinds}))
         for column in self._computed:
             assert column.computed is not None
             gives = try_expression(column.computed, frame, f"the field {column.name!r}")
@@ -107,18 +110,9 @@ class Fields:
         if self._where is not None:
             try_expression(self._where, frame, "`where`", must_give=pl.Boolean())
 
-    def _with_plain(self, projected: pl.DataFrame) -> pl.DataFrame:
-        return (
-            projected.lazy()
-            .select(
-                pl.col("response").alias(RESPONSE),
-                pl.col("record").alias(RECORD),
-                *(pl.col(name).alias(_TOKEN + name) for name in self.wanted),
-                *(_text(projected[name]) for name in self.wanted),
-            )
-            .with_columns(values.typed(pl.col(column.text), column.dtype).alias(column.name) for column in self._plain)
-            .collect(engine="in-memory")
-        )
+    def _with_plain(self, records: pl.DataFrame) -> pl.DataFrame:
+        typed = [values.typed(records[column.text], column.dtype).alias(column.name) for column in self._plain]
+        return pl.DataFrame([records[DOCUMENT].alias(RESPONSE), *records.get_columns()[1:], *typed])
 
 
 def try_expression(
@@ -138,21 +132,13 @@ def try_expression(
     return gives
 
 
-def _text(column: pl.Series) -> pl.Expr:
-    token = pl.col(column.name)
-    if column.dtype == pl.String:
-        return tokens.text_of(column)
-    no_list = (token.list.len() == 1) & token.list.first().str.starts_with("!")
-    return pl.when(~no_list).then(token.list.eval(tokens.text(pl.element()))).alias(column.name)
-
-
 def _with_computed(frame: pl.DataFrame, column: _Column) -> pl.DataFrame:
     """An expression's result is typed from its text like any other value, so it is not coerced either."""
     assert column.computed is not None
     as_text = pl.List(pl.String) if isinstance(column.dtype, pl.List) else pl.String()
     result = _row_by_row(frame, column.computed, as_text)
-    frame = frame.with_columns(result["value"].alias(column.text), result["failure"].alias(_FAILURE + column.name))
-    return frame.with_columns(values.typed(pl.col(column.text), column.dtype).alias(column.name))
+    text, failure = result["value"].alias(column.text), result["failure"].alias(_FAILURE + column.name)
+    return frame.hstack([text, failure, values.typed(text, column.dtype).alias(column.name)])
 
 
 def _row_by_row(frame: pl.DataFrame, expression: pl.Expr, dtype: pl.DataType) -> pl.DataFrame:
@@ -167,7 +153,7 @@ def _row_by_row(frame: pl.DataFrame, expression: pl.Expr, dtype: pl.DataType) ->
     return pl.concat([_row_by_row(half, expression, dtype) for half in halves])
 
 
-def _rejects(frame: pl.DataFrame, column: _Column) -> list[pl.DataFrame]:
+def _rejects(frame: pl.DataFrame, flaws: pl.DataFrame, column: _Column) -> list[pl.DataFrame]:
     paths = ", ".join(name.partition(":")[2] for name in column.inputs) or None
     found = []
 
@@ -176,13 +162,10 @@ def _rejects(frame: pl.DataFrame, column: _Column) -> list[pl.DataFrame]:
             labels = {"kind": pl.lit("value"), "field": pl.lit(column.name), "path": pl.lit(path, pl.String)}
             found.append(rows.select(**labels, text=text, reason=reason, response=RESPONSE, record=RECORD))
 
-    for name in column.inputs:
-        token = pl.col(_TOKEN + name)
-        if frame[name].dtype != pl.String or frame[name].has_nulls():
-            unfit = _flat(frame, _TOKEN + name).filter(tokens.is_unfit(token))
-            add(unfit, name.partition(":")[2], tokens.shown(token), tokens.reason(token))
+    for name in column.inputs if flaws.height else ():
+        add(flaws.filter(column=name), name.partition(":")[2], pl.col("text"), pl.col("reason"))
     element = values.element_type(column.dtype)
-    if element != pl.String and (column.dtype != element or frame[column.name].has_nulls()):
+    if element != pl.String and (column.dtype != element or frame[column.name].count() < frame[column.text].count()):
         text = pl.col(column.text)
         texts = frame.filter(text.is_not_null())
         lost = _flat(texts, column.text, column.name).filter(pl.col(column.name).is_null(), ~values.is_blank(text))

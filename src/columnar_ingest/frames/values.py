@@ -14,12 +14,22 @@ def is_blank(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars() == ""
 
 
-def typed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """`text` as `dtype`, or null."""
+def typed(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """`texts` as `dtype`, or null. A column that is all plainly written is only cast."""
+    if element_type(dtype) == pl.String:
+        return texts
+    if not texts.count():
+        return pl.Series(texts.name, dtype=dtype).clear(texts.len())
+    is_number = dtype.is_integer() or (isinstance(dtype, pl.Decimal) and texts.str.contains(_plain(dtype)).all())
+    if is_number and (numbers := texts.cast(dtype, strict=False)).count() == texts.count():
+        return numbers
+    plan = texts.to_frame("text").lazy().select(_typed(pl.col("text"), dtype))
+    return plan.collect(engine="in-memory").to_series()
+
+
+def _typed(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if isinstance(dtype, pl.List):
-        return text.list.eval(typed(pl.element(), element_type(dtype)))
-    if dtype == pl.String:
-        return text
+        return text.list.eval(_typed(pl.element(), element_type(dtype)))
     if dtype.is_integer():
         return _integer(text, dtype)
     if isinstance(dtype, pl.Decimal):
@@ -63,21 +73,26 @@ def _integer(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return pl.coalesce(plain, others.str.strip_chars().str.replace(r"\.0*$", "").cast(dtype, strict=False))
 
 
+def _plain(dtype: pl.Decimal) -> str:
+    return rf"^[0-9]+(?:\.[0-9]{{1,{dtype.scale}}})?$" if dtype.scale else "^[0-9]+$"
+
+
 def _decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
     """Nearly all numbers are plainly written, and only the others pay for being checked."""
-    fraction = rf"(?:\.[0-9]{{1,{dtype.scale}}})?" if dtype.scale else ""
-    is_plain = text.str.contains(rf"^[0-9]+{fraction}$")
-    others = _checked_decimal(pl.when(~is_plain).then(text).str.strip_chars(), dtype)
+    is_plain = text.str.contains(_plain(dtype))
+    others = exact_decimal(pl.when(~is_plain).then(text).str.strip_chars(), dtype)
     return pl.when(is_plain).then(text.cast(dtype, strict=False)).otherwise(others)
 
 
-def _checked_decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
-    # The cast rounds, so digits past the scale are looked for in the text.
-    number = text.cast(dtype, strict=False)
-    too_fine = text.str.contains(rf"\.\d{{{dtype.scale}}}0*[1-9]\d*$")
-    scientific = pl.when(text.str.contains("[eE]")).then(text).cast(pl.Float64, strict=False)
-    as_stored = pl.when(scientific.is_not_null()).then(number).cast(pl.String).cast(pl.Float64)
-    return pl.when(~too_fine & scientific.eq_missing(as_stored)).then(number)
+def exact_decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
+    """The cast rounds, so the place of the last digit that is not zero is worked out from the text."""
+    mantissa = text.str.replace("[eE].*", "")
+    exponent = text.str.extract("[eE](.*)").fill_null("0").cast(pl.Int32, strict=False)
+    fraction = mantissa.str.extract(r"\.(\d*)").str.len_bytes().fill_null(0).cast(pl.Int64)
+    digits = mantissa.str.replace_all(r"\D", "")
+    significant = digits.str.strip_chars_end("0")
+    places = fraction - (digits.str.len_bytes() - significant.str.len_bytes()) - exponent
+    return pl.when((significant == "") | (places <= dtype.scale)).then(text.cast(dtype, strict=False))
 
 
 def _datetime(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:

@@ -1,16 +1,11 @@
 """How large, how compressed and how deep a response may be."""
 
-from array import array
 from dataclasses import dataclass
-from itertools import accumulate
 
 from columnar_ingest.errors import DeclarationError, LimitError
 
 # A small body may inflate as much as it likes: a page of blanks harms nobody.
 _FREE_INFLATION = 32 << 20
-_SLICE = 1 << 18
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,18 +37,8 @@ class Limits:
                 f"{self._advice('inflation')}"
             )
 
-    def check_nesting(self, body: bytes) -> None:
-        """Raise LimitError if JSON nests too deeply. Nothing is parsed, since parsers are what depth harms."""
-        depth, in_string, escape = 0, 0, b""
-        for start in range(0, len(body), _SLICE):
-            text = escape + body[start : start + _SLICE]
-            if b"\\" in text:
-                text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-            escape = b"\\" if text.endswith(b"\\") else b""
-            pieces = text.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
-            depths = list(accumulate(array("b", b"".join(pieces[in_string::2])), initial=depth))
-            if max(depths) > self.nesting:
-                raise LimitError(
-                    f"The JSON nests deeper than the limit of {self.nesting} levels. {self._advice('nesting')}"
-                )
-            depth, in_string = depths[-1], (in_string + len(pieces) - 1) % 2
+    def too_deep(self, offset: int) -> LimitError:
+        return LimitError(
+            f"The JSON nests deeper than the limit of {self.nesting} levels, at byte {offset:,}. "
+            f"{self._advice('nesting')}"
+        )

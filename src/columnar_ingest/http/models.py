@@ -14,8 +14,9 @@ import orjson
 from columnar_ingest.errors import DeclarationError, IngestError
 from columnar_ingest.http import redaction
 from columnar_ingest.http.errors import RefusedResponseError
-from columnar_ingest.http.integrity import parse_json
+from columnar_ingest.http.integrity import read_json
 from columnar_ingest.http.urls import same_site, site_of, with_params
+from columnar_ingest.reader.document import dump
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -209,7 +210,7 @@ class Response:
         """The body, parsed once. Raises TruncatedResponseError for a stump, InvalidResponseError for other text."""
         # Not a cached_property, which before Python 3.12 holds one lock for all instances.
         if "_document" not in vars(self):
-            vars(self)["_document"] = parse_json(self)
+            vars(self)["_document"] = read_json(self)[0].load()
         return vars(self)["_document"]
 
     def resolve(self, link: str) -> str:
@@ -268,6 +269,6 @@ def _check_url(url: str) -> None:
 
 def _dump(value: Any, argument: str) -> bytes:
     try:
-        return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+        return dump(value)
     except TypeError as error:
         raise DeclarationError(f"A Request's {argument}= must be plain JSON: {error}.") from None

@@ -4,22 +4,23 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from http.cookiejar import CookieJar
 from typing import Any, Protocol, Self, TypeAlias, TypedDict, Unpack
 
 import httpx
-import ijson
 
 from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError
 from columnar_ingest.http.errors import (
     AttemptTimeoutError,
     FetchCancelledError,
+    InvalidResponseError,
     RefusedResponseError,
     TransportError,
     TruncatedResponseError,
 )
 from columnar_ingest.http.exchange import Exchange
-from columnar_ingest.http.integrity import opens_json, raise_for_incomplete_body, raise_for_non_json
+from columnar_ingest.http.integrity import raise_for_incomplete_body, read_json
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.meter import RequestMeter
 from columnar_ingest.http.models import Attempt, Request, Response, checked_headers
@@ -190,21 +191,25 @@ class HttpSession:
         return self._transport.send(outgoing, deadline, self.limits)
 
     def _judge(self, response: Response, expect_json: bool, validate: Validate | None, accept: Accept) -> None:
-        if expect_json and opens_json(response.body):
-            self.limits.check_nesting(response.body)
-        raise_for_incomplete_body(response)
+        try:
+            raise_for_incomplete_body(response)
+        except TruncatedResponseError:
+            if expect_json:
+                read_json(response, self.limits)  # endless nesting is not worth another attempt
+            raise
         if accept(response) if callable(accept) else response.status in accept:
             return
         if not response.ok:
             raise status_error(response)
         if expect_json:
-            # A hook reads the body anyway, which is when a cut on an inner brace shows.
-            raise_for_non_json(response, thorough=validate is None)
+            read_json(response, self.limits)
         try:
             if validate and validate(response) is False:
                 raise RefusedResponseError("The validation hook refused the response.")
-        except ijson.IncompleteJSONError:
-            raise_for_non_json(response, thorough=True)
+        except Exception as error:
+            if not isinstance(error, IngestError):  # the hook's own parser may have met a cut
+                with suppress(InvalidResponseError):
+                    read_json(response)
             raise
 
     def _settle(

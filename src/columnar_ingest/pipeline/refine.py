@@ -1,8 +1,9 @@
 """Raw to transformed: extract, apply rules, identify, deduplicate."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from datetime import date
+from functools import partial
+from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -20,6 +21,9 @@ from columnar_ingest.pipeline.entity import Entity
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tier import Tier, filled
 from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
+from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.kernel import Texts, address_of, spans
 from columnar_ingest.store.footer import Footer, derived_fingerprint
 from columnar_ingest.store.partition import Partition
 from columnar_ingest.store.partitions import Partitions
@@ -53,7 +57,8 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
 
 
 def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
-    return extractor(_responses(raw, with_requests=extractor.reads_requests))
+    columns = ["body", "status", "records", "headers", *(_REQUEST_COLUMNS if extractor.reads_requests else ())]
+    return extractor(partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
 
 
 def _spelled(expressions: Mapping[str, object]) -> dict[str, str]:
@@ -86,41 +91,43 @@ def _fold(
     return frame, dict(zip(plans, tables, strict=True))
 
 
-def _responses(raw: Partition, *, with_requests: bool) -> Iterator[Responses]:
-    """Each row group's 2xx answers. The next one is decompressed while this one is decoded."""
-    groups = raw.row_groups(["body", "status", "records", *(_REQUEST_COLUMNS if with_requests else ())])
-    first = 0
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, groups, None)
-        while (group := coming.result()) is not None:
-            coming = reader.submit(next, groups, None)
-            yield _answers(group, first, with_requests=with_requests)
-            first += group.num_rows
-
-
-def _answers(group: pa.Table, first: int, *, with_requests: bool) -> Responses:
-    described = enumerate(group.drop_columns("body").to_pylist(), first)
-    rows, bodies = [(number, row) for number, row in described if 200 <= row["status"] < 300], group["body"]
+def _answers(raw: Partition, group: int, first: int, columns: list[str]) -> Responses:
+    """The 2xx answers of one row group, whose first row has the number `first`."""
+    table = raw.row_group(group, columns)
+    bodies, about = table["body"], table.drop_columns("body").to_pydict()
+    answered = [row for row, status in enumerate(about["status"]) if 200 <= status < 300]
+    texts = _in_place(bodies)
+    for row, headers in enumerate(about["headers"]):
+        if (headers and "charset" in headers.lower()) or texts.starts_with(row, WIDE_BOMS):
+            texts.put(row, as_utf8(bodies[row].as_py(), orjson.loads(headers or "{}").get("content-type"))[0])
+    requests = (_request({name: about[name][row] for name in _REQUEST_COLUMNS}) for row in answered)
     return Responses(
-        bodies=(bodies[number - first].as_py() for number, _ in rows),
-        numbers=[number for number, _ in rows],
-        may_be_empty=[row["records"] == 0 for _, row in rows],
-        requests=[_request(row) for _, row in rows] if with_requests else (),
+        bodies=texts.take(answered),
+        numbers=pl.Series([first + row for row in answered], dtype=pl.UInt32),
+        empty=pl.Series([first + row for row in answered if about["records"][row] == 0], dtype=pl.UInt32),
+        requests=Texts.of(requests) if "url" in about else None,
     )
+
+
+def _in_place(bodies: pa.ChunkedArray) -> Texts:
+    texts = Texts(owners=[bodies])
+    for chunk in bodies.chunks:
+        _, offsets, data = chunk.buffers()
+        edges = memoryview(offsets).cast("i")[chunk.offset : chunk.offset + len(chunk) + 1]
+        base = data.address if data else address_of(b"")
+        texts.spans += spans(number for start, end in pairwise(edges) for number in (base + start, end - start))
+    return texts
 
 
 def _request(row: dict[str, Any]) -> bytes:
     """What a path that starts at `$request` sees."""
-    try:
-        sent = orjson.loads(row["request_body"] or "null")
-    except orjson.JSONDecodeError:
-        sent = None
+    sent, fault = read_document((row["request_body"] or "null").encode())
     return orjson.dumps(
         {
             "url": row["url"],
             "method": row["method"],
             "params": dict(parse_qsl(urlsplit(row["url"]).query, keep_blank_values=True)),
-            "json": sent,
+            "json": None if fault else orjson.Fragment(sent.body[sent.start : sent.end]),
             "context": orjson.Fragment(row["context"] or "null"),
             "fetched_at": row["fetched_at"],
         }

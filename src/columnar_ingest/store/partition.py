@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -21,8 +21,9 @@ class Partition:
 
     def __init__(self, file: BinaryIO, where: str) -> None:
         self._file, self._where = file, where
+        self._source = pa.PythonFile(file, mode="r")  # it seeks and reads under one lock
         with self._explained():
-            self._parquet = pq.ParquetFile(file)
+            self._parquet = pq.ParquetFile(self._source)
 
     @cached_property
     def footer(self) -> Footer:
@@ -33,11 +34,19 @@ class Partition:
     def schema(self) -> pl.Schema:
         return pl.DataFrame(self._parquet.schema_arrow.empty_table()).schema
 
+    def first_rows(self) -> list[int]:
+        """The number of the first row of each row group."""
+        metadata = self._parquet.metadata
+        return [*accumulate((metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)), initial=0)][:-1]
+
+    def row_group(self, number: int, columns: Sequence[str] | None = None) -> pa.Table:
+        """Several threads may call this at once."""
+        with self._explained():
+            reader = pq.ParquetFile(self._source, metadata=self._parquet.metadata, pre_buffer=False)
+            return reader.read_row_group(number, columns=columns, use_threads=False)
+
     def row_groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        for number in range(self._parquet.num_row_groups):
-            with self._explained():
-                group = self._parquet.read_row_group(number, columns=columns, use_threads=False)
-            yield group
+        return (self.row_group(number, columns) for number in range(self._parquet.num_row_groups))
 
     def rows(self, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
         """Every row, holding one row group at a time."""

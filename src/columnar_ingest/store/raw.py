@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import orjson
 import pyarrow as pa
 
+from columnar_ingest.reader.charset import other_charset
+
 _TIME = pa.timestamp("us", tz="UTC")
 
 # One row a response. `headers` and `context` are JSON text; `page` is an offset, a page number or a count from 0.
@@ -93,8 +95,10 @@ def raw_row(
     pass_number: int = 1,
     page: int = 0,
 ) -> dict[str, Any]:
-    """A row of `RAW`, with credentials masked and only the named headers (in lower case)."""
+    """A row of `RAW`, with credentials masked. It has the named headers (in lower case), and any other charset's."""
     safe = response.masked()
+    if other_charset(safe.headers.get("content-type")):
+        headers = (*headers, "content-type")
     return {
         "url": safe.url,
         "method": safe.method,

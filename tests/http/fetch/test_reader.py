@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 
 from columnar_ingest.http import (
     Cursor,
+    InvalidResponseError,
     LinkHeader,
     NextLink,
     NoMatch,
+    Page,
     Request,
     Response,
     TransientHTTPError,
     TruncatedResponseError,
     fetch,
 )
-from columnar_ingest.http.fetch import document
 from columnar_ingest.http.fetch.options import FetchOptions
 from columnar_ingest.http.fetch.reader import Reader
-from columnar_ingest.paths import parse_path
 from columnar_ingest.testing import Catalogue, Reply, faults
 from tests.http.fetch.helpers import OFFSET, QUICK, at, by_group, edited, fetched
 from tests.records import records_at
@@ -200,15 +200,14 @@ def test_an_echoed_key_is_not_in_the_reason(origin):
 
 class TestLargeBodies:
     @pytest.fixture
-    def body(self, monkeypatch):
-        monkeypatch.setattr(document, "LARGE", 1000)
+    def body(self):
         cars = [{"car": {"id": n, "options": [{"code": m} for m in range(20)]}} for n in range(5000)]
         return orjson.dumps({"data": {"cars": cars, "total": 5000}})
 
     @staticmethod
     def read(body):
         options = FetchOptions(records="data.cars[*].car", total="data.total", record_id="id")
-        return Reader(options).read(Response(url="https://cars.example", body=body), 0)[0]
+        return Reader(options).read(Response(url="https://cars.example", body=body), 0)
 
     def test_one_is_counted_without_being_decoded_whole(self, body):
         tracemalloc.start()
@@ -234,17 +233,11 @@ documents = st.recursive(
 )
 
 
-@given(
-    documents, st.sampled_from(["$", "a", "a.b", "a[*]", "a[*].b", "a.*", "*.a[*].b", "[*]", "a[-1]"]), st.booleans()
-)
-def test_the_records_counted_are_those_that_the_path_language_gives(value, text, piecewise):
-    def plain(item):
-        if isinstance(item, dict):
-            return {name: plain(item.get(name)) for name in item}
-        return [plain(each) for each in item] if isinstance(item, list) else item
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(document, "LARGE", 2 if piecewise else 1000)
-        read = document.read_document(Response(url="https://cars.example", body=orjson.dumps(value)))
-        found = document.find_records(parse_path(text), read)
-        assert (found and [plain(record) for record in found if record is not None]) == records_at(text, value)
+@given(documents, st.sampled_from(["$", "a", "a.b", "a[*]", "a[*].b", "a.*", "*.a[*].b", "[*]", "a[-1]"]))
+def test_the_records_counted_are_those_that_the_path_language_gives(value, text):
+    response = Response(url="https://cars.example", body=orjson.dumps(value))
+    seen, expected = Reader(FetchOptions(records=text)).verdict(response, 0), records_at(text, value)
+    if isinstance(seen, InvalidResponseError):
+        assert expected in (None, [], [{}])
+    else:
+        assert (len(seen.ids), Page(None, response, len(seen.ids), text).records) == (len(expected), expected)

@@ -11,15 +11,22 @@ from w3lib.encoding import html_to_unicode
 from columnar_ingest.catalog.formats.findings import Findings
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.models import Response
+from columnar_ingest.reader import charset, flaws
 
 _LEADING_BOM = re.compile(rb"\s*(?:\xef\xbb\xbf)+")
 
 
-def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, limits: Limits) -> bytes:
+def as_utf8(feed: Response, findings: Findings, *, encoding: str | None, limits: Limits) -> bytes:
+    body, content_type = feed.body, feed.headers.get("content-type")
     if body.startswith(b"\x1f\x8b"):
         body = _gunzip(body, findings, limits)
     if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("The feed is a ZIP archive or an Excel workbook. Save it as CSV, plain or gzipped.")
+    # An XML declaration is the feed's own word, and a header often only its server's default.
+    if not encoding and charset.other_charset(content_type) and not body.startswith(b"<?xml"):
+        body, used = charset.as_utf8(body, content_type)
+        findings.notes += flaws.notes(0, used)
     if encoding or not _is_utf8(body):
         used, text = html_to_unicode(encoding and f"charset={encoding}", body)
         body = text.encode()
@@ -30,8 +37,11 @@ def as_utf8(body: bytes, findings: Findings, *, encoding: str | None, limits: Li
     if b"\0" in body:
         findings.notes.append("NUL characters were dropped.")
         body = body.replace(b"\0", b"")
-    bom = _LEADING_BOM.match(body)
-    return body[bom.end() :] if bom else body
+    return body
+
+
+def bom_length(text: bytes) -> int:
+    return bom.end() if (bom := _LEADING_BOM.match(text)) else 0
 
 
 def _is_utf8(body: bytes) -> bool:

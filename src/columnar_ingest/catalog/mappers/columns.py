@@ -6,9 +6,18 @@ from dataclasses import replace
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.formats.records import Records
+from columnar_ingest.catalog.formats.json import Records
 from columnar_ingest.catalog.formats.table import Table
-from columnar_ingest.catalog.mappers.rows import EVERY_ROW, PRODUCT_FIELDS, Attribute, Rows, clean, unguarded, whole
+from columnar_ingest.catalog.mappers.rows import (
+    EVERY_ROW,
+    NUMERIC_FIELDS,
+    PRODUCT_FIELDS,
+    Attribute,
+    Rows,
+    clean,
+    unguarded,
+    whole,
+)
 from columnar_ingest.errors import ConfigurationError, DeclarationError, InputError, nearest
 from columnar_ingest.paths import parse_path
 
@@ -34,7 +43,7 @@ def json_rows(records: Records, config: FlowConfig) -> Rows:
     lists = _sku_lists(paths)
     if "tags" in paths and isinstance(_sampled(records, paths["tags"]), list):
         paths["tags"] += "[*]"
-    frame = records.read(paths)
+    frame = records.read(paths, numeric=NUMERIC_FIELDS)
     is_sku = EVERY_ROW
     if lists:
         frame = frame.with_columns(_listed=pl.col("sku_id").list.len() > 0).explode(*lists, empty_as_null=True)
@@ -43,7 +52,7 @@ def json_rows(records: Records, config: FlowConfig) -> Rows:
         if field in paths and not frame[field].count() and not frame["_fault"].count():
             keys = {key for record in records.sample for key in record}
             raise InputError(f"No record has {paths[field]!r}, named for {field}. {nearest(paths[field], keys)}")
-    is_number = "price" in paths and isinstance(_sampled(records, paths["price"]), float)
+    is_number = "price" in paths and type(_sampled(records, paths["price"])) in (int, float)
     rows = _rows(frame, config, pl.col)
     return replace(rows, is_sku=is_sku, decimal_separator="." if is_number else None, nested=bool(lists))
 

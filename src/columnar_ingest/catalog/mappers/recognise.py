@@ -11,10 +11,10 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats.delimited import Header, header_candidates, read_delimited
 from columnar_ingest.catalog.formats.findings import Findings
-from columnar_ingest.catalog.formats.php import without_messages
-from columnar_ingest.catalog.formats.records import Records
+from columnar_ingest.catalog.formats.json import Records
+from columnar_ingest.catalog.formats.php import warnings_length, without_messages
 from columnar_ingest.catalog.formats.table import FAULT, Table, column_names
-from columnar_ingest.catalog.formats.text import as_utf8
+from columnar_ingest.catalog.formats.text import as_utf8, bom_length
 from columnar_ingest.catalog.formats.xml import read_xml
 from columnar_ingest.catalog.mappers import (
     columns,
@@ -28,6 +28,8 @@ from columnar_ingest.catalog.mappers import (
 from columnar_ingest.catalog.mappers.rows import Rows
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.models import Response
+from columnar_ingest.reader import flaws
+from columnar_ingest.reader.kernel import Oddity
 
 Source = TypeVar("Source", Table, Records)
 
@@ -43,15 +45,18 @@ class _Mapper(Generic[Source]):
 
 def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:
     """The rows of all `feeds`, which are in one format; None if they have no records."""
-    records, tables = Records(findings, threads), []
+    records, tables = Records(findings, threads, config.limits), []
     for feed in feeds:
         findings.check_cancelled()
-        text = as_utf8(feed.body, findings, encoding=config.encoding, limits=config.limits)
+        text = as_utf8(feed, findings, encoding=config.encoding, limits=config.limits)
+        text = text[(bom := bom_length(text)) :]
+        skipped = bom + warnings_length(text)
         text = without_messages(text, findings)
         opening = _OPENING.match(text)
         match opening and opening.lastgroup:
             case "json":
-                records.add(text, feed.url, config.records)
+                records.add(text, feed.url, config.records, skipped=skipped)
+                findings.notes += flaws.notes(Oddity.BOM if bom else 0)
             case "xml":
                 tables.append(read_xml(text, findings))
             case "nothing":

@@ -9,6 +9,7 @@ from columnar_ingest.catalog.formats.table import NO_TEXT
 
 PRODUCT_FIELDS = ("title", "description", "brand", "category", "status", "url", "image_url", "tags")
 PRICE_FIELDS = ("price", "regular_price", "sale_price")
+NUMERIC_FIELDS = (*PRICE_FIELDS, "quantity")
 SKU_FIELDS = (
     "code",
     "options",

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.records import SOURCE, Records
+from columnar_ingest.catalog.formats.json import SOURCE, Records
 from columnar_ingest.catalog.formats.table import FAULT
-from columnar_ingest.catalog.mappers.rows import Attribute, Rows, fault, joined
+from columnar_ingest.catalog.mappers.rows import NUMERIC_FIELDS, Attribute, Rows, fault, joined
 from columnar_ingest.catalog.mappers.shopify_csv import availability, without_default
 
 _PRODUCT = {
@@ -67,7 +67,7 @@ def recognises(records: Records) -> bool:
 def rows(records: Records) -> Rows:
     tags = "tags[*]" if any(isinstance(record.get("tags"), list) for record in records.sample) else "tags"
     paths = {**_PRODUCT, "tags": tags, **{name: f"variants[*].{path}" for name, path in _VARIANT.items()}}
-    products = records.read(paths, optional=["image_url", "option_names", "tags"])
+    products = records.read(paths, optional=["image_url", "option_names", "tags"], numeric=NUMERIC_FIELDS)
     unlisted = fault(pl.col("variant_id").is_null(), "variants", pl.col("title"), "the product has no list of variants")
     frame = products.with_columns(
         pl.coalesce(FAULT, unlisted),
@@ -102,7 +102,8 @@ def recognises_bulk(records: Records) -> bool:
 
 def bulk_rows(records: Records) -> Rows:
     paths = {f"{name} {n}": path for name, choices in _BULK.items() for n, path in enumerate(choices)}
-    lines = records.read(paths, optional=[name for name in paths if name.startswith(("image_url", "url"))])
+    optional = [name for name in paths if name.startswith(("image_url", "url"))]
+    lines = records.read(paths, optional=optional, numeric=[f"{name} 0" for name in NUMERIC_FIELDS])
     lines = lines.select(
         FAULT, *(pl.coalesce(f"{name} {n}" for n in range(len(choices))).alias(name) for name, choices in _BULK.items())
     )

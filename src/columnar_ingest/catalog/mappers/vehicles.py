@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.records import Records
+from columnar_ingest.catalog.formats.json import Records
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows
 
 _TITLE = ("model_year", "make", "model", "trim")
@@ -17,7 +17,7 @@ def recognises(records: Records) -> bool:
 
 def rows(records: Records) -> Rows:
     return Rows(
-        records.read({name: name for name in COLUMNS}),
+        records.read({name: name for name in COLUMNS}, numeric=("msrp", "price")),
         product=pl.col("entity_id"),
         sku=pl.col("entity_id"),
         fields={

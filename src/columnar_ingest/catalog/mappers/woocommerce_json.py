@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.findings import examples
-from columnar_ingest.catalog.formats.records import SOURCE, Records
+from columnar_ingest.catalog.formats.json import SOURCE, Records
 from columnar_ingest.catalog.mappers.rows import Attribute, Rows, clean
 
 _COMMON = {
@@ -45,6 +45,7 @@ _STORE = {
 }
 # Plugins reshape these, and none decides what a product costs.
 _OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up")
+_NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
 # Older versions give a variation no type.
 _IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
 
@@ -54,7 +55,7 @@ def recognises(records: Records) -> bool:
 
 
 def rows(records: Records) -> Rows:
-    frame = records.read({**_COMMON, **_V3}, optional=_OPTIONAL)
+    frame = records.read({**_COMMON, **_V3}, optional=_OPTIONAL, numeric=_NUMERIC)
     parent = pl.coalesce(
         pl.col("parent").replace("0", None),
         pl.col("up").str.extract(r"/products/([0-9]+)"),
@@ -77,7 +78,7 @@ def recognises_store(records: Records) -> bool:
 
 
 def store_rows(records: Records) -> Rows:
-    frame = records.read({**_COMMON, **_STORE}, optional=_OPTIONAL)
+    frame = records.read({**_COMMON, **_STORE}, optional=_OPTIONAL, numeric=_NUMERIC)
     fields = {
         "price": _major_units(pl.col("charged")),
         "regular_price": _major_units(pl.col("regular")),

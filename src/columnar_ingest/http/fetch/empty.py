@@ -6,6 +6,7 @@ from typing import Any
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.paths import parse_path, scalar_text
+from columnar_ingest.reader.document import value_at
 
 
 def check_conditions(conditions: Mapping[str, Any], option: str) -> None:
@@ -19,7 +20,7 @@ def unmet(conditions: Mapping[str, Any], document: Any) -> str | None:
     """The first path that does not hold its value, or one of its list of values. `0` and `"0"` are the same."""
     for path, wanted in conditions.items():
         choices = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
-        found = parse_path(path).first(document)
+        found = value_at(path, document)
         if isinstance(found, dict | list) or scalar_text(found) not in map(scalar_text, choices):
             return path
     return None

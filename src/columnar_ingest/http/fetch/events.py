@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from columnar_ingest.http.fetch.document import find_records
 from columnar_ingest.http.fetch.queries import Query
+from columnar_ingest.http.integrity import read_json
 from columnar_ingest.http.models import Attempt, Response
-from columnar_ingest.paths import parse_path
 from columnar_ingest.verdict import Verdict
 
 
@@ -33,7 +32,7 @@ class Page:
     response: Response
     count: int
     records_path: str = field(repr=False)
-    document: Any = field(repr=False)
+    declared_empty: bool = field(default=False, repr=False)
 
     @property
     def query(self) -> Query:
@@ -45,9 +44,17 @@ class Page:
         return self.place.order
 
     @property
+    def document(self) -> Any:
+        """The body as Python objects; None for the answer that the source declares as empty."""
+        return None if self.declared_empty else self.response.json()
+
+    @property
     def records(self) -> list[Any]:
-        found = find_records(parse_path(self.records_path), self.document) if self.count else None
-        return [record for record in found or () if record is not None]
+        """The records as Python objects, decoded anew each time."""
+        if not self.count:
+            return []
+        document, _ = read_json(self.response)
+        return document.load_all(document.records(self.records_path))
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,12 +33,13 @@ class Report:
 
 
 class Jobs:
-    def __init__(self, options: FetchOptions, session: HttpSession, stop: threading.Event, *, documents: bool) -> None:
-        self._options, self._session, self._stop, self._documents = options, session, stop, documents
+    def __init__(self, options: FetchOptions, session: HttpSession, stop: threading.Event) -> None:
+        self._options, self._session, self._stop = options, session, stop
         self._reader = Reader(options, session.limits)
+        self._has_hooks = bool(options.validate or options.empty_rules)
 
     def page(self, place: Place, ask: Ask) -> Iterator[Report]:
-        readings: list[tuple[Seen, Any]] = []
+        readings: list[Seen] = []
 
         def validate(response: Response) -> None:
             readings.append(self._reader.read(response, place.position))
@@ -53,14 +54,13 @@ class Jobs:
 
         report = Report(done=True)
         for attempt in self._session.request_events(ask.build(), validate=validate, accept=accept, cancel=self._stop):
-            if attempt.response and not self._documents:
-                # A copy is without the parsed document, which is ten times the body's size and would wait in a queue.
+            if attempt.response and self._has_hooks:
+                # A copy is without what a hook decoded, which is ten times the body's size and would wait in a queue.
                 attempt = replace(attempt, response=replace(attempt.response))
             _note(report.events, Tried(place, attempt, lost=bool(attempt.error) and attempt.final and not ask.optional))
         if attempt.response and not attempt.error:
-            report.answer, document = readings.pop()
-            report.events.append(self._accepted(place, attempt.response, report.answer, document))
-            del document
+            report.answer = readings.pop()
+            report.events.append(self._accepted(place, attempt.response, report.answer))
         elif not ask.optional:
             report.answer = self._reader.salvage(attempt.response, place.position, str(attempt.error))
         yield report
@@ -101,14 +101,14 @@ class Jobs:
         response = value if isinstance(value, Response) else _as_response(query.request, value)
         place = Place(query, 1, len(pages))
         try:
-            seen, document = self._reader.read(response, place.position)
+            seen = self._reader.read(response, place.position)
         except IngestError as error:
             return [_lost(query, None if isinstance(error, TruncatedResponseError) else response, error, pages)]
         pages.append(seen)
-        return [self._accepted(place, response, seen, document)]
+        return [self._accepted(place, response, seen)]
 
-    def _accepted(self, place: Place, response: Response, seen: Seen, document: Any) -> Page:
-        return Page(place, response, len(seen.ids), self._options.records, document if self._documents else None)
+    def _accepted(self, place: Place, response: Response, seen: Seen) -> Page:
+        return Page(place, response, len(seen.ids), self._options.records, seen.declared_empty)
 
 
 class _RecordingSession(HttpSession):

@@ -29,11 +29,10 @@ def run_queries(
     *,
     cancel: threading.Event | None = None,
     finished: Finished | None = None,
-    documents: bool = False,
 ) -> Generator[Event, None, None]:
     """Every attempt, page and verdict as it comes. Closing the iterator stops the work."""
     with Pool[tuple[Slot, Report]](options.concurrency, cancel) as pool:
-        jobs = Jobs(options, session, pool.stop, documents=documents)
+        jobs = Jobs(options, session, pool.stop)
         for event in Scheduler(options, jobs, pool, finished).run(queries):
             yield event
             if options.abort_on_failure and isinstance(event, Tried) and event.lost and event.attempt.error:
@@ -57,7 +56,7 @@ class Fetch:
             raise FetchError("This fetch has already run. Keep its pages in a list, or call fetch again.")
         self._started = True
         with self._options.open_session(self._origin) as session:
-            events = run_queries(self._queries, self._options, session, cancel=self._cancel, documents=True)
+            events = run_queries(self._queries, self._options, session, cancel=self._cancel)
             with closing(events):
                 for event in events:
                     if isinstance(event, Page):

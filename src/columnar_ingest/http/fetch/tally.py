@@ -163,7 +163,8 @@ def count_distinct(ids: "array[int]") -> int:
 
 
 def _notes(pages: Sequence[Seen]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(page.note for page in pages if page.note))[:_LISTED]
+    errors = tuple(dict.fromkeys(page.note for page in pages if page.note))[:_LISTED]
+    return (*errors, *dict.fromkeys(oddity for page in pages for oddity in page.oddities))
 
 
 def _doubts(pages: Sequence[Seen], options: FetchOptions) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.leads import leads
 from columnar_ingest.http.paging.trail import Trail
 from columnar_ingest.paths import parse_path
+from columnar_ingest.reader.document import value_at
 
 # Without a total, this many pages in a row that bring nothing end the pass.
 PATIENCE = 3
@@ -25,9 +26,11 @@ class Header:
             raise DeclarationError(f"Header takes the name of a response header, not {self.name!r}.")
 
 
-def read(place: str | Header, response: Response, document: Any) -> Any:
-    """The value in that header or at that path, or None."""
-    return response.headers.get(place.name.lower()) if isinstance(place, Header) else parse_path(place).first(document)
+def read(place: str | Header, response: Response, document: Any, *, exact: bool = False) -> Any:
+    """The value in that header or at that path, or None. If `exact`, a number can be sent back as it came."""
+    if isinstance(place, Header):
+        return response.headers.get(place.name.lower())
+    return value_at(place, document, exact=exact)
 
 
 def check_place(place: str | Header | None) -> None:

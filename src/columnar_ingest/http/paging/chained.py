@@ -93,7 +93,7 @@ class Cursor(Positioned, _Chained):
         return None if said_to_end else super().overlooked(document)
 
     def onward(self, response: Response, document: Any) -> tuple[Any, bool]:
-        cursor = read(self.next, response, document)
+        cursor = read(self.next, response, document, exact=True)
         cursor = None if cursor is False or cursor in ("", [], {}) else cursor
         flag = read(self.more, response, document) if self.more else None
         if flag is None:

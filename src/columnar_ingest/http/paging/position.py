@@ -4,13 +4,12 @@ import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
 
-import orjson
-
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http import graphql
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.paging.base import Paging
 from columnar_ingest.paths import Key, parse_path
+from columnar_ingest.reader.document import dump
 
 Where = Literal["query", "json", "variables", "graphql"]
 
@@ -69,7 +68,7 @@ class Positioned(Paging):
             if where == "query":
                 params[place] = values[name]
             elif where == "graphql":
-                body["query"] = graphql.with_argument(body["query"], place, orjson.dumps(values[name]).decode())
+                body["query"] = graphql.with_argument(body["query"], place, dump(values[name]).decode())
             else:
                 _put(body, _keys(place), values[name])
         public = (self.param, self.param.rpartition(".")[2])

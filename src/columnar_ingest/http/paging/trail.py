@@ -16,7 +16,7 @@ class Seen:
 
     `count` includes `blank`, the records that came as null. For a refused body, `count` and `ids` are those of its
     longest list, so that paging can go on and a mended declaration can still save the day. `lead` is where the
-    page points to another one, when that is not where the paging looks.
+    page points to another one, when that is not where the paging looks. `oddities` are the reader's notes.
     """
 
     position: int
@@ -30,6 +30,7 @@ class Seen:
     failure: str | None = None
     note: str | None = None
     lead: str | None = None
+    oddities: tuple[str, ...] = ()
 
 
 class Trail:

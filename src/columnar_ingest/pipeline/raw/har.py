@@ -15,7 +15,8 @@ from typing import Any, BinaryIO, cast
 from zoneinfo import ZoneInfo
 
 import ijson
-import msgspec
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
 
 from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.http.limits import Limits
@@ -27,18 +28,22 @@ _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.
 _ADVICE = "Save it again from the browser's network panel, as a HAR with content."
 
 
-class _Pair(msgspec.Struct):
+class _Part(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+
+
+class _Pair(_Part):
     name: str
     value: str | int | None = None
 
 
-class _Content(msgspec.Struct):
+class _Content(_Part):
     text: str | None = None
     encoding: str | None = None
     size: float | None = None
 
 
-class _Request(msgspec.Struct, rename="camel"):
+class _Request(_Part):
     url: str
     method: str = "GET"
     headers: list[_Pair] | None = None
@@ -46,13 +51,13 @@ class _Request(msgspec.Struct, rename="camel"):
     post_data: _Content | None = None
 
 
-class _Response(msgspec.Struct):
+class _Response(_Part):
     status: int | None = None
     headers: list[_Pair] | None = None
     content: _Content | None = None
 
 
-class _Entry(msgspec.Struct, rename="camel"):
+class _Entry(_Part):
     started_date_time: str
     request: _Request
     response: _Response | None = None
@@ -80,11 +85,15 @@ def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
     try:
         with ExitStack() as stack:
             for number, entry in enumerate(_entries(_Metered(file, limits, stack), limits), 1):  # noqa: B007
-                yield _captured(msgspec.convert(entry, _Entry, strict=False))
+                yield _captured(_Entry.model_validate(entry))
     except InputError as error:
         raise type(error)(f"{file}: {error}") from None
     except (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
         raise InputError(f"{file} is {_fault(file, error)}, after {number:,} entries. {_ADVICE}") from None
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]  # the input may hold credentials
+        place = ".".join(map(str, problem["loc"])) or "it"
+        raise InputError(f"{file}: entry {number:,} is not a HAR entry: {place}: {problem['msg']}.") from None
     except (ValueError, OverflowError) as error:
         raise InputError(f"{file}: entry {number:,} is not a HAR entry: {error}.") from None
     except OSError as error:

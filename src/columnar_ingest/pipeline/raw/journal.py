@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
 
-import msgspec
 import pyarrow as pa
 
 from columnar_ingest.errors import StoreError
@@ -38,7 +37,7 @@ class Journal:
                     with closing(blob.file), pa.input_stream(blob.file, "zstd") as stream:
                         for record, body in records_in(stream):
                             ledger.replay(record, body)
-                except (OSError, EOFError, msgspec.DecodeError) as error:
+                except (OSError, EOFError, ValueError, TypeError) as error:
                     log.warning("%s is damaged, so its queries count as unfinished: %s", path, error)
 
     @contextmanager

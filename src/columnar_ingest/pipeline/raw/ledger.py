@@ -6,11 +6,9 @@ Adding the same thing twice changes nothing, so a partition, journals and new wo
 import hashlib
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar
 
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.fetch.events import QueryResult
@@ -138,9 +136,9 @@ class Ledger:
         """Take in a record of another run's spool."""
         kind, head, rest = record
         if kind == PLAN:
-            self.adopt(msgspec.convert(head, Plan), msgspec.convert(rest, list[QueryResult]))
+            self.adopt(_restored(Plan, head), [_restored(QueryResult, result) for result in rest])
         elif kind == RESULT:
-            result, run = msgspec.convert(rest[0], QueryResult), rest[1]
+            result, run = _restored(QueryResult, rest[0]), rest[1]
             # A verdict is believed only with all its pages: another run may have cleared part of that journal.
             if self._pages.get((result.id, run), 0) >= head:
                 self._keep_better(Settled(result, run))
@@ -159,9 +157,9 @@ class Ledger:
         roots = []
         with partitions.open_table(key, day, footer, "queries") as queries:
             for row in queries.rows():
-                self._keep_better(Settled(msgspec.convert({**row, "id": row["query"]}, QueryResult), row["run"]))
+                self._keep_better(Settled(_restored(QueryResult, {**row, "id": row["query"]}), row["run"]))
                 roots += [row["query"]] if row["planned"] and row["parent"] is None else []
-        self.plan = msgspec.convert({**footer.details["plan"], "roots": roots, "inputs": footer.inputs}, Plan)
+        self.plan = _restored(Plan, {**footer.details["plan"], "roots": roots, "inputs": footer.inputs})
         self.meter = footer.details["meter"]
         return footer
 
@@ -196,6 +194,17 @@ class Ledger:
         known = self.results.get(settled.result.id)
         if known is None or not known.result.passes or settled.worth >= known.worth:
             self.results[settled.result.id] = settled
+
+
+_Stored = TypeVar("_Stored", Plan, QueryResult)
+
+
+def _restored(kind: type[_Stored], stored: Row) -> _Stored:
+    """From the plain values that a journal or a table holds."""
+    values = {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    values |= {name: Verdict(values[name]) for name in values.keys() & {"verdict", "upstream"}}
+    return kind(**values)
 
 
 def _with_body(row: Row, body: bytes) -> Row:

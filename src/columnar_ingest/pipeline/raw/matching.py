@@ -61,11 +61,11 @@ class Target:
     def recognises(self, response: Response) -> bool:
         """Whether the body has records where this source declares them."""
         try:
-            page, document = self.reader.read(response, self.source.pager.opening())
+            page = self.reader.read(response, self.source.pager.opening())
         except Exception:
             return False
         if self.source.id_paths and page.count:
-            return self.reader.has_ids(document)
+            return self.reader.has_ids(response)
         # Any JSON at all is "a record" at the root.
         return page.total is not None or (page.count > 0 and bool(parse_path(self.source.records).steps))
 

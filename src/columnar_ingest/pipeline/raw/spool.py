@@ -4,10 +4,11 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import msgspec
+import msgpack
 
 from columnar_ingest.errors import StoreError
 from columnar_ingest.store.blobs import Blobs
@@ -27,7 +28,7 @@ class Spool:
 
     def append(self, record: Any, body: bytes = b"") -> int:
         """Add a record, and return where it is."""
-        start, packed = self.end, msgspec.msgpack.encode(record)
+        start, packed = self.end, msgpack.packb(record, datetime=True, default=_as_map)
         try:
             self.end += self._file.write(_HEAD.pack(len(packed), len(body)) + packed) + self._file.write(body)
         except OSError as error:
@@ -36,7 +37,7 @@ class Spool:
 
     def read(self, start: int) -> tuple[Any, bytes]:
         size, body_size = _HEAD.unpack(self._bytes(start, _HEAD.size))
-        record = msgspec.msgpack.decode(self._bytes(start + _HEAD.size, size))
+        record = _unpacked(self._bytes(start + _HEAD.size, size))
         return record, self._bytes(start + _HEAD.size + size, body_size) if body_size else b""
 
     def copy(self, start: int, end: int, target: BinaryIO) -> None:
@@ -68,7 +69,7 @@ def open_spool(blobs: Blobs) -> Iterator[Spool]:
 
 
 def records_in(stream: BinaryIO) -> Iterator[tuple[Any, bytes]]:
-    """The records in a copy of a spool. Raises EOFError if it is cut off."""
+    """The records in a copy of a spool. Raises EOFError if it is cut off, and ValueError if it is damaged."""
 
     def exactly(size: int) -> bytes:
         if len(found := stream.read(size)) < size:
@@ -77,4 +78,12 @@ def records_in(stream: BinaryIO) -> Iterator[tuple[Any, bytes]]:
 
     while first := stream.read(1):
         size, body_size = _HEAD.unpack(first + exactly(_HEAD.size - 1))
-        yield msgspec.msgpack.decode(exactly(size)), exactly(body_size)
+        yield _unpacked(exactly(size)), exactly(body_size)
+
+
+def _as_map(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _unpacked(packed: bytes) -> Any:
+    return msgpack.unpackb(packed, timestamp=3)  # times as datetimes in UTC

@@ -1,0 +1,165 @@
+"""JSON documents to one row a record, with the text at each declared path. The kernel writes the Arrow buffers."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+
+from columnar_ingest.errors import DeclarationError, nearest
+from columnar_ingest.paths import Elements, Key, Path, Values, parse_path
+from columnar_ingest.reader import kernel
+from columnar_ingest.reader.flaws import REASONS
+from columnar_ingest.reader.kernel import ANY_DEPTH, NO_COLUMN, CBuffer, CColumn, ColumnKind, Flaw, Level, Mode, Texts
+from columnar_ingest.reader.plan import Column, compile_plan
+
+# A value that is not what its path takes it for or, with no `column` and no `record`, a document or part of one.
+FLAWS = pl.Schema(
+    {"document": pl.UInt32, "record": pl.UInt32, "column": pl.String, "text": pl.String, "reason": pl.String}
+)
+DOCUMENT, RECORD = "$document", "$record"
+
+_LEVELS = {"": Level.RECORD, "$envelope": Level.DOCUMENT, "$parent": Level.PARENT, "$key": Level.MEMBER}
+_SCOPES = ("$envelope", "$parent", "$request", "$key")
+_REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
+_NO_FLAWS = pl.DataFrame(schema=FLAWS)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A path, and where it starts: at the record (scope "") or at one of `_SCOPES`.
+
+    If it is `marked`, a string keeps its opening quote, which tells it from a number.
+    """
+
+    scope: str
+    path: Path
+    marked: bool = False
+
+    @classmethod
+    def parse(cls, text: str, *, as_list: bool = False) -> "Wanted":
+        named = re.match(r"\$[A-Za-z]+", text)
+        scope = named[0] if named else ""
+        if scope and scope not in _SCOPES:
+            raise DeclarationError(
+                f"The path {text!r} starts at {scope!r}. {nearest(scope, _SCOPES)} "
+                f'A key that really starts with $ is written ["{scope}"].'
+            )
+        path = parse_path("$" + text.removeprefix(scope) if scope else text)
+        first = path.steps[0] if path.steps else None
+        if scope == "$key" and (first or as_list):
+            raise DeclarationError(f"The path {text!r} goes on after $key, which is plain text.")
+        if scope == "$request" and not (isinstance(first, Key) and first.name in _REQUEST_PARTS):
+            part = first.name if isinstance(first, Key) else ""
+            raise DeclarationError(f"The path {text!r} names no part of a request. {nearest(part, _REQUEST_PARTS)}")
+        return cls(scope, Path(path.text, (*path.steps, Elements())) if as_list and not path.many else path)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`records` has `DOCUMENT`, `RECORD`, and text for each path: a list of it where the path has a wildcard."""
+
+    records: pl.DataFrame
+    flaws: pl.DataFrame
+
+    @classmethod
+    def concat(cls, parts: Iterable["Columns"]) -> "Columns":
+        records, flaws = zip(*((part.records, part.flaws) for part in parts), strict=True)
+        return cls(pl.concat(records), pl.concat([_NO_FLAWS, *(part for part in flaws if part.height)]))
+
+
+class ColumnReader:
+    """Checks the paths when it is made, and can then be called from any number of threads."""
+
+    def __init__(self, records: str, wanted: Mapping[str, Wanted]) -> None:
+        steps = parse_path(records).steps
+        if Values() not in steps and any(one.scope == "$key" for one in wanted.values()):
+            raise DeclarationError(f"$key needs records that are an object's values, like 'a.*', not {records!r}.")
+        self._columns = {name: _column(one) for name, one in wanted.items() if one.scope != "$request"}
+        self._plan = compile_plan(Mode.COLUMNS, steps, list(self._columns.values()))
+        asked = {name: Wanted("", one.path) for name, one in wanted.items() if one.scope == "$request"}
+        self.requests = ColumnReader("$", asked) if asked else None
+
+    def __call__(self, documents: Texts, numbers: pl.Series | None = None, requests: Texts | None = None) -> Columns:
+        """For each document, `numbers` has what the rows call it, and `requests` has a JSON object."""
+        with kernel.read(self._plan, documents, ANY_DEPTH) as result:
+            arrays = {DOCUMENT: _numbers(result.documents), RECORD: _numbers(result.numbers)}
+            outer: dict[str, Level] = {
+                name: column.level for name, column in self._columns.items() if column.level is not Level.RECORD
+            }
+            owners = {level: pl.Series(_numbers(result.owners[level])) for level in set(outer.values())}
+            arrays |= {name: _array(result.columns[n]) for n, name in enumerate(self._columns)}
+            flaws = (_numbers(result.flaws), _array(result.excerpts)) if result.flaws.size else None
+        records = pl.DataFrame(pa.record_batch({name: array for name, array in arrays.items() if name not in outer}))
+        if outer:
+            records = records.hstack([pl.Series(name, arrays[name]).gather(owners[at]) for name, at in outer.items()])
+        found = Columns(records, self._flaws(*flaws, records, owners) if flaws else _NO_FLAWS)
+        if self.requests:
+            found = _with_requests(found, self.requests(requests or Texts()))
+        return found if numbers is None else _renumbered(found, numbers)
+
+    def _flaws(
+        self, numbers: pa.Array, excerpts: pa.Array, records: pl.DataFrame, owners: Mapping[Level, pl.Series]
+    ) -> pl.DataFrame:
+        column, row, flaw, offset = (pl.Series(numbers).gather_every(4, start) for start in range(4))
+        reasons = _REASONS.gather(flaw - 1)
+        if (is_fault := flaw < Flaw.NO_RECORDS.value).any():
+            reasons = ("not JSON: " + reasons + " at byte " + offset.cast(pl.String)).zip_with(is_fault, reasons)
+        flaws = pl.DataFrame({"number": column, "row": row, "text": pl.Series(excerpts), "reason": reasons})
+        parts = [_NO_FLAWS]
+        if (of_documents := flaws.filter(column == NO_COLUMN)).height:
+            parts.append(of_documents.select("text", "reason", document="row").unique(maintain_order=True))
+            flaws = flaws.filter(column != NO_COLUMN)
+        names = pl.Series("column", list(self._columns), pl.String)
+        levels = pl.Series([column.level.value for column in self._columns.values()], dtype=pl.UInt8)
+        for level in map(Level, levels.gather(flaws["number"]).unique().sort()):
+            here = flaws.filter(levels.gather(flaws["number"]) == level.value)
+            places = pl.DataFrame({"document": records[DOCUMENT], "record": records[RECORD]})
+            if level is Level.RECORD:
+                here = here.hstack(places[here["row"]])
+            else:
+                here = places.with_columns(row=owners[level]).join(here, on="row", maintain_order="left_right")
+            parts.append(here.hstack([names.gather(here["number"])]).drop("number", "row"))
+        return pl.concat(parts, how="diagonal")
+
+
+_REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
+
+
+def _column(wanted: Wanted) -> Column:
+    kind = ColumnKind.KEY if wanted.scope == "$key" else ColumnKind.LIST if wanted.path.many else ColumnKind.TEXT
+    return Column(wanted.path.steps, kind, _LEVELS[wanted.scope], wanted.marked)
+
+
+def _with_requests(found: Columns, requests: Columns) -> Columns:
+    records = found.records.hstack(requests.records.drop(DOCUMENT, RECORD)[found.records[DOCUMENT]])
+    if requests.flaws.is_empty():
+        return Columns(records, found.flaws)
+    places = records.select(document=DOCUMENT, record=RECORD)
+    flaws = places.join(requests.flaws.drop("record"), on="document", maintain_order="left_right")
+    return Columns(records, pl.concat([found.flaws, flaws]))
+
+
+def _renumbered(found: Columns, numbers: pl.Series) -> Columns:
+    found.records.replace_column(0, numbers.gather(found.records[DOCUMENT]).alias(DOCUMENT))
+    if found.flaws.is_empty():
+        return found
+    return Columns(found.records, found.flaws.with_columns(document=numbers.gather(found.flaws["document"])))
+
+
+def _buffer(buffer: CBuffer) -> pa.Buffer:
+    return pa.py_buffer(buffer.copy())
+
+
+def _numbers(buffer: CBuffer) -> pa.Array:
+    return pa.Array.from_buffers(pa.uint32(), buffer.size // 4, [None, _buffer(buffer)])
+
+
+def _array(column: CColumn) -> pa.Array:
+    buffers = [_buffer(column.valid), _buffer(column.views), _buffer(column.text)]
+    texts = pa.Array.from_buffers(pa.string_view(), column.views.size // 16, buffers)
+    if not column.offsets.size:
+        return texts
+    buffers = [_buffer(column.list_valid), _buffer(column.offsets)]
+    return pa.Array.from_buffers(pa.large_list(texts.type), column.offsets.size // 8 - 1, buffers, children=[texts])
