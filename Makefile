@@ -9,7 +9,7 @@ OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-slow lint bench asv-quick chaos pins
+.PHONY: setup demo test lint bench asv-quick chaos pins
 
 setup: $(READY)
 
@@ -25,10 +25,7 @@ demo: setup
 
 # Many tests wait on sockets and servers, so there are more workers than most machines have cores.
 test: setup
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile -m 'not slow'
-
-test-slow: setup
-	$(BIN)/pytest --quiet -m slow
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
@@ -39,11 +36,9 @@ lint: setup
 bench: setup
 	$(OFFLINE) $(BIN)/python -m benchmarks $(ARGS)
 
-# Each stage once. The memory benchmarks run the same code again, so one stands for them all.
 asv-quick: setup
 	$(BIN)/asv machine --yes >/dev/null
-	$(OFFLINE) BENCH_SCALE=0.02 $(BIN)/asv run --quick --python=same --dry-run --show-stderr \
-		--bench 'time_it|Extract.peakmem_it'
+	$(OFFLINE) BENCH_SCALE=0.02 $(BIN)/asv run --quick --python=same --dry-run --show-stderr
 
 chaos: setup
 	$(OFFLINE) $(BIN)/python -m chaos $(ARGS)

@@ -1,11 +1,10 @@
 """The manual's examples run, its commands exist, and its links lead somewhere."""
 
-import os
 import re
-import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
-from unittest import mock
 
 import click
 import pytest
@@ -24,12 +23,10 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in sorted(PAGES) if blocks(page, "python")])
-def test_python_examples_run_in_order(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("example.py").write_text("\n".join(blocks(page, "python")))
-    with mock.patch.dict(os.environ):
-        defined = runpy.run_path("example.py", run_name="__main__")
-    assert [name for name in defined if not name.startswith("__")]
+def test_python_examples_run_in_order(page, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")))
+    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
 
 
 def test_shell_examples_name_real_commands_and_flags():

@@ -93,7 +93,6 @@ def one_source_job():
     return definitions(ONE_SOURCE).resolve_job_def("acme_us")
 
 
-@pytest.mark.slow
 def test_steps_in_processes_of_their_own_share_only_a_store_on_s3(acme, s3_store, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNAR_INGEST_STORE", s3_store)
     config = {"ops": {"acme__us__raw__locator_dealers": {"config": {"origin": acme.url}}}}

@@ -7,7 +7,6 @@ import time
 from contextlib import suppress
 
 import httpx
-import pytest
 
 from columnar_ingest.assets import ui
 from columnar_ingest.cli import main
@@ -31,7 +30,6 @@ def answer(port, server):
     raise AssertionError(f"The UI ended with {server.returncode}.")
 
 
-@pytest.mark.slow
 def test_the_ui_shows_the_runs_that_the_command_line_made(acme, tmp_path):
     assert main(["run", maker.__file__, "--store", str(tmp_path), "--origin", acme.url]) == 0
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -57,7 +57,7 @@ def test_a_row_that_does_not_line_up_is_rejected_and_nothing_may_be_archived(row
 
 @pytest.mark.parametrize("size", [200_000, 9_000_000])
 def test_a_huge_description_loads(size):
-    description = ("word, " * 9 + "word,\n") * (size // 60)
+    description = "word,\n" * (size // 6)
     result = mapped(delimited(["id", "title", "description", "price"], [1, "a", description, 5], [2, "b", "", 6]))
     assert result.products["description"].to_list() == [description, None]
 

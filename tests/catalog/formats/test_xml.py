@@ -1,7 +1,7 @@
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from columnar_ingest.errors import InputError, LimitError
@@ -34,6 +34,7 @@ PIECES = st.one_of(
 )
 
 
+@settings(max_examples=30)
 @given(st.lists(st.lists(PIECES, max_size=4).map("".join), min_size=1, max_size=4))
 def test_the_lenient_reader_agrees_with_the_strict_one(texts):
     feed = rss(*(item(n, more=f"<description>{text}</description>") for n, text in enumerate(texts)))

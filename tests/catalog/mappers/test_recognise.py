@@ -52,7 +52,7 @@ def seen(result):
     }
 
 
-@settings(max_examples=50)
+@settings(max_examples=80)
 @given(feeds(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]), st.sampled_from([bytes, gzip.compress]))
 def test_a_catalogue_is_the_same_in_every_format_dialect_and_encoding(feed, encoding, pack):
     rows, text = feed
@@ -60,7 +60,7 @@ def test_a_catalogue_is_the_same_in_every_format_dialect_and_encoding(feed, enco
     assert (seen(result), result.verdict, result.rejects.height) == (set(rows), "complete", 0)
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(feeds(), st.floats(0, 1))
 def test_a_cut_gzip_is_never_complete_and_never_gives_a_wrong_value(feed, share):
     rows, text = feed

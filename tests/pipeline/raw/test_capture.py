@@ -278,8 +278,8 @@ def test_the_days_of_a_capture_are_in_the_given_time_zone(har):
     assert capture_days([file], "America/Los_Angeles") == {date(2026, 3, 1): 1, date(2026, 3, 2): 1}
 
 
-def test_a_real_capture_with_repeated_records_is_short(shared, day):
-    name = "2023-05-17"
+@pytest.mark.parametrize(("name", "verdict"), [("2023-05-17", "short"), ("2023-05-18", "unknown")])
+def test_toyotas_captures(shared, day, name, verdict):
     root = "data.locateVehiclesByZip"
     source = Source(
         "cars",
@@ -293,7 +293,7 @@ def test_a_real_capture_with_repeated_records_is_short(shared, day):
     expected = json.loads((shared / "oems/toyota/expected.json").read_text())[name]
     report = day.take(source, shared / f"oems/toyota/{name}.har.gz")
     details = day.footer.details
-    assert (day.footer.verdict, report.entries[KEY], details["queries"]) == ("short", 34, 1)
+    assert (day.footer.verdict, report.entries[KEY], details["queries"]) == (verdict, 34, 1)
     assert (details["received"], details["distinct"]) == (expected["graphql_records"], expected["graphql_vins"])
 
 
