@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import clock
+
 pytest_plugins = ["tests.s3"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -25,6 +27,7 @@ os.environ.update(
     DAGSTER_DISABLE_TELEMETRY="1",
     RUNTIME__DLTHUB_TELEMETRY="false",
 )
+clock.start()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)

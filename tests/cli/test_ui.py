@@ -12,6 +12,7 @@ from columnar_ingest.assets import ui
 from columnar_ingest.cli import main
 from columnar_ingest.store.partitions import Partitions
 from tests import acme as maker
+from tests import clock
 
 QUERY = """{
   runsOrError { ... on Runs { results { status } } }
@@ -35,7 +36,8 @@ def test_the_ui_shows_the_runs_that_the_command_line_made(acme, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "columnar_ingest", "ui", maker.__file__, "--store", tmp_path, "--port", str(port)]
-    with subprocess.Popen(command, start_new_session=True) as server:
+    # gRPC judges Python's deadlines by the machine's clock.
+    with subprocess.Popen(command, env=clock.unshifted_environment(), start_new_session=True) as server:
         try:
             shown = answer(port, server)
         finally:

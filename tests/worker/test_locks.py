@@ -119,7 +119,8 @@ def test_a_waiter_notices_when_an_operator_deletes_the_key(scenario, client):
 
 def test_a_dead_or_cancelled_waiter_holds_nobody_up(scenario, client):
     client.zadd(f"{NAME}:queue", {"killed": 1})
-    client.zadd(f"{NAME}:alive", {"killed": (time.time() + 0.3) * 1000})
+    seconds, microseconds = client.time()
+    client.zadd(f"{NAME}:alive", {"killed": (seconds + microseconds / 1e6 + 0.3) * 1000})
 
     async def wait(lock):
         order = []

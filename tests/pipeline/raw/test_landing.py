@@ -1,4 +1,3 @@
-import os
 import random
 import subprocess
 import sys
@@ -378,8 +377,7 @@ class TestInterruptions:
         hang = origin.inject(faults.delay(200), when=in_group(3))
         script = "import sys; from tests.pipeline.raw.helpers import *; "
         script += "Day(sys.argv[1]).land(cars(sys.argv[2], range(5), concurrency=1, abort_on_failure=True))"
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
-        with subprocess.Popen([sys.executable, "-c", script, day.store, url], env=environment) as child:
+        with subprocess.Popen([sys.executable, "-c", script, day.store, url], cwd=Path(__file__).parents[3]) as child:
             try:
                 wait_for(lambda: hang.hits and finished_in_journal(day) == 2)
             finally:
