@@ -22,8 +22,13 @@ def _seconds(command: list[str]) -> float:
     return time.perf_counter() - began
 
 
+def medians(commands: dict[str, list[str]], rounds: int) -> dict[str, float]:
+    """Each command's median seconds over `rounds` taken in turn."""
+    taken = [{name: _seconds(command) for name, command in commands.items()} for _ in range(rounds)]
+    return {name: median(one[name] for one in taken) for name in commands}
+
+
 def main() -> None:
-    rounds = [{name: _seconds(command) for name, command in COMMANDS.items()} for _ in range(ROUNDS)]
-    medians = {name: median(one[name] for one in rounds) for name in COMMANDS}
-    for name, seconds in medians.items():
-        print(f"{name}: {seconds:.3f} s, {seconds / medians['import polars']:.2f}x import polars")
+    found = medians(COMMANDS, ROUNDS)
+    for name, seconds in found.items():
+        print(f"{name}: {seconds:.3f} s, {seconds / found['import polars']:.2f}x import polars")

@@ -1,10 +1,12 @@
 """What `run`, `import` and `demo` share: progress, the summary and the exit code."""
 
+import gc
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import date
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -28,12 +30,28 @@ def expect_report(day: date | None) -> None:
 
 
 def pipelines_named(spec: str) -> list["Pipeline"]:
-    from columnar_ingest.pipeline.registry import UnknownPipelineError, load_pipelines
+    """It also imports Dagster, which running them takes."""
+    with _only_importing():
+        from columnar_ingest.pipeline.registry import UnknownPipelineError, load_pipelines
 
+        try:
+            pipelines = load_pipelines(spec)
+        except UnknownPipelineError as error:
+            raise click.UsageError(str(error)) from None
+        import_module("columnar_ingest.assets")
+        import_module("dagster._core.storage.sqlite_storage")
+    return pipelines
+
+
+@contextmanager
+def _only_importing() -> Iterator[None]:
+    """Modules are never garbage, and looking through them again and again is a fifth of a small day's time."""
+    gc.disable()
     try:
-        return load_pipelines(spec)
-    except UnknownPipelineError as error:
-        raise click.UsageError(str(error)) from None
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

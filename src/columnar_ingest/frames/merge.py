@@ -79,11 +79,14 @@ def merge(
     for name, dtype in schema.items():
         group = next((group for group in together if name in group), [name])
         value, winner = pl.lit(None, dtype), pl.lit(None, names)
-        for source, gives in reversed(_contenders(joined, name, group, first_group)):
+        contenders = _contenders(joined, name, group, first_group)
+        for source, gives in reversed(contenders):
             column = joined.sides.get(name, {}).get(source)
             own = pl.col(column) if column else pl.lit(None, dtype)
             value = pl.when(gives).then(own).otherwise(value)
             winner = pl.when(gives).then(pl.when(own.is_not_null()).then(pl.lit(source, names))).otherwise(winner)
+        if len(contenders) == len(joined.sources) and len(group) == 1 and name in joined.sides:
+            value = pl.coalesce(*joined.sides[name].values())  # the same, and quicker
         merged.append(value.alias(name))
         winners.append(winner.alias(name))
     return joined.wide.select(ID, *merged, _sources(joined)), joined.wide.select(ID, *winners)

@@ -42,9 +42,11 @@ def join_sources(
     if only is not None:
         kept = pl.selectors.by_name(ID, *only, require_all=False)
         aligned = {name: frame.select(kept) for name, frame in aligned.items()}
-    joined = side_by_side(aligned)
-    wide, changed = pl.collect_all([joined.wide, aliases], engine="in-memory")
-    return replace(joined, wide=wide.lazy()), changed
+    changed, *sides = pl.collect_all([aliases, *aligned.values()], engine="in-memory")
+    # A join gathers rows, which is ten times faster from one chunk than from several.
+    sides = [sides.pop(0).rechunk() for _ in aligned]
+    joined = side_by_side({name: side.lazy() for name, side in zip(aligned, sides, strict=True)})
+    return replace(joined, wide=joined.wide.collect(engine="in-memory").lazy()), changed
 
 
 def check_across(

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import date
-from functools import partial
-from itertools import pairwise
+from functools import partial, reduce
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 import polars as pl
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from columnar_ingest.frames import discrepancies
 from columnar_ingest.frames.deduplicate import REPEATED, deduplicate, mark_repeats
@@ -22,8 +21,9 @@ from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tier import Tier, filled
 from columnar_ingest.pipeline.transform import Transform
 from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
+from columnar_ingest.reader.columns import texts_in
 from columnar_ingest.reader.document import read_document
-from columnar_ingest.reader.kernel import Texts, address_of, spans
+from columnar_ingest.reader.kernel import Texts
 from columnar_ingest.store.footer import Footer, derived_fingerprint
 from columnar_ingest.store.partition import Partition
 from columnar_ingest.store.partitions import Partitions
@@ -94,29 +94,17 @@ def _fold(
 def _answers(raw: Partition, group: int, first: int, columns: list[str]) -> Responses:
     """The 2xx answers of one row group, whose first row has the number `first`."""
     table = raw.row_group(group, columns)
-    bodies, about = table["body"], table.drop_columns("body").to_pydict()
-    answered = [row for row, status in enumerate(about["status"]) if 200 <= status < 300]
-    texts = _in_place(bodies)
-    for row, headers in enumerate(about["headers"]):
-        if (headers and "charset" in headers.lower()) or texts.starts_with(row, WIDE_BOMS):
-            texts.put(row, as_utf8(bodies[row].as_py(), orjson.loads(headers or "{}").get("content-type"))[0])
-    requests = (_request({name: about[name][row] for name in _REQUEST_COLUMNS}) for row in answered)
-    return Responses(
-        bodies=texts.take(answered),
-        numbers=pl.Series([first + row for row in answered], dtype=pl.UInt32),
-        empty=pl.Series([first + row for row in answered if about["records"][row] == 0], dtype=pl.UInt32),
-        requests=Texts.of(requests) if "url" in about else None,
-    )
-
-
-def _in_place(bodies: pa.ChunkedArray) -> Texts:
-    texts = Texts(owners=[bodies])
-    for chunk in bodies.chunks:
-        _, offsets, data = chunk.buffers()
-        edges = memoryview(offsets).cast("i")[chunk.offset : chunk.offset + len(chunk) + 1]
-        base = data.address if data else address_of(b"")
-        texts.spans += spans(number for start, end in pairwise(edges) for number in (base + start, end - start))
-    return texts
+    numbers = pl.int_range(first, first + table.num_rows, dtype=pl.UInt32, eager=True)
+    answered = pc.and_(pc.greater_equal(table["status"], 200), pc.less(table["status"], 300))
+    if not pc.all(answered).as_py():
+        table, numbers = table.filter(answered), numbers.filter(pl.Series(answered))
+    bodies, headers = table["body"], table["headers"]
+    texts = texts_in(bodies)
+    signs = [pc.match_substring(headers, "charset", ignore_case=True), *(pc.starts_with(bodies, b) for b in WIDE_BOMS)]
+    for row in pc.indices_nonzero(reduce(pc.or_kleene, signs)).to_pylist():
+        texts.put(row, as_utf8(bodies[row].as_py(), orjson.loads(headers[row].as_py() or "{}").get("content-type"))[0])
+    requests = Texts.of(map(_request, table.select(_REQUEST_COLUMNS).to_pylist())) if "url" in columns else None
+    return Responses(texts, numbers, numbers.filter(pl.Series(pc.equal(table["records"], 0))), requests)
 
 
 def _request(row: dict[str, Any]) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import sub
 
 import polars as pl
 import pyarrow as pa
@@ -11,7 +12,19 @@ from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.paths import Elements, Key, Path, Values, parse_path
 from columnar_ingest.reader import kernel
 from columnar_ingest.reader.flaws import REASONS
-from columnar_ingest.reader.kernel import ANY_DEPTH, NO_COLUMN, CBuffer, CColumn, ColumnKind, Flaw, Level, Mode, Texts
+from columnar_ingest.reader.kernel import (
+    ANY_DEPTH,
+    NO_COLUMN,
+    CBuffer,
+    CColumn,
+    ColumnKind,
+    Flaw,
+    Level,
+    Mode,
+    Texts,
+    address_of,
+    spans,
+)
 from columnar_ingest.reader.plan import Column, compile_plan
 
 # A value that is not what its path takes it for or, with no `column` and no `record`, a document or part of one.
@@ -125,6 +138,18 @@ class ColumnReader:
 
 
 _REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
+
+
+def texts_in(bodies: pa.ChunkedArray) -> Texts:
+    """The values of an Arrow binary column, where they stand."""
+    texts = Texts(owners=[bodies])
+    for chunk in filter(len, bodies.chunks):
+        _, offsets, data = chunk.buffers()
+        edges = memoryview(offsets).cast("i")[chunk.offset : chunk.offset + len(chunk) + 1].tolist()
+        base, found = data.address if data else address_of(b""), spans([0, 0]) * len(chunk)
+        found[0::2], found[1::2] = spans(map(base.__add__, edges[:-1])), spans(map(sub, edges[1:], edges))
+        texts.spans += found
+    return texts
 
 
 def _column(wanted: Wanted) -> Column:

@@ -109,10 +109,6 @@ class Texts:
         self.spans[2 * index : 2 * index + 2] = spans((address_of(body), len(body)))
         self.owners.append(body)
 
-    def starts_with(self, index: int, prefixes: bytes | tuple[bytes, ...]) -> bool:
-        """The prefixes have up to two bytes."""
-        return ctypes.string_at(self.spans[2 * index], min(self.spans[2 * index + 1], 2)).startswith(prefixes)
-
     def __len__(self) -> int:
         return len(self.spans) // 2
 

@@ -160,7 +160,8 @@ def _longest_list(value: Json, path: str = "", depth: int = 8) -> _Guess | None:
     """The longest list of objects in a document: where the records probably are."""
     if value.is_list:
         elements = value.values("[*]")
-        return _Guess(path or "$", value, len(elements)) if elements and elements.starts_with(0, b"{") else None
+        has_objects = value.first_bytes(elements.slice(0, 1)) == b"{"
+        return _Guess(path or "$", value, len(elements)) if has_objects else None
     if not value.is_object or not depth:
         return None
     members = islice(((name, inner) for name, inner in value.members() if name not in _NOT_RECORDS), 200)
