@@ -2,6 +2,7 @@ import copy
 import pickle
 from urllib.parse import parse_qsl
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import HTTPStatusError, Request, Response
 from columnar_ingest.http.redaction import excerpt
+from columnar_ingest.http.urls import parse_url
 
 URL = "https://cars.invalid/search"
 
@@ -110,3 +112,12 @@ def test_an_excerpt_is_one_printable_line_without_half_a_secret():
 def test_a_status_error_crosses_processes():
     error = pickle.loads(pickle.dumps(HTTPStatusError("gone", response=Response(url=URL, status=410))))
     assert (str(error), error.status) == ("gone", 410)
+
+
+@given(
+    st.sampled_from(["https://A.example", "http://u:p@a.example:80/é/../b c", "https://a.example/#f"]),
+    st.text("a=&%2.*~-?# é", max_size=8),
+)
+def test_the_quick_way_to_parse_a_url_gives_what_httpx_does(address, query):
+    ours, theirs = parse_url(f"{address}?{query}"), httpx.URL(f"{address}?{query}")
+    assert (str(ours), ours.raw_path, ours.netloc) == (str(theirs), theirs.raw_path, theirs.netloc)

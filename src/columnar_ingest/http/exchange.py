@@ -14,7 +14,7 @@ from columnar_ingest.http.body import ACCEPT_ENCODING
 from columnar_ingest.http.errors import RefusedResponseError
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.transport import Answer
-from columnar_ingest.http.urls import Site, same_site, site_of, without_params
+from columnar_ingest.http.urls import Site, parse_url, same_site, site_of, without_params
 from columnar_ingest.http.waiting import Deadline
 
 MAX_REDIRECTS = 10
@@ -94,7 +94,7 @@ class Exchange:
             self.secrets |= redaction.header_secrets("authorization", headers["authorization"])
         try:
             encoded = httpx.Headers(headers, encoding="utf-8")
-            return httpx.Request(hop.method, url, headers=encoded, content=hop.body)
+            return httpx.Request(hop.method, parse_url(url), headers=encoded, content=hop.body)
         except httpx.InvalidURL as error:
             raise RefusedResponseError(f"The address cannot be used: {error}.") from None
 

@@ -1,13 +1,17 @@
 """Addresses: merging queries without respelling them, and telling sites apart."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote, unquote_plus, urlencode, urlsplit
 
+import httpx
+
 Site = tuple[str, str, int]
 _PORTS = {"http": 80, "https": 443}
+_PLAIN_QUERY = re.compile(r"[\w%&=.*~-]{1,2000}", re.ASCII)
 
 
 @lru_cache(maxsize=256)
@@ -17,6 +21,21 @@ def site_of(url: str) -> Site:
     if parts.scheme not in _PORTS or not parts.hostname:
         raise ValueError("it must start with http:// or https:// and name a host")
     return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+
+
+def parse_url(url: str) -> httpx.URL:
+    """`httpx.URL(url)`. That is a tenth of a request's cost, and the pages of a query differ only after the `?`."""
+    address, _, query = url.partition("?")
+    if not _PLAIN_QUERY.fullmatch(query) or "#" in address:
+        return httpx.URL(url)
+    parsed = httpx.URL(_parse_address(address))
+    parsed._uri_reference = parsed._uri_reference._replace(query=query)
+    return parsed
+
+
+@lru_cache(maxsize=256)
+def _parse_address(address: str) -> httpx.URL:
+    return httpx.URL(address)
 
 
 def same_site(home: Site, other: Site) -> bool:

@@ -4,7 +4,6 @@ import ctypes
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from ctypes import POINTER, Structure, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
@@ -17,6 +16,7 @@ from columnar_ingest.errors import ConfigurationError
 LIBRARY = Path(__file__).with_name("libkernel.dll" if sys.platform == "win32" else "libkernel.so")
 NO_COLUMN = 2**32 - 1
 ANY_DEPTH = 2**31
+_SIZE_T = "Q" if ctypes.sizeof(c_size_t) == 8 else "I"
 # Handing the interpreter lock to another thread and back takes longer than reading this much.
 _READ_WITH_LOCK = 1 << 16
 
@@ -77,7 +77,7 @@ def address_of(data: bytes) -> int:
 
 def spans(data: bytes | Iterable[int] = b"") -> "array[int]":
     """Texts as the kernel takes and gives them: the address and the size of each, in turn."""
-    return array("Q" if ctypes.sizeof(c_size_t) == 8 else "I", data)
+    return array(_SIZE_T, data)
 
 
 @dataclass
@@ -89,8 +89,11 @@ class Texts:
 
     @classmethod
     def of(cls, bodies: Iterable[bytes]) -> "Texts":
-        kept = list(bodies)
-        return cls(spans(number for body in kept for number in (address_of(body), len(body))), [kept])
+        texts = cls()
+        for body in bodies:
+            texts.spans.extend((address_of(body), len(body)))
+            texts.owners.append(body)
+        return texts
 
     def extend(self, other: "Texts") -> None:
         self.spans += other.spans
@@ -118,19 +121,24 @@ class Texts:
             yield ctypes.string_at(self.spans[index], self.spans[index + 1])
 
 
-@contextmanager
-def read(plan: CPlan, texts: Texts, nesting: float) -> Iterator[CResult]:
+class read:  # named as the function that it would be, if generators were not too slow for small pages
     """Run the kernel. What the result points to is freed at the end of the block."""
-    locked, unlocked = libraries()
-    is_small = len(texts.spans) == 2 and texts.spans[1] < _READ_WITH_LOCK
-    call = locked.ci_read if is_small else unlocked.ci_read
-    result = call(plan, texts.spans.buffer_info()[0], len(texts), int(min(nesting, ANY_DEPTH)))
-    if not result:
-        raise MemoryError("The JSON reader ran out of memory")
-    try:
-        yield result.contents
-    finally:
-        locked.ci_free(result)
+
+    __slots__ = ("_result",)
+
+    def __init__(self, plan: CPlan, texts: Texts, nesting: float) -> None:
+        address, numbers = texts.spans.buffer_info()
+        library = libraries()[numbers != 2 or texts.spans[1] >= _READ_WITH_LOCK]
+        self._result = library.ci_read(plan, address, numbers // 2, int(min(nesting, ANY_DEPTH)))
+        if not self._result:
+            raise MemoryError("The JSON reader ran out of memory")
+
+    def __enter__(self) -> CResult:
+        result: CResult = self._result.contents
+        return result
+
+    def __exit__(self, *exception: object) -> None:
+        libraries()[0].ci_free(self._result)
 
 
 def vectors() -> str:

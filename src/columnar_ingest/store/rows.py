@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 # A reader holds one row group at a time, so this decides the memory of every later stage.
 ROW_GROUP_BYTES = 8 * 2**20
 _ROW_OVERHEAD = 500
+_SIZED = (bytes, str)
 
 Compression = Literal["zstd", "snappy"]
 
@@ -35,7 +36,7 @@ class RowWriter:
         )
 
     def append(self, row: Mapping[str, Any]) -> None:
-        size = _ROW_OVERHEAD + sum(len(value) for value in row.values() if isinstance(value, bytes | str))
+        size = _ROW_OVERHEAD + sum([len(value) for value in row.values() if isinstance(value, _SIZED)])
         if self._bytes + size > ROW_GROUP_BYTES:
             self._flush()
         self._waiting.append(row)

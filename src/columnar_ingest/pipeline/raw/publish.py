@@ -11,7 +11,7 @@ from columnar_ingest.errors import ConflictError
 from columnar_ingest.http.fetch.events import QueryResult
 from columnar_ingest.pipeline.outcome import is_raw
 from columnar_ingest.pipeline.raw.ledger import Ledger, Plan, walk_of
-from columnar_ingest.pipeline.raw.stored import judging_fingerprint
+from columnar_ingest.pipeline.raw.stored import JUDGE, judging_fingerprint
 from columnar_ingest.pipeline.raw.summary import AttemptSummary, summarize_queries
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store.draft import Draft
@@ -93,6 +93,7 @@ def _write(ledger: Ledger, source: Source, draft: Draft) -> Footer:
         "plan": {"run": plan.run, "upstream": str(plan.upstream), "upstream_reasons": list(plan.upstream_reasons)},
         "plan_digest": plan.digest,
         "declaration": judging_fingerprint(source),
+        "judge": JUDGE,
     }
     return Footer(verdict, inputs=plan.inputs, details=details, rows=data.rows)
 

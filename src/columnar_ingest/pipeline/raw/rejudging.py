@@ -12,7 +12,7 @@ from columnar_ingest.pipeline.raw.journal import Journal
 from columnar_ingest.pipeline.raw.ledger import Ledger, Plan
 from columnar_ingest.pipeline.raw.publish import overtaken, publish
 from columnar_ingest.pipeline.raw.spool import open_spool
-from columnar_ingest.pipeline.raw.stored import StoredJudge, judging_fingerprint
+from columnar_ingest.pipeline.raw.stored import JUDGE, StoredJudge, judging_fingerprint
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
@@ -75,6 +75,7 @@ def _is_current(stored: Footer, source: Source, now: Plan) -> bool:
         same_upstream
         and same_requests
         and details["declaration"] == judging_fingerprint(source)
+        and details.get("judge") == JUDGE
         and not details["refused"]
     )
 

@@ -20,6 +20,8 @@ from columnar_ingest.pipeline.raw.rows import promoted, response_of
 from columnar_ingest.pipeline.source import Source
 from columnar_ingest.verdict import Verdict
 
+# Raised when a release judges the same bodies differently, so that a rebuild looks at older days again.
+JUDGE = 2
 _JUDGING = ("paging", "records", "total", "record_id", "expect", "validate", "empty", "cap", "tolerance", "limits")
 
 
