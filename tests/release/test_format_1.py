@@ -2,20 +2,22 @@
 
 import json
 import shutil
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 import pytest
 
 import columnar_ingest as ci
-from chaos.daily.stages import run_day
-from tests.acme import INVENTORY, RAW_SEARCH, pipeline
-from tests.store.analysis.helpers import D1, D2, D3, D5
+from columnar_ingest.assets import materialize
+from tests.release.acme import INVENTORY, RAW_SEARCH, pipeline, stand_in
+from tests.release.helpers import assert_kept, noon, redate, unpacked
+
+D1, D2, D3, D5 = (date(2026, 3, number) for number in (1, 2, 3, 5))
 
 
 @pytest.fixture
 def store(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
-    return ci.Store(tmp_path)
+    return ci.Store(unpacked("format_1", tmp_path))
 
 
 def test_every_partition_and_table_is_read_whole(store):
@@ -37,11 +39,19 @@ def test_its_raw_rebuilds_the_same_days(store):
     before = store.scan(INVENTORY).collect()
     shutil.rmtree(Path(store.location, INVENTORY))
     for day in (D1, D2, D3, D5):
-        run_day(pipeline, store.location, day, from_raw=True)
-    assert store.scan(INVENTORY).collect().equals(before)
+        materialize(pipeline(), store=store.location, day=day, from_raw=True)
+    assert_kept(store.scan(INVENTORY).collect(), before)
 
 
-def test_a_short_day_resumes_with_only_its_unfinished_query(store, acme):
-    run_day(pipeline, store.location, D3, origin=acme.url)
-    assert {asked.params.get("dealer") for asked in acme.requests} == {"d1"}
-    assert store.partitions(RAW_SEARCH, D3).collect()["verdict"].item() == "complete"
+def test_status_calls_no_day_stale_or_failed(store):
+    [acme] = store.status(days=5, now=datetime.combine(D5, time(18), UTC)).pipelines
+    assert list(acme.days.values()) == ["complete", "complete", "short", "missing", "complete"]
+
+
+def test_a_short_day_resumes_with_only_its_unfinished_query(store):
+    zone, today = noon()
+    redate(store.location, D3, today)
+    with stand_in() as origin:
+        materialize(pipeline(zone), store=store.location, origin=origin.url)
+    assert {asked.params.get("dealer") for asked in origin.requests} == {"d1"}
+    assert store.partitions(RAW_SEARCH, today).collect()["verdict"].item() == "complete"

@@ -1,0 +1,106 @@
+"""The release's database, and its flows' snapshots in the release's store."""
+
+import json
+
+import pytest
+
+from tests.release import shops
+from tests.release.helpers import command, released, restored_database, sql, succeed, through
+
+# The hashes are the loader's own. A migration may change them, so long as a sync then writes nothing.
+_COLUMNS = """
+SELECT table_name, string_agg(quote_ident(column_name), ', ') FROM information_schema.columns
+WHERE table_schema = 'catalog' AND table_name <> 'alembic_version' AND column_name NOT LIKE '%_hash' GROUP BY 1
+"""
+_CONTENT = """
+SELECT f.name, p.external_id, p.title, p.description, p.brand, p.category, p.status, p.url, p.image_url, p.tags,
+    s.external_id, s.code, s.options, s.price::float8, s.regular_price::float8, s.currency, s.gtin, s.availability,
+    s.quantity, ARRAY(
+        SELECT concat_ws('=', a.name, a.value, a.sku_id IS NULL) FROM catalog.attribute a
+        WHERE a.product_id = p.id AND (a.sku_id IS NULL OR a.sku_id = s.id) ORDER BY 1
+    )
+FROM catalog.product p JOIN catalog.data_flow f ON f.id = p.data_flow_id
+LEFT JOIN catalog.sku s ON s.product_id = p.id AND s.archived_at IS NULL
+WHERE p.archived_at IS NULL ORDER BY 1, 2, 11
+"""
+SNAPSHOTS = {name: [one["id"] for one in listed] for name, listed in released("snapshots").items()}
+
+
+@pytest.fixture
+def shop():
+    with shops.Shops() as origin:
+        yield origin
+
+
+@pytest.fixture
+def url(private_servers, store, shop, monkeypatch):
+    url = restored_database(private_servers)
+    settings = {"COLUMNAR_INGEST_DATABASE_URL": url, "COLUMNAR_INGEST_STORE": store.location}
+    for name, value in (private_servers.environment | settings | shops.SECRETS | through(shop)).items():
+        monkeypatch.setenv(name, value)
+    return url
+
+
+def versions(url):
+    """Changes whenever a row is written, even with the same values."""
+    tables = ("product", "sku", "attribute")
+    return {(table, *row) for table in tables for row in sql(url, f"SELECT ctid, xmin FROM catalog.{table}")}
+
+
+def sync(name, *flags):
+    code, out, errors = command("flow", "run", name, *flags, "--json")
+    result = json.loads(out)
+    assert (code, result["status"]) == ((1, "held") if name == "held" else (0, "completed")), errors
+    return result
+
+
+def test_migrating_keeps_every_row_and_id(url):
+    columns = dict(sql(url, _COLUMNS))
+
+    def rows():
+        return {name: sorted(sql(url, f"SELECT {own} FROM catalog.{name}"), key=repr) for name, own in columns.items()}
+
+    before = rows()
+    assert len(before) == 8
+    assert all(before.values())
+    succeed("db", "migrate")
+    assert rows() == before
+    assert [flow["invalid_because"] for flow in succeed("flow", "list", "--json")["flows"]] == [None] * len(shops.FLOWS)
+
+
+@pytest.mark.parametrize("flags", [(), ("--from-raw",)], ids=["fetched", "replayed"])
+def test_a_sync_of_the_same_feed_writes_no_product_or_sku(url, shop, flags):
+    succeed("db", "migrate")
+    before = versions(url)
+    for name in shops.FLOWS:
+        result = sync(name, *flags)
+        assert (result["inserted"], result["updated"], result["archived"]) == (0, 0, 0), name
+        assert result["unchanged"], name
+        assert versions(url) == before, name
+        assert [one["id"] for one in succeed("flow", "snapshots", name, "--json")["snapshots"]] == SNAPSHOTS[name]
+    conditions = [request.headers.get("if-none-match") for request in shop.requests if request.path == "/shopify.csv"]
+    assert (shop.requests == []) if flags else (conditions == ['"v1"'])
+
+
+def test_replaying_every_snapshot_fills_an_emptied_catalogue_as_it_was(url, shop):
+    succeed("db", "migrate")
+    before = sql(url, _CONTENT)
+    sql(url, "TRUNCATE catalog.product, catalog.sku, catalog.attribute, catalog.hold, catalog.reject")
+    assert len(SNAPSHOTS["google"]) == 3
+    for name, ids in SNAPSHOTS.items():
+        for snapshot in ids:
+            command("flow", "run", name, "--snapshot", snapshot)
+    assert sql(url, _CONTENT) == before
+    assert shop.requests == []
+
+
+def test_a_hold_is_approved_and_archived_products_return_under_their_ids(url, shop):
+    succeed("db", "migrate")
+    ids = sql(url, "SELECT id, external_id FROM catalog.product ORDER BY id")
+    assert succeed("flow", "approve", "held", "--json")["archived"] == 3
+    shop.edition = 0
+    assert sync("google")["inserted"] == 0
+    assert sql(url, "SELECT archived_at FROM catalog.product WHERE external_id = 'season-0'") == [(None,)]
+    shop.edition = 3
+    assert sync("google")["inserted"] == 1
+    assert sql(url, "SELECT id, external_id FROM catalog.product ORDER BY id")[:-1] == ids
