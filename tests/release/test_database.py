@@ -23,6 +23,8 @@ FROM catalog.product p JOIN catalog.data_flow f ON f.id = p.data_flow_id
 LEFT JOIN catalog.sku s ON s.product_id = p.id AND s.archived_at IS NULL
 WHERE p.archived_at IS NULL ORDER BY 1, 2, 11
 """
+# The release passed JSON numbers through a float where they are text. They now keep the feed's own spelling.
+_CORRECTED = {"'19.9'": "19.90", "['a', '1.5']": ["a", "1.50"], "'1'": "1.0", "['size=100=f']": ["size=1E2=f"]}
 SNAPSHOTS = {name: [one["id"] for one in listed] for name, listed in released("snapshots").items()}
 
 
@@ -71,6 +73,7 @@ def test_migrating_keeps_every_row_and_id(url):
 @pytest.mark.parametrize("flags", [(), ("--from-raw",)], ids=["fetched", "replayed"])
 def test_a_sync_of_the_same_feed_writes_no_product_or_sku(url, shop, flags):
     succeed("db", "migrate")
+    assert sync("columns", *flags)["updated"] == 1  # see _CORRECTED
     before = versions(url)
     for name in shops.FLOWS:
         result = sync(name, *flags)
@@ -90,7 +93,9 @@ def test_replaying_every_snapshot_fills_an_emptied_catalogue_as_it_was(url, shop
     for name, ids in SNAPSHOTS.items():
         for snapshot in ids:
             command("flow", "run", name, "--snapshot", snapshot)
-    assert sql(url, _CONTENT) == before
+    corrected = [tuple(_CORRECTED.get(repr(v), v) if row[:2] == ("columns", "7") else v for v in row) for row in before]
+    assert corrected != before
+    assert sql(url, _CONTENT) == corrected
     assert shop.requests == []
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from columnar_ingest.errors import DeclarationError, LimitError
+from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.kernel import Flaw
 
 # A small body may inflate as much as it likes: a page of blanks harms nobody.
 _FREE_INFLATION = 32 << 20
@@ -36,6 +38,12 @@ class Limits:
                 f"The body inflates to more than the limit of {self.inflation:,} times its size. "
                 f"{self._advice('inflation')}"
             )
+
+    def check_nesting(self, body: bytes) -> None:
+        """Raise LimitError if JSON nests too deeply."""
+        fault = read_document(body, self.nesting)[1]
+        if fault and fault.flaw is Flaw.TOO_DEEP:
+            raise self.too_deep(fault.offset)
 
     def too_deep(self, offset: int) -> LimitError:
         return LimitError(

@@ -195,7 +195,7 @@ class HttpSession:
             raise_for_incomplete_body(response)
         except TruncatedResponseError:
             if expect_json:
-                read_json(response, self.limits)  # endless nesting is not worth another attempt
+                self.limits.check_nesting(response.body)  # endless nesting is not worth another attempt
             raise
         if accept(response) if callable(accept) else response.status in accept:
             return

@@ -24,7 +24,7 @@ class Place:
         return self.pass_number, *self.query.order, -1, self.position, self.wave
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, init=False)
 class Page:
     """A whole answer that was accepted. `count` is its number of records."""
 
@@ -32,7 +32,9 @@ class Page:
     response: Response
     count: int
     records_path: str = field(repr=False)
-    declared_empty: bool = field(default=False, repr=False)
+
+    def __init__(self, place: Place, response: Response, count: int, records_path: str, document: Any = ...) -> None:
+        vars(self).update(place=place, response=response, count=count, records_path=records_path, _document=document)
 
     @property
     def query(self) -> Query:
@@ -46,7 +48,8 @@ class Page:
     @property
     def document(self) -> Any:
         """The body as Python objects; None for the answer that the source declares as empty."""
-        return None if self.declared_empty else self.response.json()
+        given = vars(self)["_document"]
+        return self.response.json() if given is ... else given
 
     @property
     def records(self) -> list[Any]:

@@ -108,7 +108,7 @@ class Jobs:
         return [self._accepted(place, response, seen)]
 
     def _accepted(self, place: Place, response: Response, seen: Seen) -> Page:
-        return Page(place, response, len(seen.ids), self._options.records, seen.declared_empty)
+        return Page(place, response, len(seen.ids), self._options.records, None if seen.declared_empty else ...)
 
 
 class _RecordingSession(HttpSession):
