@@ -16,7 +16,7 @@ import polars as pl
 import columnar_ingest as ci
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
-from columnar_ingest.store.raw import RAW
+from columnar_ingest.store.schemas import RAW
 
 DAY = date(2026, 1, 1)
 DEALERS = 1200

@@ -58,8 +58,8 @@ def landing(urls: list[str], **options: Any) -> Callable[[], int]:
     """Work that lands a day of these queries in a new store, and gives its distinct records if it is complete."""
     import columnar_ingest.store.disk  # noqa: F401  # start-up, as dlt's imports are
     from columnar_ingest.http import Request
-    from columnar_ingest.pipeline.raw import land
-    from columnar_ingest.pipeline.source import Source
+    from columnar_ingest.raw.landing import land
+    from columnar_ingest.raw.source import Source
     from columnar_ingest.store.partitions import Partitions
 
     source = Source("cars", lambda: map(Request, urls), records="cars", record_id="vin", **options)
@@ -67,7 +67,7 @@ def landing(urls: list[str], **options: Any) -> Callable[[], int]:
     def work() -> int:
         with tempfile.TemporaryDirectory() as store:
             footer = land(source, source.build_requests(), Partitions(store), "a/us/raw/a", date(2026, 1, 1), inputs={})
-        return footer.details["distinct"] if footer.verdict == "complete" else 0
+        return footer.raw.distinct if footer.verdict == "complete" else 0
 
     return work
 

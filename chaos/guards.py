@@ -45,10 +45,10 @@ def _diff_as_if_complete(*found: Any, **how: Any) -> Any:
 
 
 GUARDS = {
-    "counting": Guard("daily", Invariant.TRUTH, {"http.fetch.tally._shortfall": lambda *_, **__: (0, "")}),
+    "counting": Guard("daily", Invariant.TRUTH, {"http.judge._shortfall": lambda *_, **__: (0, "")}),
     "rename": Guard("daily", Invariant.WHOLE, {"store.disk.DiskBlobs.put": _write_in_place}),
-    "better-raw": Guard("daily", Invariant.KEPT, {"pipeline.raw.publish._worth": lambda _: ()}),
-    "resuming": Guard("daily", Invariant.CONVERGES, {"pipeline.raw.landing._is_done": lambda *_: True}),
+    "better-raw": Guard("daily", Invariant.KEPT, {"raw.day._worth": lambda _: ()}),
+    "resuming": Guard("daily", Invariant.CONVERGES, {"raw.landing._is_done": lambda *_: True}),
     "transaction": Guard("flows", Invariant.WHOLE, {"catalog.load.tables.FlowTables.upsert": _upsert_and_commit}),
     "locks": Guard(
         "flows",

@@ -17,7 +17,7 @@ import pytest
 
 from columnar_ingest.errors import IngestError
 from columnar_ingest.http import Cursor, Limits, fetch
-from columnar_ingest.pipeline.raw.har import read_har
+from columnar_ingest.raw.har import read_har
 from columnar_ingest.testing import Origin, faults
 from tests.catalog.clients import helpers
 

@@ -6,13 +6,12 @@ from zoneinfo import ZoneInfo
 
 from columnar_ingest.pipeline.acquire import Acquisition, acquire
 from columnar_ingest.pipeline.check import CheckResult, record_checks
-from columnar_ingest.pipeline.checks import consolidated_checks, transformed_checks
+from columnar_ingest.pipeline.checks import consolidated_checks, raw_checks, transformed_checks
 from columnar_ingest.pipeline.compare import check_across, read_transforms
 from columnar_ingest.pipeline.consolidate import consolidate
 from columnar_ingest.pipeline.drift import baseline, drift_check
 from columnar_ingest.pipeline.entity import Entity
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.raw import raw_checks
 from columnar_ingest.pipeline.refine import refine
 from columnar_ingest.pipeline.tier import Tier
 from columnar_ingest.pipeline.transform import Transform

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from columnar_ingest.pipeline.entity import Entity
     from columnar_ingest.pipeline.pipeline import Pipeline
     from columnar_ingest.pipeline.relations import ForeignKey, Overlap
-    from columnar_ingest.pipeline.source import Match, Source
     from columnar_ingest.pipeline.transform import Transform
+    from columnar_ingest.raw.source import Match, Source
     from columnar_ingest.store import Store
     from columnar_ingest.verdict import Verdict
 
@@ -61,10 +61,10 @@ _HOMES = dict.fromkeys(__all__, "http") | {
     "Entity": "pipeline.entity",
     "ForeignKey": "pipeline.relations",
     "IngestError": "errors",
-    "Match": "pipeline.source",
+    "Match": "raw.source",
     "Overlap": "pipeline.relations",
     "Pipeline": "pipeline.pipeline",
-    "Source": "pipeline.source",
+    "Source": "raw.source",
     "Store": "store",
     "Transform": "pipeline.transform",
     "Verdict": "verdict",

@@ -9,8 +9,8 @@ import pytest
 
 from columnar_ingest.catalog import extract as module
 from columnar_ingest.catalog.clients.file import FileClient
-from columnar_ingest.catalog.raw import prune, reopen, snapshot_ids
 from columnar_ingest.errors import CatalogError, MissingPartitionError
+from columnar_ingest.raw.snapshots import prune, reopen, snapshot_ids
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 from tests.catalog.clients.helpers import KEY, extracted

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from columnar_ingest import catalog
-from columnar_ingest.catalog import raw
 from columnar_ingest.catalog.errors import TransientError
 from columnar_ingest.errors import StoreError
+from columnar_ingest.raw import snapshots
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing.origin import Origin, Reply
 from tests.catalog.shop import Shop, counts, item, items, loads_stall, until, writers
@@ -96,7 +96,7 @@ def test_the_catalogue_is_rebuilt_from_raw_and_a_named_snapshot_rolls_it_back(sh
     sql(shop.url, "TRUNCATE catalog.product, catalog.sku, catalog.attribute")
     assert shop.run(from_raw="latest").counts.inserted == 1
     assert shop.column("sku", "price") == {"s1": 20}
-    first, _ = raw.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")
+    first, _ = snapshots.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")
     shop.run(from_raw=first)
     assert shop.column("sku", "price") == {"s1": 10}
     shop.run(from_raw="latest")
@@ -107,7 +107,7 @@ def test_old_snapshots_are_pruned_when_the_flow_says_so(shop):
     shop.configure(keep_snapshots=2)
     for price in "123":
         shop.sync([item(1, price=price)])
-    assert len(raw.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")) == 2
+    assert len(snapshots.snapshot_ids(Partitions(shop.store), "catalog/shop/raw")) == 2
 
 
 @pytest.mark.parametrize(("scope", "fetched_before"), [("load", True), ("flow", False)])
@@ -212,7 +212,7 @@ def test_a_flow_lands_remaps_and_prunes_on_s3(shop, s3_store):
     shop.configure(keep_snapshots=2)
     for price in ("1 EUR", "2 EUR", "3 EUR", "3 EUR"):
         shop.sync([item(1, price=price)])
-    older, _ = raw.snapshot_ids(Partitions(s3_store), shop.registry.flow("shop").raw_key)
+    older, _ = snapshots.snapshot_ids(Partitions(s3_store), shop.registry.flow("shop").raw_key)
     assert counts(shop.run(from_raw=older)) == (0, 1, 0, 0, 0)
     assert shop.column("sku", "price") == {"s1": 2}
 
@@ -232,4 +232,4 @@ def test_a_feed_that_cannot_be_mapped_lands_all_the_same(shop):
     shop.path.write_text("a,b\n1,2\n")
     assert shop.run().status == "failed"
     assert shop.events()[-4:-1] == [("extract", "completed"), ("transform", "started"), ("transform", "failed")]
-    assert raw.reopen(Partitions(shop.store), shop.registry.flow("shop").raw_key).feeds[0].body == b"a,b\n1,2\n"
+    assert snapshots.reopen(Partitions(shop.store), shop.registry.flow("shop").raw_key).feeds[0].body == b"a,b\n1,2\n"

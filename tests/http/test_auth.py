@@ -73,7 +73,7 @@ def way(request):
         yield session, declare, sent
 
 
-def seen(request):
+def evidence(request):
     return f"{request.query} {' '.join(request.headers.values())}"
 
 
@@ -84,10 +84,10 @@ def leaks(text):
 @pytest.mark.parametrize(
     "echo",
     [
-        lambda request: Reply({"you sent": seen(request)}, 500, {"x-debug": seen(request)}),
-        lambda request: Reply(f"<p>{seen(request)}</p>"),
-        lambda request: Reply({"self": seen(request)}, headers={"link": f"<{request.url}>"}),
-        lambda request: Reply(wire=[seen(request).encode() + b"\r\n\r\n"]),
+        lambda request: Reply({"you sent": evidence(request)}, 500, {"x-debug": evidence(request)}),
+        lambda request: Reply(f"<p>{evidence(request)}</p>"),
+        lambda request: Reply({"self": evidence(request)}, headers={"link": f"<{request.url}>"}),
+        lambda request: Reply(wire=[evidence(request).encode() + b"\r\n\r\n"]),
     ],
     ids=["error", "not-json", "success", "garbled"],
 )
@@ -95,7 +95,7 @@ def test_a_secret_is_sent_but_never_kept_even_if_echoed(origin, way, echo, caplo
     session, declare, sent = way
     caplog.set_level(logging.DEBUG, "columnar_ingest")
     events = attempts(session, declare(origin.add("/echo", echo)), expect_json=True)
-    assert sent in seen(origin.requests[0])
+    assert sent in evidence(origin.requests[0])
     kept = [caplog.text, repr(events)]
     for event in events:
         if event.error:
@@ -110,7 +110,7 @@ def test_credentials_follow_a_redirect_or_link_at_home(origin, way):
     origin.inject(faults.redirect("/cars?moved=1"))
     first = declare(f"{origin.url}/cars")
     session.send(first.follow(session.send(first).resolve("?page=2")))
-    assert [sent in seen(request) for request in origin.requests] == [True] * 3
+    assert [sent in evidence(request) for request in origin.requests] == [True] * 3
 
 
 def test_credentials_do_not_follow_a_redirect_or_link_to_another_host(origin, way):
@@ -121,7 +121,7 @@ def test_credentials_do_not_follow_a_redirect_or_link_to_another_host(origin, wa
         first = declare(f"{origin.url}/cars")
         session.send(first)
         session.send(first.follow(f"{elsewhere}&{origin.requests[0].query}").follow("#again"))
-    assert [(leaks(seen(sent)), list(sent.params)) for sent in other.requests] == [(False, ["signature"])] * 2
+    assert [(leaks(evidence(sent)), list(sent.params)) for sent in other.requests] == [(False, ["signature"])] * 2
 
 
 def test_a_body_with_credentials_is_not_redirected_to_another_host(origin):
@@ -218,7 +218,7 @@ def test_wrong_client_credentials_fail_at_once_without_being_shown(origin, token
 
 
 def test_a_fresh_token_that_is_refused_is_not_refreshed_for_ever(origin, tokens):
-    origin.add("/cars", lambda request: Reply(seen(request), 401))
+    origin.add("/cars", lambda request: Reply(evidence(request), 401))
     with oauth(origin) as session, pytest.raises(HTTPStatusError, match=r"401.*Bearer \*\*\*"):
         session.send("https://cars.invalid/cars")
     assert len(tokens.issued) == 2

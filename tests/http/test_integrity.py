@@ -16,8 +16,8 @@ from columnar_ingest.http import (
     TruncatedResponseError,
     raise_for_incomplete_body,
 )
-from columnar_ingest.http.body import BodyReader
-from columnar_ingest.http.integrity import read_json
+from columnar_ingest.http.limits import BodyReader
+from columnar_ingest.http.models import read_json
 
 TEXT = st.text('[]{}"\\ aé', max_size=6)
 VALUES = st.recursive(

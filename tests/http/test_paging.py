@@ -2,7 +2,7 @@ import pytest
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import Cursor, LinkHeader, NextLink, Offset, PageNumber, Request, Response, graphql
-from columnar_ingest.http.fetch.queries import query_id
+from columnar_ingest.http.queries import query_id
 
 URL = "https://cars.example/search"
 INLINE = 'query { find(note: "pageNo: 7", pageNo: 1, pageSize: 5) { pageNo } }'

@@ -213,10 +213,10 @@ def test_retries_wait(origin, url):
 @pytest.mark.parametrize("options", [{"retry": Retry(backoff=100)}, {"throttle": Throttle(100), "retry": QUICK}])
 def test_cancelling_ends_a_wait(origin, url, options):
     origin.inject(faults.status(500))
-    cancel, seen = threading.Event(), []
+    cancel, evidence = threading.Event(), []
     with HttpSession(**options) as session, ThreadPoolExecutor() as pool:
-        pending = pool.submit(lambda: [seen.append(one) for one in session.request_events(url, cancel=cancel)])
-        wait_until(lambda: seen)
+        pending = pool.submit(lambda: [evidence.append(one) for one in session.request_events(url, cancel=cancel)])
+        wait_until(lambda: evidence)
         time.sleep(0.02)
         cancel.set()
         assert isinstance(pending.exception(timeout=20), FetchCancelledError)

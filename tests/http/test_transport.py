@@ -68,10 +68,10 @@ def raw(*steps):
     ("reset", "of_httpx", "of_curl"), [(False, httpx.RemoteProtocolError, 18), (True, httpx.ReadError, 56)]
 )
 def test_a_short_content_length_is_raised_by_the_library_itself(transport, connect, reset, of_httpx, of_curl):
-    seen = []
+    evidence = []
 
     def handler(error):
-        seen.append(error)
+        evidence.append(error)
         return default_request_error_handler(error)
 
     def serve(listener):
@@ -87,8 +87,8 @@ def test_a_short_content_length_is_raised_by_the_library_itself(transport, conne
         (attempt,) = attempts(session, f"http://127.0.0.1:{listener.getsockname()[1]}/")
 
     assert attempt.response is None
-    assert isinstance(seen[0], of_httpx) if transport is HttpxTransport else seen[0].code == of_curl
-    assert default_request_error_handler(seen[0]) is Decision.RETRY
+    assert isinstance(evidence[0], of_httpx) if transport is HttpxTransport else evidence[0].code == of_curl
+    assert default_request_error_handler(evidence[0]) is Decision.RETRY
 
 
 @pytest.mark.parametrize(

@@ -48,4 +48,4 @@ def test_requests_and_their_verdict_come_from_the_same_version_of_the_upstream(a
 
     partitions.blobs.open = open_and_be_overwritten
     footer = acquire(pipeline, search, partitions, DAY, how)
-    assert (footer.verdict, footer.details["distinct"]) == ("complete", 10)
+    assert (footer.verdict, footer.raw.distinct) == ("complete", 10)

@@ -16,14 +16,14 @@ import pytest
 from columnar_ingest import Store, Verdict
 from columnar_ingest.errors import ConfigurationError, ConflictError, MissingPartitionError, StoreError
 from columnar_ingest.store import layout, rows, s3
-from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.footer import Footer, TierDetails
 from columnar_ingest.store.partitions import Partitions
 
 KEY, DAY = "acme/us/raw/search", date(2026, 3, 1)
 
 
 def commit(partitions, value, *, replacing=None, verdict=Verdict.COMPLETE, before=lambda: None):
-    footer = Footer(verdict, inputs={"other": "abc"}, details={"value": value})
+    footer = Footer(verdict, inputs={"other": "abc"}, details=TierDetails(reasons=[str(value)]))
     with partitions.draft(KEY, DAY) as draft:
         draft.frame(pl.DataFrame({"value": [value] * 3}))
         draft.frame(pl.DataFrame({"note": [value]}), "notes")

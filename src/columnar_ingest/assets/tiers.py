@@ -10,15 +10,15 @@ from pydantic import Field
 from columnar_ingest.assets.io_manager import describe
 from columnar_ingest.assets.scope import Scope, asset_key
 from columnar_ingest.pipeline.acquire import Acquisition, acquire
-from columnar_ingest.pipeline.checks import consolidated_checks, transformed_checks
+from columnar_ingest.pipeline.checks import consolidated_checks, observation, raw_checks, transformed_checks
 from columnar_ingest.pipeline.consolidate import consolidate, require_targets_unblocked
 from columnar_ingest.pipeline.drift import baseline, drift_check
 from columnar_ingest.pipeline.entity import Entity
-from columnar_ingest.pipeline.raw import Progress, observation, raw_checks
 from columnar_ingest.pipeline.refine import refine
-from columnar_ingest.pipeline.source import Source
 from columnar_ingest.pipeline.tier import Tier
 from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.raw.landing import Progress
+from columnar_ingest.raw.source import Source
 
 # Told when work on an asset begins, and as a fetch goes on.
 OnProgress = Callable[[str, Progress | None], None]

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
-from columnar_ingest.catalog import raw
 from columnar_ingest.catalog.clients.base import Context
 from columnar_ingest.catalog.clients.registry import client_class
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.snapshot import Fetched, Snapshot
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.http.errors import FetchCancelledError
+from columnar_ingest.raw import snapshots
+from columnar_ingest.raw.snapshots import Fetched, Snapshot
 from columnar_ingest.store.partitions import Partitions
 
 
@@ -30,9 +30,9 @@ def fetch(
 ) -> Arrival:
     """Blocks. Raises an `IngestError` if nothing usable came, or once `cancel` is set."""
     started_at = datetime.now(UTC)
-    newest = raw.newest_footer(partitions, key)
+    newest = snapshots.newest_footer(partitions, key)
     client = client_class(config.client)(config)
-    known = newest.details["validators"] if newest and not afresh and newest.details["url"] == config.url else {}
+    known = newest.snapshot.validators if newest and not afresh and newest.snapshot.url == config.url else {}
     try:
         fetched = client.fetch(Context(cancel, partitions, known))
         if cancel.is_set():
@@ -43,8 +43,8 @@ def fetch(
         if newest is None:
             raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
         notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
-        stored = raw.stored(partitions, key, newest.fingerprint)
+        stored = snapshots.stored(partitions, key, newest.fingerprint)
         return Arrival(
             stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes), unmodified=True
         )
-    return Arrival(fetched, partial(raw.land, fetched, config.url, started_at, newest, partitions, key))
+    return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from uuid import UUID, uuid4
 
-from columnar_ingest.catalog import extract, raw
+from columnar_ingest.catalog import extract
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.guard import Hold
@@ -22,11 +22,12 @@ from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.result import FlowResult, Status
 from columnar_ingest.catalog.settings import Settings, variable
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.errors import CatalogError, IngestError, InputError
+from columnar_ingest.raw import snapshots
+from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -140,7 +141,7 @@ class Flow:
         def work() -> extract.Arrival:
             partitions = Partitions(self._settings.store)
             if run.from_raw:
-                stored = raw.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
+                stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return extract.Arrival(stored, lambda: stored)
             return extract.fetch(config, partitions, key, cancel=cancel, afresh=afresh)
 
@@ -169,7 +170,7 @@ class Flow:
 
     def _prune(self, keep: int, timeline: Timeline) -> None:
         try:
-            raw.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
+            snapshots.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
         except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
             timeline.note("flow", f"Old snapshots were not pruned: {error}")
 

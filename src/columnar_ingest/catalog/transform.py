@@ -17,10 +17,10 @@ from columnar_ingest.catalog.mappers.batch import Locale, build_batch
 from columnar_ingest.catalog.mappers.recognise import read_rows
 from columnar_ingest.catalog.mappers.rows import PRICE_FIELDS, Rows
 from columnar_ingest.catalog.model import Batch, Mapped
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.catalog.tasks import uninterrupted
 from columnar_ingest.errors import InputError
-from columnar_ingest.verdict import Verdict
+from columnar_ingest.http.judge import Evidence, Judgement, judge
+from columnar_ingest.raw.snapshots import Fetched
 
 T = TypeVar("T")
 
@@ -46,10 +46,8 @@ async def transform(snapshot: Fetched, config: FlowConfig, *, now: datetime, par
         findings.cancel.set()
         await uninterrupted(asyncio.to_thread(pool.shutdown, cancel_futures=True))
     _report_ambiguous_prices(batches, findings)
-    verdict = Verdict.SHORT if findings.reasons else snapshot.verdict
-    return Mapped(
-        batches, verdict, (*snapshot.reasons, *dict.fromkeys(findings.reasons)), (*dict.fromkeys(findings.notes),)
-    )
+    found = judge(Evidence(parts=[Judgement(snapshot.verdict)], faults=findings.reasons))
+    return Mapped(batches, found.verdict, (*snapshot.reasons, *found.reasons), (*dict.fromkeys(findings.notes),))
 
 
 def _prepare(

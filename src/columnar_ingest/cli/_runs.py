@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from columnar_ingest.cli._common import console, emit_json, err_console, on_failure, plain, table
-from columnar_ingest.pipeline.outcome import RunReport, is_raw
+from columnar_ingest.pipeline.outcome import RunReport
+from columnar_ingest.store.layout import is_raw
 
 if TYPE_CHECKING:
     from columnar_ingest.assets.tiers import OnProgress
     from columnar_ingest.pipeline.pipeline import Pipeline
-    from columnar_ingest.pipeline.raw import Progress
+    from columnar_ingest.raw.landing import Progress
 
 strict_option = click.option("--strict", is_flag=True, help="Exit 1 if any check fails.")
 

@@ -14,7 +14,7 @@ from columnar_ingest.demo.lot import DEALERS, stock
 from columnar_ingest.http import Offset, Request
 from columnar_ingest.paths import parse_path
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.source import Source
+from columnar_ingest.raw.source import Source
 from columnar_ingest.testing import Reply
 
 _PAGE_SIZE = 48

@@ -6,8 +6,8 @@ from functools import cache
 from columnar_ingest.pipeline.entity import Entity
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.registry import load_pipelines
-from columnar_ingest.pipeline.source import Source
 from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.raw.source import Source
 
 
 def live_pipeline() -> Pipeline:

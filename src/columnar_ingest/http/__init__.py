@@ -1,7 +1,8 @@
 """Responses that arrive whole."""
 
 from columnar_ingest.http.auth import Auth, Basic, Bearer, HeaderKey, OAuthClientCredentials, QueryKey
-from columnar_ingest.http.dynamo import DynamoThrottleBackend
+from columnar_ingest.http.curl import CurlSessionFactory, CurlTransport
+from columnar_ingest.http.dynamo import DynamoThrottleBackend, distributed_throttle
 from columnar_ingest.http.errors import (
     AttemptTimeoutError,
     AuthError,
@@ -14,18 +15,16 @@ from columnar_ingest.http.errors import (
     TransportError,
     TruncatedResponseError,
 )
-from columnar_ingest.http.fetch import Fetch, NoMatch, Page, PastEnd, QueryResult, fetch
-from columnar_ingest.http.integrity import raise_for_incomplete_body
+from columnar_ingest.http.fetch import Fetch, fetch
 from columnar_ingest.http.limits import Limits
-from columnar_ingest.http.meter import RequestMeter
-from columnar_ingest.http.models import Attempt, Request, Response
-from columnar_ingest.http.oneshot import http_get_with_retry, http_post_with_retry
+from columnar_ingest.http.models import Attempt, Request, Response, raise_for_incomplete_body
+from columnar_ingest.http.options import NoMatch, PastEnd
 from columnar_ingest.http.paging import Cursor, Header, LinkHeader, NextLink, Offset, PageNumber, Paging
+from columnar_ingest.http.queries import Page, QueryResult
 from columnar_ingest.http.retry import Decision, RequestErrorHandler, Retry, default_request_error_handler
-from columnar_ingest.http.session import HttpSession, SessionFactory
-from columnar_ingest.http.throttle import LocalBackend, Throttle, ThrottleBackend, distributed_throttle
-from columnar_ingest.http.transport_curl import CurlSessionFactory, CurlTransport
-from columnar_ingest.http.transport_httpx import HttpxTransport
+from columnar_ingest.http.session import HttpSession, SessionFactory, http_get_with_retry, http_post_with_retry
+from columnar_ingest.http.throttle import LocalBackend, RequestMeter, Throttle, ThrottleBackend
+from columnar_ingest.http.transport import HttpxTransport
 from columnar_ingest.http.zyte import ZyteSession, ZyteSessionFactory, zyte_throttle
 
 __all__ = [

@@ -5,16 +5,18 @@ nothing, so its death costs the others that one slot at most.
 """
 
 import logging
+import os
 import random
 import threading
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from typing import Any
 
-from columnar_ingest.http.throttle import LocalBackend
+from columnar_ingest.errors import DeclarationError
+from columnar_ingest.http.throttle import LocalBackend, RequestMeter, Throttle, ThrottleBackend, checked_seconds
 from columnar_ingest.http.waiting import holding, raise_if_cancelled, sleep
 
 log = logging.getLogger(__name__)
@@ -232,3 +234,55 @@ def _backoff(tried: int) -> float:
 
 def _numbers(item: Mapping[str, Mapping[str, str]]) -> Item:
     return {name: float(value["N"]) for name, value in item.items() if "N" in value}
+
+
+class KeyedThrottle(Throttle):
+    """A named pool. Makers declare these on import, so where the pool lives is settled only when it is used."""
+
+    def __init__(self, key: str, min_interval: float, local_min_interval: float, meter: RequestMeter | None) -> None:
+        super().__init__(min_interval, meter=meter)
+        if not isinstance(key, str) or not key.strip():
+            raise DeclarationError(f"A throttle's key must be a name such as 'gm/inventory', not {key!r}.")
+        self.key = key
+        self.local_min_interval = checked_seconds("local_min_interval", local_min_interval)
+
+    @property
+    def backend(self) -> ThrottleBackend:
+        region, endpoint = os.getenv("DISTRIBUTED_THROTTLE_REGION"), os.getenv("DYNAMODB_LOCAL_ENDPOINT")
+        with _pools_lock:
+            if not (table := _table()):
+                return _local_pool(self.key)
+            return _shared_pool(table, self.key, region or None, endpoint or None, self.local_min_interval)
+
+    def _interval(self) -> float:
+        return self.min_interval if _table() else self.local_min_interval
+
+    def __repr__(self) -> str:
+        return f"distributed_throttle({self.key!r}, {self.min_interval:g})"
+
+
+def distributed_throttle(
+    key: str, min_interval: float, *, local_min_interval: float | None = None, meter: RequestMeter | None = None
+) -> KeyedThrottle:
+    """One pool for every process that uses `key`, if DISTRIBUTED_THROTTLE_TABLE names a DynamoDB table.
+
+    Otherwise the pool is this process, paced at `local_min_interval`, and AWS is never touched.
+    """
+    return KeyedThrottle(key, min_interval, min_interval if local_min_interval is None else local_min_interval, meter)
+
+
+_pools_lock = threading.Lock()
+
+
+def _table() -> str:
+    return os.getenv("DISTRIBUTED_THROTTLE_TABLE", "").strip()
+
+
+@cache
+def _local_pool(key: str) -> LocalBackend:
+    return LocalBackend()
+
+
+@cache
+def _shared_pool(table: str, key: str, region: str | None, endpoint: str | None, local: float) -> ThrottleBackend:
+    return DynamoThrottleBackend(table, key, region=region, endpoint=endpoint, local_min_interval=local)

@@ -1,7 +1,8 @@
-"""What is asked, what came back, and the record of one attempt."""
+"""A request, its response and the record of an attempt; and whether a body is whole."""
 
 import hashlib
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,14 +10,19 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urljoin
 
+import httpx
 import orjson
 
 from columnar_ingest.errors import DeclarationError, IngestError
 from columnar_ingest.http import redaction
-from columnar_ingest.http.errors import RefusedResponseError
-from columnar_ingest.http.integrity import read_json
+from columnar_ingest.http.errors import InvalidResponseError, RefusedResponseError, TruncatedResponseError
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.redaction import excerpt
 from columnar_ingest.http.urls import same_site, site_of, with_params
-from columnar_ingest.reader.document import dump
+from columnar_ingest.reader import flaws
+from columnar_ingest.reader.charset import as_utf8
+from columnar_ingest.reader.document import Json, dump, read_document
+from columnar_ingest.reader.kernel import ANY_DEPTH, Flaw
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -213,6 +219,10 @@ class Response:
             vars(self)["_document"] = read_json(self)[0].load()
         return vars(self)["_document"]
 
+    def stored_request(self) -> Request:
+        """The request as far as raw keeps it: without headers, and with its secrets masked."""
+        return Request(self.url, method=self.method, content=self.request_body)
+
     def resolve(self, link: str) -> str:
         """A link in this response as an absolute address, relative to where any redirects ended."""
         return urljoin(self.final_url or self.url, link)
@@ -272,3 +282,51 @@ def _dump(value: Any, argument: str) -> bytes:
         return dump(value)
     except TypeError as error:
         raise DeclarationError(f"A Request's {argument}= must be plain JSON: {error}.") from None
+
+
+_PEEK = 4096
+_PARTNER = {b"{": b"}", b"[": b"]"}
+# Text such as "[INFO] done" or "{{name}}" opens with a bracket too, but does not go on as JSON would.
+_OPENS_JSON = re.compile(rb'\{\s*(["}]|$)|\[\s*([-\d"{}\[\]]|true|false|null|[a-z]{0,4}$)')
+
+
+def raise_for_incomplete_body(response: "Response | httpx.Response") -> None:
+    """Raise TruncatedResponseError if a 2xx body opens JSON that its end does not close.
+
+    It decides by the two ends only, so a whole body takes constant time, and in doubt it lets the body through.
+    """
+    if isinstance(response, httpx.Response):
+        ok, body = response.is_success, response.content
+    else:
+        ok, body = response.ok, response.body
+    head, tail = _head(body), body[-_PEEK:].rstrip()
+    if ok and tail and _OPENS_JSON.match(head) and tail[-1:] != _PARTNER[head[:1]]:
+        fault = read_document(as_utf8(body, response.headers.get("content-type"))[0])[1]
+        raise _truncated(body, f" Before that, {fault}." if fault and fault.flaw is not Flaw.CUT else "")
+
+
+def read_json(response: "Response", limits: Limits | None = None) -> tuple[Json, tuple[str, ...]]:
+    """The body, checked to its last byte whatever its label says, and a note for each oddity that was let through.
+
+    Raises TruncatedResponseError for a stump, InvalidResponseError for other text, and LimitError.
+    """
+    body, charset = as_utf8(response.body, response.headers.get("content-type"))
+    document, fault = read_document(body, limits.nesting if limits else ANY_DEPTH)
+    if fault is None:
+        return document, flaws.notes(document.oddities, charset)
+    if limits and fault.flaw is Flaw.TOO_DEEP:
+        raise limits.too_deep(fault.offset)
+    if fault.flaw is Flaw.CUT and (document.is_object or document.is_list):
+        raise _truncated(response.body)
+    raise_for_incomplete_body(response)
+    if not (start := excerpt(body, response.secrets)):
+        raise InvalidResponseError(f"HTTP {response.status} came with an empty body, where JSON was expected.")
+    raise InvalidResponseError(f"HTTP {response.status} came with a body that is not JSON ({fault}): {start}")
+
+
+def _head(body: bytes) -> bytes:
+    return body[:_PEEK].removeprefix(BOM_UTF8).lstrip()
+
+
+def _truncated(body: bytes, more: str = "") -> TruncatedResponseError:
+    return TruncatedResponseError(f"The JSON is cut off after {len(body):,} bytes.{more}")

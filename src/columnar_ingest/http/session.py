@@ -1,16 +1,20 @@
-"""The one loop through which every request is sent."""
+"""The one loop through which every request is sent: credentials, redirects, pacing and retries."""
 
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, field
 from http.cookiejar import CookieJar
 from typing import Any, Protocol, Self, TypeAlias, TypedDict, Unpack
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
 
-from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError
+from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError, LimitError
+from columnar_ingest.http import redaction
+from columnar_ingest.http.auth import Auth, basic_header
 from columnar_ingest.http.errors import (
     AttemptTimeoutError,
     FetchCancelledError,
@@ -19,12 +23,16 @@ from columnar_ingest.http.errors import (
     TransportError,
     TruncatedResponseError,
 )
-from columnar_ingest.http.exchange import Exchange
-from columnar_ingest.http.integrity import raise_for_incomplete_body, read_json
-from columnar_ingest.http.limits import Limits
-from columnar_ingest.http.meter import RequestMeter
-from columnar_ingest.http.models import Attempt, Request, Response, checked_headers
-from columnar_ingest.http.redaction import scrub
+from columnar_ingest.http.limits import ACCEPT_ENCODING, Limits
+from columnar_ingest.http.models import (
+    Attempt,
+    Request,
+    Response,
+    checked_headers,
+    raise_for_incomplete_body,
+    read_json,
+)
+from columnar_ingest.http.redaction import mask_url, scrub
 from columnar_ingest.http.retry import (
     Decision,
     RequestErrorHandler,
@@ -34,12 +42,189 @@ from columnar_ingest.http.retry import (
     retry_after,
     status_error,
 )
-from columnar_ingest.http.settings import SessionOptions, check_session_options, stand_in_site
-from columnar_ingest.http.throttle import Throttle, stand_in_scale
-from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, Transport
-from columnar_ingest.http.transport_httpx import HttpxTransport
-from columnar_ingest.http.urls import is_loopback
+from columnar_ingest.http.throttle import RequestMeter, Throttle, stand_in_scale
+from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, HttpxTransport, Transport
+from columnar_ingest.http.urls import Site, is_loopback, parse_url, same_site, site_of, without_params
 from columnar_ingest.http.waiting import Deadline, sleep
+
+# For each option, its type and how to say that.
+Kinds = Mapping[str, tuple[Any, str]]
+
+_KINDS: Kinds = {
+    "retry": (Retry, "a Retry, such as Retry(attempts=5)"),
+    "throttle": (Throttle, "a Throttle, such as Throttle(0.5)"),
+    "auth": (httpx.Auth, "HeaderKey, QueryKey, Basic, Bearer or another httpx.Auth"),
+    "limits": (Limits, "a Limits"),
+    "headers": (Mapping, "a mapping of names to values"),
+    "error_handler": (Callable, "a function"),
+}
+
+
+class SessionOptions(TypedDict, total=False):
+    """What every kind of session takes. None means the default."""
+
+    auth: httpx.Auth | None
+    throttle: Throttle | None
+    retry: Retry | None
+    timeout: float | None
+    headers: Mapping[str, str] | None
+    limits: Limits | None
+    error_handler: RequestErrorHandler | None
+    origin: str | None
+
+
+def check_session_options(options: SessionOptions) -> None:
+    check_kinds(options, _KINDS)
+    checked_headers(options.get("headers"))
+    if (timeout := options.get("timeout")) is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise DeclarationError(f"timeout={timeout!r} must be a number of seconds above 0.")
+
+
+def check_kinds(options: Mapping[str, object], kinds: Kinds) -> None:
+    for name, (kind, wanted) in kinds.items():
+        if (value := options.get(name)) is not None and not isinstance(value, kind):
+            # The value is not quoted: a wrong auth= or headers= is likely to be a secret.
+            raise DeclarationError(f"{name}= takes {wanted}, not a {type(value).__name__}.")
+
+
+def stand_in_site(origin: str) -> Site:
+    try:
+        return site_of(origin)
+    except ValueError as error:
+        raise ConfigurationError(f"The origin {mask_url(origin)!r} is not an address: {error}.") from None
+
+
+MAX_REDIRECTS = 10
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+# Headers copied from a browser would otherwise misdescribe our body, or ask for encodings that we cannot check.
+_OURS = frozenset({"content-length", "transfer-encoding", "accept-encoding"})
+
+
+@dataclass
+class Exchange:
+    """`secrets` grows as credentials are used, so that even a failure can be told without them."""
+
+    request: Request
+    deadline: Deadline
+    send: Callable[[httpx.Request, Deadline], Answer]
+    headers: Mapping[str, str]
+    auth: httpx.Auth | None
+    cookies: httpx.Cookies
+    stand_in: Site | None
+    secrets: set[str] = field(default_factory=set)
+
+    def run(self) -> Response:
+        self.secrets |= self.request.secrets
+        if isinstance(self.auth, Auth):
+            self.secrets.update(self.auth.secrets())
+        hop = self.request
+        for _ in range(MAX_REDIRECTS + 1):
+            answer = self._visit(hop)
+            if answer.status not in _REDIRECTS or "location" not in answer.headers:
+                return self._response(hop, answer)
+            hop = self._redirected(hop, answer)
+        raise LimitError(f"The origin redirected more than {MAX_REDIRECTS} times.")
+
+    def recorded(self) -> Request:
+        """The request for the record. A next link may repeat our key under any name, and then it is masked."""
+        if self.request.home is None or not self.secrets:
+            return self.request
+        echoed = {name: redaction.MASK for name, value in self.request.params.items() if value in self.secrets}
+        return self.request.replace(params=echoed) if echoed else self.request
+
+    def _at_home(self, url: str) -> bool:
+        if url is self.request.url and self.request.home is None:
+            return True
+        # A stand-in's links name its own address, where the real origin's would name the declared one.
+        site = site_of(url)
+        return site == self.stand_in or same_site(site_of(self.request.home or self.request.url), site)
+
+    def _visit(self, hop: Request) -> Answer:
+        at_home = self._at_home(hop.url)
+        outgoing = self._outgoing(hop, at_home)
+        if self.auth is None or not at_home:
+            return self._send(outgoing)
+        plain_headers, plain_url = dict(outgoing.headers), outgoing.url
+        with closing(self.auth.sync_auth_flow(outgoing)) as flow:
+            step = next(flow)
+            while True:
+                self._note_added(step, plain_headers, plain_url)
+                answer = self._send(step)
+                headers = [pair for pair in answer.headers.raw if pair[0].lower() != b"content-encoding"]
+                try:
+                    step = flow.send(httpx.Response(answer.status, headers=headers, content=answer.body, request=step))
+                except StopIteration:
+                    return answer
+
+    def _outgoing(self, hop: Request, at_home: bool) -> httpx.Request:
+        headers = {name: value for name, value in {**self.headers, **hop.headers}.items() if name not in _OURS}
+        headers["accept-encoding"] = ACCEPT_ENCODING
+        secret = {name for name in headers if (hop.holds_secret if name in hop.headers else redaction.is_secret)(name)}
+        for name in secret:
+            self.secrets |= redaction.header_secrets(name, headers[name])
+        url = hop.url
+        if not at_home:
+            headers = {name: value for name, value in headers.items() if name not in secret and name != "host"}
+            url = without_params(url, self._is_ours)
+        elif "@" in (home := self.request.home or self.request.url) and (parts := urlsplit(home)).username:
+            headers.setdefault("authorization", basic_header(unquote(parts.username), unquote(parts.password or "")))
+            self.secrets |= redaction.header_secrets("authorization", headers["authorization"])
+        try:
+            encoded = httpx.Headers(headers, encoding="utf-8")
+            return httpx.Request(hop.method, parse_url(url), headers=encoded, content=hop.body)
+        except httpx.InvalidURL as error:
+            raise RefusedResponseError(f"The address cannot be used: {error}.") from None
+
+    def _is_ours(self, name: str, value: str) -> bool:
+        """Whether a parameter holds a credential of the home site."""
+        return value in self.secrets and (redaction.is_secret(name) or redaction.is_distinctive(value))
+
+    def _note_added(self, step: httpx.Request, plain_headers: Mapping[str, str], plain_url: httpx.URL) -> None:
+        if step.url.path != plain_url.path or step.url.host != plain_url.host:
+            added = [(name, value) for name, value in step.headers.items() if redaction.is_secret(name)]
+        else:
+            added = [(name, value) for name, value in step.headers.items() if plain_headers.get(name) != value]
+        for name, value in added:
+            if name not in ("content-length", "content-type", "host"):
+                self.secrets |= redaction.header_secrets(name, value)
+        if step.url is not plain_url:
+            new = set(parse_qsl(step.url.query.decode())) - set(parse_qsl(plain_url.query.decode()))
+            # A signature comes with companions, such as its method and time, which are no secrets.
+            self.secrets.update(value for name, value in new if len(new) == 1 or redaction.is_secret(name))
+
+    def _send(self, outgoing: httpx.Request) -> Answer:
+        if len(self.cookies.jar):
+            self.cookies.set_cookie_header(outgoing)
+        answer = self.send(outgoing, self.deadline)
+        if "set-cookie" in answer.headers:
+            self.cookies.extract_cookies(httpx.Response(answer.status, headers=answer.headers, request=outgoing))
+        return answer
+
+    def _redirected(self, hop: Request, answer: Answer) -> Request:
+        target = hop.follow(answer.headers["location"])
+        if answer.status == 303 or (answer.status in (301, 302) and hop.method == "POST"):
+            return target
+        if hop.masked_body != hop.body and not self._at_home(target.url):
+            raise RefusedResponseError("The origin redirects a body with credentials in it to another host.")
+        return Request(
+            target.url, method=hop.method, headers=hop.headers, content=hop.body, public=hop.public, home=target.home
+        )
+
+    def _response(self, hop: Request, answer: Answer) -> Response:
+        distinctive = [secret for secret in self.secrets if redaction.is_distinctive(secret)]
+        body = self.request.masked_body
+        return Response(
+            url=redaction.scrub(self.recorded().masked_url, distinctive),
+            method=self.request.method,
+            request_body=body and redaction.scrub_body(body, distinctive),
+            status=answer.status,
+            headers=dict(answer.headers.items()),
+            body=answer.body,
+            elapsed=self.deadline.elapsed,
+            final_url=hop.url,
+            secrets=frozenset(self.secrets),
+        )
+
 
 log = logging.getLogger(__name__)
 
@@ -272,3 +457,43 @@ def _is_clean(error: BaseException | None, secrets: set[str]) -> bool:
     if error is None:
         return True
     return scrub(str(error), secrets) == str(error) and _is_clean(error.__cause__ or error.__context__, secrets)
+
+
+def http_get_with_retry(
+    url: str,
+    *,
+    params: Mapping[str, Any] | None = None,
+    expect_json: bool = False,
+    validate: Validate | None = None,
+    session: HttpSession | None = None,
+    **options: Unpack[SessionOptions],
+) -> Response:
+    """GET a whole response, through `session` or through one made from `options`."""
+    request = Request(url, params=params, headers=options.pop("headers", None))
+    return _send(request, expect_json, validate, session, options)
+
+
+def http_post_with_retry(
+    url: str,
+    *,
+    params: Mapping[str, Any] | None = None,
+    json: Any = None,
+    content: bytes | str | None = None,
+    expect_json: bool = False,
+    validate: Validate | None = None,
+    session: HttpSession | None = None,
+    **options: Unpack[SessionOptions],
+) -> Response:
+    """POST for a whole response. The request may be sent more than once, so it should only be a question."""
+    headers = options.pop("headers", None)
+    request = Request(url, method="POST", params=params, headers=headers, json=json, content=content)
+    return _send(request, expect_json, validate, session, options)
+
+
+def _send(
+    request: Request, expect_json: bool, validate: Validate | None, session: HttpSession | None, options: SessionOptions
+) -> Response:
+    if session and options:
+        raise DeclarationError(f"With session=, give {', '.join(options)} to the session itself.")
+    with nullcontext(session) if session else HttpSession(**options) as sender:
+        return sender.send(request, expect_json=expect_json, validate=validate)

@@ -1,15 +1,49 @@
-"""Spacing between the requests of a pool: the threads of a process, or every process that shares a key."""
+"""Spacing between the requests of a pool, and counting them."""
 
 import math
 import os
 import threading
 import time
-from functools import cache
 from typing import Protocol
 
 from columnar_ingest.errors import ConfigurationError, DeclarationError
-from columnar_ingest.http.meter import RequestMeter
 from columnar_ingest.http.waiting import holding, raise_if_cancelled, sleep
+
+
+class RequestMeter:
+    """Counts requests, and the time that they waited for the throttle. Every session has its own."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._requests = self._pauses = 0
+        self._waited = self._first = self._last = 0.0
+
+    def record(self, waited: float = 0.0) -> None:
+        """Count a request that is about to be sent."""
+        with self._lock:
+            self._last = time.monotonic()
+            if not self._requests:
+                self._first = self._last
+            self._requests += 1
+            self._waited += waited
+
+    def record_pause(self) -> None:
+        """Count a pause that this process put on the pool."""
+        with self._lock:
+            self._pauses += 1
+
+    def summary(self) -> dict[str, float]:
+        """Plain numbers, fit for an asset's metadata. `waited_seconds` is summed over threads."""
+        with self._lock:
+            span = self._last - self._first
+            return {
+                "requests": self._requests,
+                "seconds": round(span, 3),
+                "requests_per_second": round((self._requests - 1) / span, 3) if span else 0.0,
+                "waited_seconds": round(self._waited, 3),
+                "pauses": self._pauses,
+            }
+
 
 SCALE_SETTING = "COLUMNAR_INGEST_THROTTLE_SCALE"
 
@@ -50,7 +84,7 @@ class Throttle:
     def __init__(
         self, min_interval: float, *, backend: ThrottleBackend | None = None, meter: RequestMeter | None = None
     ) -> None:
-        self.min_interval = _seconds("min_interval", min_interval)
+        self.min_interval = checked_seconds("min_interval", min_interval)
         self.meter = meter
         self._backend = LocalBackend() if backend is None else backend
 
@@ -70,7 +104,7 @@ class Throttle:
 
     def penalize(self, seconds: float = 5.0) -> None:
         """Pause the whole pool."""
-        self.backend.penalize(_seconds("seconds", seconds))
+        self.backend.penalize(checked_seconds("seconds", seconds))
         if self.meter:
             self.meter.record_pause()
 
@@ -81,70 +115,16 @@ class Throttle:
         return f"Throttle({self.min_interval:g})"
 
 
-class KeyedThrottle(Throttle):
-    """A named pool. Makers declare these on import, so where the pool lives is settled only when it is used."""
-
-    def __init__(self, key: str, min_interval: float, local_min_interval: float, meter: RequestMeter | None) -> None:
-        super().__init__(min_interval, meter=meter)
-        if not isinstance(key, str) or not key.strip():
-            raise DeclarationError(f"A throttle's key must be a name such as 'gm/inventory', not {key!r}.")
-        self.key = key
-        self.local_min_interval = _seconds("local_min_interval", local_min_interval)
-
-    @property
-    def backend(self) -> ThrottleBackend:
-        region, endpoint = os.getenv("DISTRIBUTED_THROTTLE_REGION"), os.getenv("DYNAMODB_LOCAL_ENDPOINT")
-        with _pools_lock:
-            if not (table := _table()):
-                return _local_pool(self.key)
-            return _shared_pool(table, self.key, region or None, endpoint or None, self.local_min_interval)
-
-    def _interval(self) -> float:
-        return self.min_interval if _table() else self.local_min_interval
-
-    def __repr__(self) -> str:
-        return f"distributed_throttle({self.key!r}, {self.min_interval:g})"
-
-
-def distributed_throttle(
-    key: str, min_interval: float, *, local_min_interval: float | None = None, meter: RequestMeter | None = None
-) -> KeyedThrottle:
-    """One pool for every process that uses `key`, if DISTRIBUTED_THROTTLE_TABLE names a DynamoDB table.
-
-    Otherwise the pool is this process, paced at `local_min_interval`, and AWS is never touched.
-    """
-    return KeyedThrottle(key, min_interval, min_interval if local_min_interval is None else local_min_interval, meter)
-
-
 def stand_in_scale() -> float:
     """The factor for intervals towards a stand-in, which needs no politeness."""
     text = os.getenv(SCALE_SETTING) or "1"
     try:
-        return _seconds(SCALE_SETTING, float(text))
+        return checked_seconds(SCALE_SETTING, float(text))
     except (ValueError, DeclarationError):
         raise ConfigurationError(f"{SCALE_SETTING}={text!r} must be a number, 0 or more.") from None
 
 
-_pools_lock = threading.Lock()
-
-
-def _table() -> str:
-    return os.getenv("DISTRIBUTED_THROTTLE_TABLE", "").strip()
-
-
-@cache
-def _local_pool(key: str) -> LocalBackend:
-    return LocalBackend()
-
-
-@cache
-def _shared_pool(table: str, key: str, region: str | None, endpoint: str | None, local: float) -> ThrottleBackend:
-    from columnar_ingest.http.dynamo import DynamoThrottleBackend
-
-    return DynamoThrottleBackend(table, key, region=region, endpoint=endpoint, local_min_interval=local)
-
-
-def _seconds(name: str, value: float) -> float:
+def checked_seconds(name: str, value: float) -> float:
     if not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise DeclarationError(f"A throttle's {name} must be a number of seconds, 0 or more, not {value!r}.")
     return float(value)

@@ -1,18 +1,23 @@
-"""What a transport does: one exchange, with no retry, redirect, cookie or credential of its own."""
+"""Transports make one exchange, with no retry, redirect, cookie or credential of their own. The default is httpx."""
 
+import socket
+import ssl
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from functools import cache, partial
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
+import httpcore
 import httpx
 
-from columnar_ingest.http.limits import Limits
+from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.http.limits import BodyReader, Limits
 from columnar_ingest.http.urls import is_loopback
-from columnar_ingest.http.waiting import Deadline
+from columnar_ingest.http.waiting import POLL, Deadline, interruptibly
 
 DEFAULT_HEADERS = {"accept": "*/*", "user-agent": "columnar-ingest"}
 
@@ -40,40 +45,40 @@ class _Closeable(Protocol):
     def close(self) -> None: ...
 
 
-Line = TypeVar("Line", bound=_Closeable)
+Connection = TypeVar("Connection", bound=_Closeable)
 
 
-class Lines(Generic[Line]):
+class Connections(Generic[Connection]):
     """Keep-alive connections, each lent to one thread at a time.
 
     httpcore's own pool looks over every connection, under one lock, twice for each request.
     """
 
-    def __init__(self, open_line: Callable[[httpx.URL], Line]) -> None:
-        self._open = open_line
-        self._idle: defaultdict[Hashable, list[Line]] = defaultdict(list)
+    def __init__(self, connect: Callable[[httpx.URL], Connection]) -> None:
+        self._open = connect
+        self._idle: defaultdict[Hashable, list[Connection]] = defaultdict(list)
         self._lock = threading.Lock()
 
     @contextmanager
-    def to(self, url: httpx.URL) -> Iterator[Line]:
+    def to(self, url: httpx.URL) -> Iterator[Connection]:
         site = url.scheme, url.netloc
         with self._lock:
-            line = self._idle[site].pop() if self._idle[site] else None
-        line = line or self._open(url)
+            connection = self._idle[site].pop() if self._idle[site] else None
+        connection = connection or self._open(url)
         try:
-            yield line
+            yield connection
         except BaseException:
-            line.close()
+            connection.close()
             raise
         with self._lock:
-            self._idle[site].append(line)
+            self._idle[site].append(connection)
 
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, defaultdict(list)
-        for lines in idle.values():
-            for line in lines:
-                line.close()
+        for connections in idle.values():
+            for connection in connections:
+                connection.close()
 
 
 def proxy_for(url: httpx.URL, chosen: str | None) -> str | None:
@@ -93,3 +98,127 @@ def check_announced_size(request: httpx.Request, headers: httpx.Headers, limits:
 def chosen_headers(request: httpx.Request) -> dict[str, str]:
     """The headers without our defaults, for a transport that has better ones."""
     return {name: value for name, value in request.headers.items() if DEFAULT_HEADERS.get(name) != value}
+
+
+T = TypeVar("T")
+
+
+class HttpxTransport:
+    """HTTP/1.1 through httpx. `verify` is an SSL context with your own trust; `proxy` overrides the environment's."""
+
+    def __init__(self, *, verify: ssl.SSLContext | None = None, proxy: str | None = None) -> None:
+        self._verify = verify
+        self._proxy = proxy
+        self._opening = threading.Lock()
+        self._idle_connections = Connections(self._open)
+
+    def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
+        with (
+            self._idle_connections.to(request.url) as connection,
+            closing(connection.wanted(request, deadline)) as response,
+        ):
+            check_announced_size(request, response.headers, limits)
+            body = BodyReader(response.headers, limits)
+            assert isinstance(response.stream, httpx.SyncByteStream)
+            for chunk in response.stream:
+                body.feed(chunk)
+            return Answer(response.status_code, response.headers, body.finish())
+
+    def close(self) -> None:
+        self._idle_connections.close()
+
+    def _open(self, url: httpx.URL) -> "_Connection":
+        with self._opening:
+            trust = (self._verify or _default_trust()) if url.scheme == "https" else None
+        return _Connection(url, trust, proxy_for(url, self._proxy))
+
+
+@cache
+def _default_trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class _Connection(httpx.HTTPTransport):
+    """One connection, which stands where HTTPTransport has its pool: that takes no network backend, and costs time."""
+
+    _pool: Any
+
+    def __init__(self, url: httpx.URL, trust: ssl.SSLContext | None, proxy: str | None) -> None:
+        self._network = _Network()
+        self._site = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=b"/").origin
+        via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        # _Stream uses the socket itself, which would bypass the inner layer of TLS within TLS.
+        if via and via.url.scheme != "http":
+            raise ConfigurationError(
+                f"For a {via.url.scheme}:// proxy, use the curl transport; this one takes http://."
+            )
+        self._connections = httpcore.ConnectionPool(
+            ssl_context=trust,
+            proxy=httpcore.Proxy(str(via.url), auth=via.raw_auth) if via else None,
+            keepalive_expiry=30,
+            network_backend=self._network,
+        )
+        self._pool = self._connections.create_connection(self._site)
+
+    def wanted(self, request: httpx.Request, deadline: Deadline) -> httpx.Response:
+        self._network.deadline = deadline
+        if self._pool.is_closed() or self._pool.has_expired():
+            self._pool.close()
+            self._pool = self._connections.create_connection(self._site)
+        return self.handle_request(request)
+
+
+class _Network(httpcore.NetworkBackend):
+    deadline: Deadline
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore.NetworkStream:
+        return self.establish(lambda seconds: httpcore.SyncBackend().connect_tcp(host, port, seconds))
+
+    def establish(self, connect: Callable[[float], httpcore.NetworkStream]) -> httpcore.NetworkStream:
+        """Name lookups and handshakes, unlike reads, cannot be made in slices."""
+        seconds = self.deadline.remaining() + POLL
+        return _Stream(interruptibly(lambda: connect(seconds), self.deadline, lambda late: late.close()), self)
+
+
+class _Stream(httpcore.NetworkStream):
+    def __init__(self, stream: httpcore.NetworkStream, network: _Network) -> None:
+        self._stream = stream
+        self._socket: socket.socket = stream.get_extra_info("socket")
+        self._socket.settimeout(POLL)
+        self._network = network
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return self._in_slices(lambda: self._socket.recv(max_bytes), httpcore.ReadError)
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        unsent = memoryview(buffer)
+        while unsent:
+            unsent = unsent[self._in_slices(partial(self._socket.send, unsent), httpcore.WriteError) :]
+
+    def _in_slices(self, call: Callable[[], T], failure: type[Exception]) -> T:
+        while True:
+            self._network.deadline.remaining()
+            try:
+                return call()
+            except OSError as error:
+                # The socket's own timeout has no errno, unlike a connection that the system gave up.
+                if error.errno or not isinstance(error, TimeoutError):
+                    raise failure(error) from error
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore.NetworkStream:
+        return self._network.establish(lambda seconds: self._stream.start_tls(ssl_context, server_hostname, seconds))
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._stream.get_extra_info(info)
+
+    def close(self) -> None:
+        self._stream.close()

@@ -12,7 +12,7 @@ import orjson
 
 from columnar_ingest.errors import DeclarationError, FetchError, LimitError
 from columnar_ingest.http.auth import basic_header, read_secret
-from columnar_ingest.http.body import ACCEPT_ENCODING
+from columnar_ingest.http.dynamo import KeyedThrottle, distributed_throttle
 from columnar_ingest.http.errors import (
     AuthError,
     InvalidResponseError,
@@ -20,12 +20,11 @@ from columnar_ingest.http.errors import (
     RefusedResponseError,
     TransientHTTPError,
 )
-from columnar_ingest.http.meter import RequestMeter
+from columnar_ingest.http.limits import ACCEPT_ENCODING
 from columnar_ingest.http.models import Response
 from columnar_ingest.http.retry import retry_after, status_error
-from columnar_ingest.http.session import HttpSession, SessionFactory
-from columnar_ingest.http.settings import SessionOptions
-from columnar_ingest.http.throttle import KeyedThrottle, distributed_throttle
+from columnar_ingest.http.session import HttpSession, SessionFactory, SessionOptions
+from columnar_ingest.http.throttle import RequestMeter
 from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, chosen_headers
 from columnar_ingest.http.waiting import Deadline
 

@@ -9,10 +9,11 @@ from typing import Any
 import polars as pl
 
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
-from columnar_ingest.http.settings import stand_in_site
+from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.raw import Progress, land, land_nothing, rejudge
-from columnar_ingest.pipeline.source import Source
+from columnar_ingest.raw.landing import Progress, land, land_nothing
+from columnar_ingest.raw.rebuild import rebuild
+from columnar_ingest.raw.source import Source
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
@@ -59,7 +60,7 @@ def acquire(
     _require_some_raw(pipeline, partitions, day)
     inputs, frames = _upstream(pipeline, source, partitions, day)
     known = source.build_requests(*frames) if source.fetchable and source.after else None
-    judged = rejudge(source, partitions, key, day, inputs=inputs, requests=known)
+    judged = rebuild(source, partitions, key, day, inputs=inputs, requests=known)
     return judged or land_nothing(source, partitions, key, day)
 
 

@@ -9,8 +9,8 @@ import orjson
 import polars as pl
 
 from columnar_ingest.store import layout
-from columnar_ingest.store.checks import CHECKS
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.schemas import CHECKS
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""The checks on one transformed or consolidated tier, from its own tables."""
+"""The checks on one tier, from its footer and its own tables."""
+
+from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -6,6 +9,60 @@ from columnar_ingest.frames import discrepancies
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.pipeline.check import CheckResult
 from columnar_ingest.pipeline.tier import Tier
+from columnar_ingest.raw.source import Source
+from columnar_ingest.store.analysis.display import counted
+from columnar_ingest.store.footer import Footer, RawDetails
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+_COUNTS = ("stated", "received", "distinct", "queries", "short_queries", "tolerated")
+
+
+def raw_checks(partitions: Partitions, key: str, day: date) -> list[CheckResult]:
+    """`fetch_attempts` and `completeness`. Raises `MissingPartitionError`."""
+    with partitions.open(key, day) as partition:
+        footer = partition.footer
+    return [_fetch_attempts(footer.raw), _completeness(footer)]
+
+
+def observation(source: Source, footer: Footer) -> dict[str, Any]:
+    """How the outside API behaved. Latency is in seconds."""
+    details = footer.raw
+    return {
+        "endpoint": details.endpoint or next((rule.url.partition("?")[0] for rule in source.match_rules), None),
+        "statuses": details.statuses,
+        "latency": details.latency,
+        "stated_total": details.stated,
+        "meter": details.meter,
+    }
+
+
+def _fetch_attempts(details: RawDetails) -> CheckResult:
+    failed = details.failed_requests
+    if failed:
+        summary = f"{counted(failed, 'request')} failed. {details.failures[0]['sample']}"
+    elif details.tracking == "uninstrumented":
+        summary = "The fetcher records no attempts, so a failure would not show here."
+    else:
+        summary = f"Every request was answered, in {counted(details.attempts, 'attempt')}."
+    metadata = {
+        name: getattr(details, name) for name in ("tracking", "attempts", "failed_requests", "failures", "retried")
+    }
+    return CheckResult("fetch_attempts", not failed, summary, metadata)
+
+
+def _completeness(footer: Footer) -> CheckResult:
+    details = footer.raw
+    stated = "" if details.stated is None else f" of {details.stated:,} stated"
+    counts = f"{counted(details.distinct, 'distinct record')}{stated}"
+    why = next((f": {text.rstrip('.')}" for text in (*details.reasons, *details.notes)), "")
+    metadata = {
+        "verdict": str(footer.verdict),
+        **{name: getattr(details, name) for name in (*_COUNTS, "reasons", "notes")},
+    }
+    summary = f"{footer.verdict.capitalize()}, with {counts}{why}."
+    return CheckResult("completeness", footer.verdict is not Verdict.SHORT, summary, metadata)
+
 
 _SAMPLES = 50
 _SAMPLES_OF_A_KIND = 5
@@ -44,14 +101,14 @@ def _rejects(rejects: pl.DataFrame) -> CheckResult:
 
 def _integrity(tier: Tier) -> CheckResult:
     rows = tier.footer.rows
-    keyless = rows - tier.footer.details["filled"][ID]
+    keyless = rows - tier.footer.tier.filled[ID]
     summary = f"{keyless:,} of {rows:,} rows have no key" if keyless else f"all {rows:,} rows have a key"
     return CheckResult("integrity", not keyless, summary, {"rows": rows, "null_ids": keyless})
 
 
 def _unresolved_refs(tier: Tier) -> CheckResult:
     keys = {}
-    for column, references in tier.footer.details["references"].items():
+    for column, references in tier.footer.tier.references.items():
         orphans = tier.tables["unresolved"].filter(column=column).drop("column")
         keys[column] = {
             "references": references,

@@ -14,7 +14,7 @@ from columnar_ingest.pipeline.entity import Entity
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tier import Tier, filled
 from columnar_ingest.pipeline.transform import Transform
-from columnar_ingest.store.footer import Footer, derived_fingerprint
+from columnar_ingest.store.footer import Footer, TierDetails, derived_fingerprint
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -44,15 +44,17 @@ def consolidate(
     sources = {one.name: pipeline.transformed_key(entity, one) for one in entity.transforms}
     inputs = {sources[one.name]: tiers[one].footer.fingerprint for one in entity.transforms}
     inputs |= {pipeline.consolidated_key(target): tier.footer.fingerprint for target, tier in targets.items()}
-    details = {
-        "sources": sources,
-        "timezone": pipeline.timezone,
-        "fetched": pipeline.scheduled,
-        "assets": pipeline.keys,
-        "filled": filled(frame),
-        "uncompared": list(entity.uncompared),
-        "references": {key.column: tally.filter(column=key.column)["references"].sum() for key in entity.foreign_keys},
-    }
+    details = TierDetails(
+        sources=sources,
+        timezone=pipeline.timezone,
+        fetched=pipeline.scheduled,
+        assets=pipeline.keys,
+        filled=filled(frame),
+        uncompared=list(entity.uncompared),
+        references={
+            key.column: int(tally.filter(column=key.column)["references"].sum()) for key in entity.foreign_keys
+        },
+    )
     keys = [(key.column, key.pairs) for key in entity.foreign_keys]
     declaration = repr([str(entity.columns), entity.key_groups, entity.together_groups, list(sources), keys])
     verdict = Verdict.worst(tier.footer.verdict for tier in tiers.values())

@@ -46,10 +46,8 @@ def drift_check(today: Footer, earlier: dict[date, Footer], max_drift: float) ->
 
 def _fallen_columns(today: Footer, earlier: Sequence[Footer], max_drift: float) -> dict[str, dict[str, float]]:
     fallen = {}
-    for name, count in today.details["filled"].items():
-        rates = [
-            one.details["filled"][name] / one.rows for one in earlier if one.rows and name in one.details["filled"]
-        ]
+    for name, count in today.tier.filled.items():
+        rates = [one.tier.filled[name] / one.rows for one in earlier if one.rows and name in one.tier.filled]
         if not rates or not today.rows:
             continue
         rate, usual = count / today.rows, median(rates)

@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from columnar_ingest.declarations import all_of, require_distinct, require_known, require_name
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames import values
 from columnar_ingest.frames.extract import Extractor
 from columnar_ingest.frames.fields import try_expression
 from columnar_ingest.frames.identity import ID, can_be_key
 from columnar_ingest.frames.merge import SOURCES
-from columnar_ingest.pipeline.names import all_of, require_distinct, require_known, require_name
 from columnar_ingest.pipeline.relations import ForeignKey, Overlap
 from columnar_ingest.pipeline.transform import Transform
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from columnar_ingest.errors import InputError
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.raw import ImportReport, capture_days, import_capture
+from columnar_ingest.raw.capture import ImportReport, import_capture
+from columnar_ingest.raw.har import capture_days
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict

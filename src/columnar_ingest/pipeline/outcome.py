@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from columnar_ingest.store.layout import is_raw
 from columnar_ingest.verdict import Verdict
 
 
@@ -55,10 +56,6 @@ class RunReport:
         lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())
         blocked = any(check.severity == "ERROR" for check in self.failed_checks)
         return not (self.errors or self.unwritten or lost or blocked)
-
-
-def is_raw(key: str) -> bool:
-    return key.split("/")[2:3] == ["raw"]
 
 
 def urgency(check: AssetCheck) -> tuple[bool, bool, str, str]:

@@ -6,11 +6,11 @@ from datetime import date, datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from columnar_ingest.declarations import all_of, require_distinct, require_name
 from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
 from columnar_ingest.pipeline.entity import Entity
-from columnar_ingest.pipeline.names import all_of, require_distinct, require_name
-from columnar_ingest.pipeline.source import Source
 from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.raw.source import Source
 from columnar_ingest.store.layout import Day, as_day
 
 

@@ -24,7 +24,7 @@ from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
 from columnar_ingest.reader.columns import texts_in
 from columnar_ingest.reader.document import read_document
 from columnar_ingest.reader.kernel import Texts
-from columnar_ingest.store.footer import Footer, derived_fingerprint
+from columnar_ingest.store.footer import Footer, TierDetails, derived_fingerprint
 from columnar_ingest.store.partition import Partition
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -43,12 +43,12 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
     # Records that raw has and this tier lacks would read as gone.
     unread = tables["rejects"].filter(kind="document")["response"].n_unique()
     inputs = {raw_key: raw_footer.fingerprint}
-    details = {
-        "records": extracted.rows.height,
-        "filled": filled(frame),
-        "uncompared": list(entity.uncompared),
-        "reasons": [f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
-    }
+    details = TierDetails(
+        records=extracted.rows.height,
+        filled=filled(frame),
+        uncompared=list(entity.uncompared),
+        reasons=[f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
+    )
     declared = (entity.columns, entity.key_groups, transform.records, transform.source.records, transform.where)
     declaration = repr([*map(str, declared), *map(_spelled, (transform.fields, entity.rules_of(transform)))])
     verdict = Verdict.SHORT if unread else raw_footer.verdict

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from columnar_ingest.declarations import all_of, require_known, require_name
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.frames.values import element_type
-from columnar_ingest.pipeline.names import all_of, require_known, require_name
 from columnar_ingest.pipeline.transform import Transform
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import polars as pl
 
+from columnar_ingest.declarations import all_of, require_name
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames.fields import Field
 from columnar_ingest.paths import parse_path
-from columnar_ingest.pipeline.names import all_of, require_name
-from columnar_ingest.pipeline.source import Source
+from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.columns import Wanted
 
 

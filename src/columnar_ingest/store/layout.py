@@ -70,3 +70,7 @@ def partition_at(path: str) -> tuple[str, date] | None:
     """The key and day whose data is at `path`, if any."""
     match = _PARTITION.fullmatch(path)
     return (match["key"], as_day(match["day"])) if match else None
+
+
+def is_raw(key: str) -> bool:
+    return key.split("/")[2:3] == ["raw"]

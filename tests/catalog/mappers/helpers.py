@@ -11,9 +11,9 @@ import polars as pl
 
 from columnar_ingest.catalog import model
 from columnar_ingest.catalog.config import parse_config
-from columnar_ingest.catalog.snapshot import Snapshot
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.http.models import Response
+from columnar_ingest.raw.snapshots import Snapshot
 from columnar_ingest.verdict import Verdict
 
 NOW = datetime(2026, 6, 15, 12, tzinfo=UTC)

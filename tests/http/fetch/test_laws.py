@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from columnar_ingest.http import Request
-from columnar_ingest.http.fetch.options import FetchOptions
-from columnar_ingest.http.fetch.passes import pursue
-from columnar_ingest.http.fetch.queries import make_queries
-from columnar_ingest.http.fetch.tally import count_distinct
-from columnar_ingest.http.paging.trail import Seen
+from columnar_ingest.http.evidence import PageEvidence
+from columnar_ingest.http.judge import count_distinct
+from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.queries import make_queries
+from columnar_ingest.http.scheduler import walk_query
 from tests.http.fetch.helpers import CURSOR, OFFSET, PAGES
 
 pagings = st.sampled_from([OFFSET, PAGES, CURSOR])
@@ -19,7 +19,7 @@ pagings = st.sampled_from([OFFSET, PAGES, CURSOR])
 def play(paging, count, size, stated, mishaps):
     """The verdict, the ids of each pass, and the records that were for sale throughout."""
     items, passes, number = list(range(count)), {}, 0
-    steps = pursue(make_queries([Request("https://cars.example")], paging)[0], FetchOptions(paging=paging))
+    steps = walk_query(make_queries([Request("https://cars.example")], paging)[0], FetchOptions(paging=paging))
     answers = None
     while True:
         try:
@@ -27,24 +27,26 @@ def play(paging, count, size, stated, mishaps):
         except StopIteration as end:
             return end.value[0], passes.values(), set(items)
         answers = []
-        for ask in wave.asks:
+        for wanted in wave.requests:
             mishap, number = mishaps.get(number), number + 1
             if mishap == "sale" and items:
                 items.pop(0)
             if mishap == "reorder":
                 items.reverse()
-            given = ask.build().params
+            given = wanted.build().params
             start = (
                 (int(given["page"]) - 1) * size if "page" in given else int(given.get("offset", given.get("cursor", 0)))
             )
             page = items[start : start + size][: {"empty": 0, "thin": 1}.get(mishap)]
             if mishap == "lost":
-                answers += [] if ask.optional else [Seen(ask.position, failure="500")]
+                answers += [] if wanted.optional else [PageEvidence(wanted.position, failure="500")]
                 continue
             passes.setdefault(wave.pass_number, set()).update(page)
             onward = start + size if paging is CURSOR and start + size < len(items) else None
             total = len(items) if stated else None
-            answers.append(Seen(ask.position, len(page), array("q", page), 0, total, onward, onward is not None))
+            answers.append(
+                PageEvidence(wanted.position, len(page), array("q", page), 0, total, onward, onward is not None)
+            )
 
 
 @settings(max_examples=200)

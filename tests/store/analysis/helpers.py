@@ -7,7 +7,7 @@ import polars as pl
 
 from chaos.daily.stages import run_day
 from columnar_ingest.pipeline.tier import Tier
-from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.footer import Footer, TierDetails
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import faults
 from columnar_ingest.verdict import Verdict
@@ -17,9 +17,11 @@ D1, D2, D3, D4, D5 = (date(2026, 3, number) for number in range(1, 6))
 HOSTILE = '<img src=x onerror="document.title=1"></table>[bold]\x1b[2J{{7*7}}'
 
 
-def put(store, key, day, frame=None, verdict="complete", **footer):
+def put(store, key, day, frame=None, verdict="complete", details=(), **footer):
     frame = pl.DataFrame({"n": [1]} if frame is None else frame)
-    Tier(frame.lazy(), Footer(Verdict(verdict), **footer)).write(Partitions(store), key, day)
+    Tier(frame.lazy(), Footer(Verdict(verdict), details=TierDetails(**dict(details)), **footer)).write(
+        Partitions(store), key, day
+    )
 
 
 def listed(vin, dealer, price):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from columnar_ingest.catalog.snapshot import Fetched
+from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store.partitions import Partitions
 
 if TYPE_CHECKING:

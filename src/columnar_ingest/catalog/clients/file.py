@@ -9,13 +9,14 @@ from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, checked_address
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.errors import ConfigurationError, InputError, LimitError
 from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
 from columnar_ingest.http.errors import TransientHTTPError
+from columnar_ingest.http.evidence import PageEvidence, Pass
+from columnar_ingest.http.judge import Evidence
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.session import HttpSession
-from columnar_ingest.verdict import Verdict
+from columnar_ingest.raw.snapshots import Fetched
 
 _CONDITIONS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
 
@@ -64,7 +65,7 @@ class FileClient(Client):
             raise InputError(f"The feed {path} cannot be read: {error.strerror}.") from error
         if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
             raise InputError(f"The feed {path} was written to while it was read. Write it elsewhere and rename it.")
-        return Fetched(feeds=feeds, verdict=Verdict.COMPLETE)
+        return Fetched.judged(_arrived_whole(), feeds=feeds)
 
     def _download(self, context: Context) -> Fetched | None:
         options = FileOptions(**self.config.options)
@@ -79,7 +80,12 @@ class FileClient(Client):
         if response.status == 304:
             return None
         validators = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
-        return Fetched(feeds=[response], verdict=Verdict.COMPLETE, validators=validators)
+        return Fetched.judged(_arrived_whole(), feeds=[response], validators=validators)
+
+
+def _arrived_whole() -> Evidence:
+    """One body that the disk or the transport saw to its end. What it holds is judged when it is mapped."""
+    return Evidence(passes=[Pass([PageEvidence(0)])])
 
 
 def _is_a_feed(response: Response) -> None:

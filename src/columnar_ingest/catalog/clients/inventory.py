@@ -6,9 +6,10 @@ import polars as pl
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.mappers.vehicles import COLUMNS
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.errors import ConfigurationError, InputError, nearest
+from columnar_ingest.http.judge import Evidence, Judgement
 from columnar_ingest.http.models import Response
+from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store import layout
 from columnar_ingest.verdict import Verdict
 
@@ -39,10 +40,10 @@ class InventoryClient(Client):
         if not self.config.columns:
             cars = cars.select(name for name in COLUMNS if name in cars)
         told = f"{key} is {footer.verdict} for {days[-1]}."
-        return Fetched(
+        reasons = () if footer.verdict is Verdict.COMPLETE else (told, *footer.details.reasons)
+        return Fetched.judged(
+            Evidence(parts=[Judgement(footer.verdict, reasons)]),
             feeds=[Response(url=f"{self.config.url}#day={days[-1]}", body=cars.write_json().encode())],
-            verdict=footer.verdict,
-            reasons=[] if footer.verdict is Verdict.COMPLETE else [told, *footer.details.get("reasons", [])],
             notes=[f"Read {cars.height:,} rows of {key} for {days[-1]}."],
         )
 

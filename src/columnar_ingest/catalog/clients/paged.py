@@ -4,22 +4,25 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.errors import FetchError, IngestError
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError
-from columnar_ingest.http.fetch import Fetch, Page
+from columnar_ingest.http.fetch import Fetch
+from columnar_ingest.http.judge import Evidence, Judgement
 from columnar_ingest.http.models import Response
+from columnar_ingest.http.queries import Page
 from columnar_ingest.paths import parse_path
+from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.verdict import Verdict
 
 
 @dataclass
 class Pages:
-    """`advice` says what to do about an HTTP status."""
+    """`parts` are the fetches that came whole, and `reasons` say what did not. `advice` is by HTTP status."""
 
     advice: dict[int, str]
     feeds: list[Response] = field(default_factory=list)
     context: list[Response] = field(default_factory=list)
+    parts: list[Judgement] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -34,6 +37,7 @@ class Pages:
         for order, query, count, response in sorted(came, key=lambda page: page[0]):
             (self.feeds if count and whole.get(query, order[0]) == order[0] else self.context).append(response)
         self.notes += run.notes
+        self.parts += [query.judgement() for query in run.queries if query.verdict is Verdict.COMPLETE]
         if run.verdict is not Verdict.COMPLETE:
             self.reasons += [*run.reasons, *dict.fromkeys(filter(None, map(self.advice_on, run.errors)))]
             if not self.feeds:
@@ -43,11 +47,10 @@ class Pages:
         return self.advice.get(error.status, "") if isinstance(error, HTTPStatusError) else ""
 
     def fetched(self, currency: str | None = None) -> Fetched:
-        return Fetched(
+        return Fetched.judged(
+            Evidence(parts=self.parts, faults=self.reasons),
             feeds=self.feeds,
             context=self.context,
-            verdict=Verdict.SHORT if self.reasons else Verdict.COMPLETE,
-            reasons=self.reasons,
             notes=self.notes,
             currency=currency,
             validators={"currency": currency} if currency else {},

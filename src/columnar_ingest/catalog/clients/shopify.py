@@ -9,13 +9,13 @@ from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.paged import Pages
 from columnar_ingest.catalog.clients.shopify_bulk import BulkExport
 from columnar_ingest.catalog.clients.web import Variable, WebOptions, shop_address
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.http.auth import Auth, HeaderKey, OAuthClientCredentials
 from columnar_ingest.http.errors import HTTPStatusError
 from columnar_ingest.http.fetch import fetch
 from columnar_ingest.http.paging import PageNumber
 from columnar_ingest.http.retry import Decision, default_request_error_handler
 from columnar_ingest.http.session import HttpSession
+from columnar_ingest.raw.snapshots import Fetched
 
 _TOKEN_HEADER = "X-Shopify-Access-Token"
 _USE_ADMIN = "Give options.token_env, to use the Admin API instead."

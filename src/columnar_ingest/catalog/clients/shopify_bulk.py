@@ -6,14 +6,16 @@ from typing import Any
 
 from columnar_ingest.catalog.clients.base import Context
 from columnar_ingest.catalog.clients.paged import Pages
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.errors import FetchError
 from columnar_ingest.http.errors import HTTPStatusError, RateLimitError, RefusedResponseError, TransientHTTPError
+from columnar_ingest.http.evidence import PageEvidence, Pass
+from columnar_ingest.http.judge import Evidence, judge
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.redaction import excerpt
 from columnar_ingest.http.session import HttpSession
 from columnar_ingest.http.waiting import sleep
 from columnar_ingest.paths import parse_path
+from columnar_ingest.raw.snapshots import Fetched
 
 _PRODUCTS = """{ products { edges { node {
   id title handle descriptionHtml vendor productType tags status onlineStoreUrl
@@ -94,8 +96,9 @@ class BulkExport:
             response = self.anonymous.send(link, validate=_is_json_lines, cancel=self.context.cancel)
             self._pages.feeds.append(response)
             lines = response.body.count(b"\n") + (not response.body.endswith(b"\n"))
-        if not stated.isdecimal() or lines < int(stated):
-            self._pages.reasons.append(f"Shopify counted {stated} objects, but its export has {lines} lines.")
+        counted = stated.isdecimal() and lines >= int(stated)
+        faults = [] if counted else [f"Shopify counted {stated} objects, but its export has {lines} lines."]
+        self._pages.parts.append(judge(Evidence(passes=[Pass([PageEvidence(0, lines)])], faults=faults)))
 
     def _ask(self, text: str, **variables: str) -> Response:
         request = Request(self.url, json={"query": text, "variables": variables})

@@ -16,7 +16,7 @@ from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, checked_headers
 from columnar_ingest.http.redaction import is_secret
 from columnar_ingest.http.retry import Retry
-from columnar_ingest.http.settings import SessionOptions
+from columnar_ingest.http.session import SessionOptions
 from columnar_ingest.http.throttle import Throttle
 
 

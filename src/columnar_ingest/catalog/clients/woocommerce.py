@@ -16,12 +16,13 @@ from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.paged import Pages
 from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, shop_address
 from columnar_ingest.catalog.clients.wordpress import PastWarnings, verbatim
-from columnar_ingest.catalog.snapshot import Fetched
 from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, read_secret
-from columnar_ingest.http.fetch import Fetch, Page, fetch
+from columnar_ingest.http.fetch import Fetch, fetch
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.paging import Header, PageNumber
+from columnar_ingest.http.queries import Page
 from columnar_ingest.http.session import HttpSession
+from columnar_ingest.raw.snapshots import Fetched
 
 _ADVICE = {
     401: "Give options.key_env and options.secret_env for a key that may read. If the shop's server drops the "

@@ -8,8 +8,7 @@ import httpx
 from columnar_ingest.catalog.formats.php import warnings_length
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Response
-from columnar_ingest.http.transport import Answer
-from columnar_ingest.http.transport_httpx import HttpxTransport
+from columnar_ingest.http.transport import Answer, HttpxTransport
 from columnar_ingest.http.waiting import Deadline
 
 _SET_ASIDE = "x-columnar-ingest-warnings"

@@ -151,10 +151,10 @@ def rejects(name: str, as_json: bool) -> None:
 @json_option
 def snapshots(name: str, store: str | None, as_json: bool) -> None:
     """List a flow's stored snapshots, oldest first."""
-    from columnar_ingest.catalog import raw
+    from columnar_ingest.raw import snapshots
     from columnar_ingest.store.partitions import Partitions
 
-    ids = raw.snapshot_ids(Partitions(store), registry().flow(name).raw_key)
+    ids = snapshots.snapshot_ids(Partitions(store), registry().flow(name).raw_key)
     _listing("snapshots", [{"id": id_} for id_ in ids], "No snapshot is stored.", as_json)
 
 

@@ -90,7 +90,7 @@ def resume(name: str) -> None:
 @store_option
 def prune(name: str, keep: int, store: str | None) -> None:
     """Delete a flow's old raw snapshots, for good."""
-    from columnar_ingest.catalog import raw
+    from columnar_ingest.raw import snapshots
     from columnar_ingest.store.partitions import Partitions
 
-    click.echo(f"Deleted {raw.prune(Partitions(store), registry().flow(name).raw_key, keep):,} snapshots.")
+    click.echo(f"Deleted {snapshots.prune(Partitions(store), registry().flow(name).raw_key, keep):,} snapshots.")

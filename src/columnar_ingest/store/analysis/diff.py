@@ -106,7 +106,7 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
     removed = lacking(old.rows, new.rows)
     gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=True)
     removed = removed.join(gone, on=ID, how="left", maintain_order="left", suffix="_value")
-    uncompared = {name for one in both.versions.values() for name in one.footer.details.get("uncompared", ())}
+    uncompared = {name for one in both.versions.values() for name in one.footer.tier.uncompared}
     fields = [name for name in later.fields if name in earlier.fields and name not in uncompared]
     return Diff(
         key,
@@ -137,7 +137,7 @@ def _doubts(entities: Entities, day: date, consequence: str) -> Iterator[str]:
     footer = entities.versions[day].footer
     if footer.verdict is not Verdict.COMPLETE:
         yield f"{day} is {footer.verdict}, not complete: {consequence}."
-    if keyless := footer.rows - footer.details.get("filled", {}).get(ID, footer.rows):
+    if keyless := footer.rows - footer.tier.filled.get(ID, footer.rows):
         yield f"{day} has {counted(keyless, 'row')} with no key, which cannot be compared."
     if rebuilt := entities.rebuilt(day):
         yield f"{day} is stale: {', '.join(rebuilt)} changed since it was built. Rebuild it with --from-raw."

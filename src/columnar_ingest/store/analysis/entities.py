@@ -38,7 +38,7 @@ class Entities:
     @cached_property
     def fields(self) -> list[str]:
         """The columns that came from the sources."""
-        added = {name for one in self.versions.values() for name in one.footer.details.get("references", ())}
+        added = {name for one in self.versions.values() for name in one.footer.tier.references}
         return [name for name in self.rows.collect_schema() if name not in {ID, DAY, SOURCES, *added}]
 
     @cached_property
@@ -61,7 +61,7 @@ class Entities:
 
     def declared(self, day: date) -> dict[str, str]:
         """The name and key of each source of a day."""
-        return dict(self.versions[day].footer.details.get("sources", {self.key.rpartition("/")[2]: self.key}))
+        return dict(self.versions[day].footer.tier.sources or {self.key.rpartition("/")[2]: self.key})
 
     def rebuilt(self, day: date) -> list[str]:
         """The sources that no longer are what the day was made from."""
@@ -106,7 +106,7 @@ class Entities:
             (day, source, query)
             for source, own in self.sources.items()
             # A source that could not read some responses lacks entities that its queries did return.
-            if day in own and not own[day].footer.details.get("reasons")
+            if day in own and not own[day].footer.details.reasons
             for query in self._queries(own[day]).filter(verdict=str(Verdict.COMPLETE))["query"]
         ]
         return pl.LazyFrame(rows, FINISHED, orient="row")

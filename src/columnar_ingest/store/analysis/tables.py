@@ -12,10 +12,9 @@ from columnar_ingest.frames.history import DAY
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.analysis.version import Version, tables, versions
-from columnar_ingest.store.checks import CHECKS
 from columnar_ingest.store.partitions import Partitions
-from columnar_ingest.store.raw import ATTEMPTS
 from columnar_ingest.store.scan import scan_alike
+from columnar_ingest.store.schemas import ATTEMPTS, CHECKS
 from columnar_ingest.store.selection import RAW, TIERS, TRANSFORMED, Days, Keys, Listing, below, select, tier_of
 
 _PARTITIONS = pl.Schema(
@@ -33,7 +32,7 @@ _REJECTS = pl.Schema({ID: pl.String(), **REJECTS, "url": pl.String()})
 
 def summaries(found: Iterable[Version]) -> pl.LazyFrame:
     rows = [
-        (one.key, one.day, footer.rows, str(footer.verdict), footer.details.get("reasons", []), footer.written_at)
+        (one.key, one.day, footer.rows, str(footer.verdict), footer.details.reasons, footer.written_at)
         for one in found
         for footer in [one.footer]
     ]

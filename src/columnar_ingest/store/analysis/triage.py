@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from columnar_ingest.errors import ConfigurationError, StoreError
@@ -13,7 +12,7 @@ from columnar_ingest.store.analysis import tables
 from columnar_ingest.store.analysis.display import counted
 from columnar_ingest.store.analysis.status import Finding, PipelineStatus, State, Status
 from columnar_ingest.store.analysis.version import Version
-from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.footer import Footer, TierDetails
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.store.scan import each
 from columnar_ingest.store.selection import CONSOLIDATED, RAW, Keys, Listing, below, select, tier_of
@@ -48,7 +47,7 @@ class _Pipeline:
     def status(self, count: int, due: time, now: datetime) -> PipelineStatus:
         latest = self._days[-1]
         declared = self._declared(latest)
-        zone, fetched = declared.get("timezone", "UTC"), declared.get("fetched", True)
+        zone, fetched = declared.timezone, declared.fetched
         local = now.astimezone(ZoneInfo(zone))
         last = max(local.date(), latest) if fetched else latest
         window = [last - timedelta(back) for back in reversed(range(count))]
@@ -82,7 +81,7 @@ class _Pipeline:
             return
         footers, rebuild = self._footers(day), self._rebuild(day)
         for key, footer in footers.items():
-            inherited = tier_of(key) != RAW and not footer.details.get("reasons")
+            inherited = tier_of(key) != RAW and not footer.details.reasons
             if footer.verdict is Verdict.SHORT and not inherited:
                 yield Finding(day, State.SHORT, key, _reason(footer))
         for key, error in self._stored(day).items():
@@ -123,17 +122,17 @@ class _Pipeline:
                 yield Finding(day, State.FAILED if severity == "ERROR" else State.WARNED, key, f"{name}: {summary}")
 
     def _unbuilt(self, day: date) -> list[str]:
-        expected = self._declared(day).get("assets", [f"{self._name}/{CONSOLIDATED}"])
+        expected = self._declared(day).assets or [f"{self._name}/{CONSOLIDATED}"]
         return [key for key in expected if key not in self._stored(day)]
 
-    def _declared(self, day: date) -> Mapping[str, Any]:
+    def _declared(self, day: date) -> TierDetails:
         """The pipeline as its consolidated footers describe it: on that day, or else on the nearest one."""
         merged = {one for key, days in self._listing.items() if tier_of(key) == CONSOLIDATED for one in days}
         for near in sorted(merged, key=lambda one: (one > day, abs(one - day))):
             footers = [one for key, one in self._footers(near).items() if tier_of(key) == CONSOLIDATED]
             if footers:
-                return max(footers, key=lambda one: one.written_at).details
-        return {}
+                return max(footers, key=lambda one: one.written_at).tier
+        return TierDetails()
 
     def _footers(self, day: date) -> dict[str, Footer]:
         return {key: one for key, one in self._stored(day).items() if isinstance(one, Footer)}
@@ -152,7 +151,7 @@ class _Pipeline:
 
 
 def _reason(footer: Footer) -> str:
-    first, *others = footer.details.get("reasons") or ["something is missing"]
+    first, *others = footer.details.reasons or ["something is missing"]
     return f"{first}; and {counted(len(others), 'more reason')}" if others else str(first)
 
 

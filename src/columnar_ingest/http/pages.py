@@ -1,0 +1,210 @@
+"""Reading one body: is it a page, the declared empty answer, or something to refuse?"""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from columnar_ingest.errors import IngestError
+from columnar_ingest.http.errors import InvalidResponseError, RefusedResponseError, TruncatedResponseError
+from columnar_ingest.http.evidence import PageEvidence
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.models import Request, Response, read_json
+from columnar_ingest.http.options import FetchOptions, NoMatch, unmet
+from columnar_ingest.http.paging.base import read
+from columnar_ingest.http.paging.pagers import has_own_next_request
+from columnar_ingest.http.queries import Page, Place, Query
+from columnar_ingest.http.redaction import excerpt, scrub
+from columnar_ingest.http.retry import status_error
+from columnar_ingest.paths import Elements, Values, parse_path, scalar_text
+from columnar_ingest.reader.document import Ids, Json, dump, value_at
+
+_TOTAL = re.compile(r"([0-9]{1,15}|[0-9]{1,3}(?:[,. \xa0][0-9]{3}){1,4})(?:\.0{1,2})?")
+_NOT_RECORDS = ("error", "errors", "warnings", "messages")
+
+
+class PageReader:
+    """The same judge serves a live fetch, a stored body and a capture."""
+
+    def __init__(self, options: FetchOptions, limits: Limits | None = None) -> None:
+        self._options = options
+        self._limits = limits or options.limits or Limits()
+        self._records = parse_path(options.records)
+        self._wildcard = next((step for step in self._records.steps if isinstance(step, Elements | Values)), None)
+        self._is_own_pager = type(options.pager).__module__.startswith("columnar_ingest.")
+
+    def read(self, response: Response, position: int, request: Request | None = None) -> PageEvidence:
+        """What the page tells. Raises why it is refused. `request` is the one that was sent, if it is at hand."""
+        try:
+            document, oddities = read_json(response, self._limits)
+        except (InvalidResponseError, TruncatedResponseError) as error:
+            if not (response.ok and isinstance(error, TruncatedResponseError)) and self._is_empty(response, position):
+                return PageEvidence(position, declared_empty=True)
+            raise (error if response.ok else status_error(response)) from None
+        if self._is_empty(response, position, document):
+            return PageEvidence(position, declared_empty=True)
+        if not response.ok:
+            raise status_error(response)
+        self._check_envelope(response, document)
+        page = self._page(response, document, position, oddities)
+        if not has_own_next_request(self._options.pager):
+            return page
+        following = self._next_request(response, page, request or response.stored_request())
+        return replace(page, next=following, more=following is not None, hint=None if following else page.hint)
+
+    def verdict(self, response: Response, position: int) -> PageEvidence | IngestError:
+        """`read`, for a body that cannot be asked for again."""
+        try:
+            return self.read(response, position)
+        except IngestError as error:
+            return error
+        except Exception as error:
+            return RefusedResponseError(f"The validation hook raised {type(error).__name__}: {error}")
+
+    def salvage(self, response: Response | None, position: int, failure: str) -> PageEvidence:
+        """A lost page. If it is whole and holds a list, its records have probably only moved, so paging goes on."""
+        with suppress(IngestError):
+            if response and response.ok and (guess := _longest_list(document := read_json(response, self._limits)[0])):
+                onward, more = self._onward(response, document)
+                ids = guess.records.ids("$", self._options.id_paths).hashes
+                count = min(guess.size, getattr(self._options.paging, "size", None) or guess.size)
+                total = self._total(response, document)
+                return PageEvidence(position, count, ids, total=total, next=onward, more=more, failure=failure)
+        return PageEvidence(position, failure=failure)
+
+    def has_ids(self, response: Response) -> bool:
+        """Whether some record of a page that was accepted has the declared id."""
+        found = self._ids(read_json(response)[0])
+        return found.without_id < len(found.hashes)
+
+    def _ids(self, document: Json) -> Ids:
+        return document.ids(self._records.text, self._options.id_paths)
+
+    def _onward(self, response: Response, document: Json) -> tuple[Any, bool]:
+        """A user's own pager is handed Python objects."""
+        return self._options.pager.onward(response, document if self._is_own_pager else response.json())
+
+    def _next_request(self, response: Response, page: PageEvidence, request: Request) -> Request | None:
+        place, name = Place(Query("", request, ()), 1, page.position), type(self._options.paging).__name__
+        try:
+            following = self._options.pager.next_request(
+                Page(place, response, len(page.ids), self._records.text, request=request)
+            )
+        except Exception as error:
+            told = f"{name}.next_request raised {type(error).__name__}: {error}"
+            raise RefusedResponseError(scrub(told, response.secrets)) from None
+        if following is not None and not isinstance(following, Request):
+            raise RefusedResponseError(f"{name}.next_request gave a {type(following).__name__}, not a Request or None.")
+        return following
+
+    def _is_empty(self, response: Response, position: int, document: Json | None = None) -> bool:
+        first_page = position == self._options.pager.opening()
+        fits = any(
+            rule.fits(response.status, document, first_page=first_page) if isinstance(rule, NoMatch) else rule(response)
+            for rule in self._options.empty_rules
+        )
+        # A rule that is too wide must not hide records.
+        if fits and document and response.ok and self._records.steps:
+            return not any(record.load() for record in document.each(document.records(self._records.text)))
+        return fits
+
+    def _check_envelope(self, response: Response, document: Json) -> None:
+        if path := unmet(self._options.expect, document):
+            found = _shown(value_at(path, document), response)
+            raise InvalidResponseError(f"The answer has {found} at {path!r}, not {self._options.expect[path]!r}.")
+        if self._options.validate and self._options.validate(response) is False:
+            raise RefusedResponseError("The validation hook refused the response.")
+
+    def _page(self, response: Response, document: Json, position: int, oddities: tuple[str, ...]) -> PageEvidence:
+        total = self._total(response, document)
+        complaint = _complaint(document)
+        ids, blank, _, holder = self._ids(document)
+        if not (found := holder is not None and self._holds_records(holder, complaint)):
+            ids, blank = ids[:0], 0
+        if not ids and complaint:
+            raise InvalidResponseError(f"The answer is an error and has no records: {_shown(complaint, response)}")
+        if not ids and (not found or blank) and total != 0:
+            raise InvalidResponseError(self._not_found(response, document))
+        pager = self._options.pager
+        onward, more = self._onward(response, document)
+        # A last page may leave its cursor out, so a cursor that has moved would read as the end.
+        alone = not more and position == pager.opening() and self._records.steps and not self._options.fetcher
+        hint = pager.overlooked(self._envelope(response, document, holder)) if alone else None
+        note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
+        return PageEvidence(
+            position, len(ids) + blank, ids, blank, total, onward, more, note=note, hint=hint, oddities=oddities
+        )
+
+    def _holds_records(self, holder: Json, complaint: Any) -> bool:
+        """Not so an object that stands where a list is due, or is empty, or is no more than an error."""
+        if not (holder.is_list or holder.is_object):
+            return False
+        if self._wildcard:
+            return holder.is_empty or holder.is_list == isinstance(self._wildcard, Elements)
+        only_error = bool(complaint) and not self._records.steps and not value_at("data", holder)
+        return holder.is_list or not (only_error or holder.is_empty or self._options.paging is not None)
+
+    def _envelope(self, response: Response, document: Json, holder: Json | None) -> Any:
+        """The document as Python objects, without its list of records."""
+        if holder and (holder.is_list or self._wildcard) and self._is_own_pager:
+            return document.load_around(holder)
+        return response.json()
+
+    def _not_found(self, response: Response, document: Json) -> str:
+        guess = _longest_list(document)
+        start = f"The answer has no records at {self._records.text!r}"
+        if guess and guess.path != self._records.text:
+            return f"{start}, but a list of {guess.size:,} at {guess.path[:100]!r}. If they moved, mend records=."
+        return f'{start}: {excerpt(response.body, response.secrets)} If that means "no match", declare empty=.'
+
+    def _total(self, response: Response, document: Json) -> int | None:
+        if self._options.total is None:
+            return None
+        value = read(self._options.total, response, document)
+        if type(value) is int:
+            return value if 0 <= value < 10**15 else None
+        match = _TOTAL.fullmatch((scalar_text(value) or "").strip())
+        return int(re.sub(r"\D", "", match[1])) if match else None
+
+
+class _Guess(NamedTuple):
+    path: str
+    records: Json
+    size: int
+
+
+def _longest_list(value: Json, path: str = "", depth: int = 8) -> _Guess | None:
+    """The longest list of objects in a document: where the records probably are."""
+    if value.is_list:
+        elements = value.values("[*]")
+        has_objects = value.first_bytes(elements.slice(0, 1)) == b"{"
+        return _Guess(path or "$", value, len(elements)) if has_objects else None
+    if not value.is_object or not depth:
+        return None
+    members = islice(((name, inner) for name, inner in value.members() if name not in _NOT_RECORDS), 200)
+    found = (_longest_list(inner, f"{path}.{name}".lstrip("."), depth - 1) for name, inner in members)
+    return max(filter(None, found), key=lambda guess: guess.size, default=None)
+
+
+def _complaint(document: Json) -> Any:
+    """What GraphQL and most other envelopes put in `errors` or `error`, if it says anything."""
+    if not document.is_object or b'"error' not in document.body:
+        return None
+    said = value_at("errors", document) or value_at("error", document)
+    if isinstance(said, list) and isinstance(said[0], dict):
+        return said[0].get("message") or said[0]
+    if isinstance(said, dict):
+        return said if any(said.values()) else None
+    return None if str(said).lower() in ("none", "false", "0", "ok") else said
+
+
+def _dumped(value: Any) -> bytes:
+    try:
+        return dump(value)
+    except TypeError:
+        return ascii(value).encode()
+
+
+def _shown(value: Any, response: Response) -> str:
+    return excerpt(_dumped(value), response.secrets)

@@ -1,0 +1,365 @@
+"""Importing captures: which source each entry belongs to, and adding it to that source's raw without credentials."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from columnar_ingest.errors import ConflictError, FetchError, IngestError, InputError
+from columnar_ingest.http import graphql, redaction
+from columnar_ingest.http.auth import HeaderKey, QueryKey
+from columnar_ingest.http.errors import TransportError, TruncatedResponseError
+from columnar_ingest.http.evidence import PageEvidence
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.models import Attempt, Request, Response
+from columnar_ingest.http.pages import PageReader
+from columnar_ingest.http.paging import LinkHeader, NextLink
+from columnar_ingest.http.paging.base import UNPAGED
+from columnar_ingest.http.queries import Query, make_queries, query_id
+from columnar_ingest.http.urls import without_params
+from columnar_ingest.paths import parse_path
+from columnar_ingest.raw.commit import attempt_row, raw_row
+from columnar_ingest.raw.day import ATTEMPT, ROW, Plan, RawDay, publish, run_id
+from columnar_ingest.raw.har import Captured, read_har
+from columnar_ingest.raw.journal import Spool, open_spool
+from columnar_ingest.raw.rebuild import StoredQueries
+from columnar_ingest.raw.source import Match, Source
+from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+_ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`operations` are the root fields of a GraphQL request, or its name when only that is sent."""
+
+    method: str
+    address: str
+    operations: frozenset[str]
+
+    @classmethod
+    def of(cls, request: Request) -> "Endpoint":
+        fields, name = _operation(request)
+        return cls(request.method, _split(request.url)[0], fields or frozenset(filter(None, [name])))
+
+
+class Matcher:
+    """One source, as an import sees it. Without `matches`, it goes by the endpoints of its fixed requests."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.reader = source, PageReader(source)
+        fixed = () if callable(source.requests) else source.build_requests()
+        self.queries: dict[str, Query] = {query.id: query for query in make_queries(fixed, source.pager)}
+        self.endpoints = {Endpoint.of(request) for request in fixed}
+        self.by_shape = not source.matches and not fixed
+        self._params = {pair for request in fixed for pair in request.params.items()}
+
+    def claims(self, request: Request, endpoint: Endpoint) -> bool:
+        if self.source.matches:
+            return any(_fits(rule, request) for rule in self.source.match_rules)
+        return endpoint in self.endpoints
+
+    def query_id(self, request: Request) -> str:
+        try:
+            return query_id(request, self.source.pager)
+        except IngestError:
+            # The browser's request need not have a place for our position.
+            return query_id(request, UNPAGED)
+
+    def closeness(self, request: Request) -> tuple[bool, int]:
+        return self.query_id(request) in self.queries, len(self._params & request.params.items())
+
+    def recognises(self, response: Response) -> bool:
+        """Whether the body has records where this source declares them."""
+        try:
+            page = self.reader.read(response, self.source.pager.opening())
+        except Exception:
+            return False
+        if self.source.id_paths and page.count:
+            return self.reader.has_ids(response)
+        # Any JSON at all is "a record" at the root.
+        return page.total is not None or (page.count > 0 and bool(parse_path(self.source.records).steps))
+
+
+def owners(targets: Mapping[str, Matcher], request: Request, response: Response | None) -> list[str]:
+    """The keys of the sources that the exchange belongs to; several only if nothing tells them apart."""
+    endpoint = Endpoint.of(request)
+    keys = [key for key, target in targets.items() if target.claims(request, endpoint)]
+    if len(keys) > 1:
+        closest = max(targets[key].closeness(request) for key in keys)
+        keys = [key for key in keys if targets[key].closeness(request) == closest]
+    if len(keys) > 1 and response:
+        return [key for key in keys if targets[key].recognises(response)] or keys
+    if response is None or not all(targets[key].by_shape for key in keys):
+        return keys
+    shaped = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
+    if len(shaped) != 1:
+        return keys
+    targets[shaped[0]].endpoints.add(endpoint)
+    return shaped
+
+
+def _fits(rule: Match, request: Request) -> bool:
+    (pattern, wanted), (address, params) = _split(rule.url), _split(request.url)
+    if not re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), address) or not wanted <= params:
+        return False
+    if rule.method and rule.method.upper() != request.method:
+        return False
+    fields, name = _operation(request)
+    return rule.operation is None or rule.operation == name or rule.operation in fields
+
+
+def _split(url: str) -> tuple[str, set[tuple[str, str]]]:
+    match = _ADDRESS.fullmatch(url)
+    host, path, query = match.groups("") if match else (url, "", "")
+    return host.lower() + path.rstrip("/"), set(parse_qsl(query, keep_blank_values=True))
+
+
+def _operation(request: Request) -> tuple[frozenset[str], str | None]:
+    body: Any = request.json if request.body else request.params
+    text = graphql.text_of(body)
+    name = body.get("operationName") if isinstance(body, dict) else None
+    name = name if isinstance(name, str) else text and graphql.operation_name(text)
+    return graphql.root_fields(text) if text else frozenset(), name
+
+
+_SESSION_COOKIE = re.compile(r"[^=]*(sess|sid|token|auth|csrf|xsrf|jwt|key|secret|login)[^=]*=", re.IGNORECASE)
+_ADDRESSES = 1000
+_HELD_BACK, _HELD_BODY = 1000, 1 << 16
+
+
+class Importer:
+    def __init__(self, sources: Mapping[str, Source], spool: Spool) -> None:
+        self._targets = {key: Matcher(source) for key, source in sources.items()}
+        self.days = {key: RawDay(spool) for key in sources}
+        self.entries = dict.fromkeys(sources, 0)
+        self.unmatched: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()
+        self.span: tuple[datetime, ...] = ()
+        self._number = 0
+        self._pages: Counter[tuple[str, str]] = Counter()
+        # Only the page before says which query a link belongs to.
+        self._links: dict[str, tuple[str, str]] = {}
+
+    def add(self, entries: Iterable[Captured]) -> None:
+        """File the entries of one capture."""
+        run = ""
+        held: list[tuple[Captured, int]] = []
+        for entry in entries:
+            run = run or run_id(entry.at, imported=True)
+            self._number += 1
+            if reason := _why_skipped(entry):
+                self.skipped[reason] += 1
+            elif not self._file(entry, run, self._number):
+                # A failure has no shape to go by, but a later entry may show whose endpoint this is.
+                if len(held) < _HELD_BACK and len(entry.body or b"") < _HELD_BODY:
+                    held.append((entry, self._number))
+                else:
+                    self._note_unmatched(entry)
+        for entry, number in held:
+            if not self._file(entry, run, number):
+                self._note_unmatched(entry)
+
+    def _file(self, entry: Captured, run: str, number: int) -> bool:
+        try:
+            request = Request(entry.url, method=entry.method, content=entry.request_body)
+        except IngestError:
+            return False
+        linked = self._links.get(_link_key(request))
+        keys = [linked[0]] if linked else owners(self._targets, request, _response(entry, request, None))
+        for key in keys:
+            self._file_under(key, entry, request, run, number, linked[1] if linked else None)
+        return bool(keys)
+
+    def _file_under(self, key: str, entry: Captured, sent: Request, run: str, number: int, query: str | None) -> None:
+        target, raw = self._targets[key], self.days[key]
+        source, request = target.source, _without_key(sent, target.source)
+        query = query or target.query_id(request)
+        position = self._position(key, query, request)
+        response = _response(entry, request, source)
+        verdict = target.reader.verdict(response, position) if response else _no_answer(entry)
+        declared = target.queries.get(query)
+        columns: dict[str, Any] = {
+            "query": query,
+            "context": declared.request.context if declared else None,
+            "headers": source.header_names,
+            "run": run,
+            "page": position,
+        }
+        error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict)
+        if response and isinstance(verdict, PageEvidence):
+            raw.add(ROW, (1, number), raw_row(response, records=len(verdict.ids), **columns))
+            if isinstance(verdict.next, Request):
+                self._links[_link_key(verdict.next)] = key, query
+            elif verdict.next and isinstance(source.paging, NextLink | LinkHeader):
+                self._links[_link_key(Request(verdict.next))] = key, query
+        kept = None if isinstance(error, TruncatedResponseError) else response
+        attempt = Attempt(request=request, number=1, response=kept, error=error, elapsed=entry.seconds, final=True)
+        raw.add(ATTEMPT, (1, number), attempt_row(attempt, lost=error is not None, at=entry.at, **columns))
+        self.entries[key] += 1
+        self.span = min((entry.at, *self.span)), max((entry.at, *self.span))
+
+    def _position(self, key: str, query: str, request: Request) -> int:
+        paging = self._targets[key].source.pager
+        with suppress(IngestError):
+            if (position := paging.position(request)) is not None:
+                return position
+        self._pages[key, query] += 1
+        return paging.opening() + self._pages[key, query] - 1
+
+    def _note_unmatched(self, entry: Captured) -> None:
+        address = redaction.mask_url(entry.url.partition("?")[0].partition("#")[0])
+        with suppress(IngestError):
+            operations = Endpoint.of(Request(entry.url, content=entry.request_body)).operations
+            address += f" ({', '.join(sorted(operations))})" if operations else ""
+        shown = redaction.excerpt(f"{entry.method} {address}".encode(errors="replace"), (), 200)
+        self.unmatched[shown if shown in self.unmatched or len(self.unmatched) < _ADDRESSES else "others"] += 1
+
+
+def _why_skipped(entry: Captured) -> str | None:
+    if entry.method in ("OPTIONS", "HEAD"):
+        return "preflight" if entry.method == "OPTIONS" else "headers only"
+    return "redirect" if 300 <= entry.status < 400 and entry.status != 304 else None
+
+
+def _without_key(request: Request, source: Source) -> Request:
+    """The request as it would be declared: without the source's query key, and with its cursor no secret."""
+    named = source.auth.name if isinstance(source.auth, QueryKey) else None
+    url = without_params(request.url, lambda name, _: name == named)
+    public = getattr(source.paging, "param", "")
+    return Request(url, method=request.method, content=request.body, public=(public, public.rpartition(".")[2]))
+
+
+def _response(entry: Captured, request: Request, source: Source | None) -> Response | None:
+    body = b"" if entry.body is None and (entry.status == 204 or entry.status >= 400) else entry.body
+    if not entry.status or body is None or (entry.status == 304 and not body):
+        return None
+    secrets = set(request.secrets)
+    auth = source.auth if source else None
+    for name, value in entry.request_headers.items():
+        if name == "cookie" and entry.status < 400:
+            # Other cookies may hold data, such as the VIN last looked at, which must stay in the body.
+            secrets |= redaction.header_secrets(name, "; ".join(filter(_SESSION_COOKIE.match, value.split(";"))))
+        elif redaction.is_secret(name) or (isinstance(auth, HeaderKey) and name == auth.name.lower()):
+            secrets |= redaction.header_secrets(name, value)
+    if isinstance(auth, QueryKey):
+        secrets.add(Request(entry.url).params.get(auth.name, ""))
+    distinctive = list(filter(redaction.is_distinctive, secrets))
+    return Response(
+        url=redaction.scrub(request.masked_url, distinctive),
+        method=request.method,
+        request_body=request.masked_body and redaction.scrub_body(request.masked_body, distinctive),
+        # A browser saves its cached copy with a 304.
+        status=200 if entry.status == 304 else entry.status,
+        headers=entry.headers,
+        body=body,
+        fetched_at=entry.at,
+        secrets=frozenset(secrets),
+    )
+
+
+def _no_answer(entry: Captured) -> IngestError:
+    if not entry.status:
+        return TransportError("The browser got no answer.")
+    return FetchError("The capture does not have this body. Save the HAR with content.")
+
+
+def _naming(request: Request, error: IngestError) -> IngestError:
+    error.args = (f"{request.method} {request.masked_url}: {error}",)
+    return error
+
+
+def _link_key(request: Request) -> str:
+    address = request.url.partition("?")[0]
+    return repr((address, sorted(pair for pair in request.params.items() if not redaction.is_secret(pair[0]))))
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    """`entries` counts those filed under each key, and `skipped` those that carry no data, by reason.
+
+    `samples` are a few addresses of the `unmatched` entries. `kept` are the keys whose raw was left as it was.
+    `span` is when the first and the last of the filed entries were captured.
+    """
+
+    entries: dict[str, int]
+    unmatched: int
+    samples: list[str]
+    skipped: dict[str, int]
+    footers: dict[str, Footer]
+    kept: list[str]
+    span: tuple[datetime, ...]
+
+
+def import_capture(
+    targets: Mapping[str, Source], files: Sequence[Path], partitions: Partitions, day: date
+) -> ImportReport:
+    """Add the entries of `files` to the raw of the sources in `targets`, which is by raw key.
+
+    Every file is read to its end before anything is written, so a bad one changes nothing. Nor is anything written
+    for a pipeline that has no entry at all; if none has, that is an `InputError`.
+    """
+    with open_spool(partitions.blobs) as spool:
+        importer = Importer(targets, spool)
+        for file in files:
+            importer.add(read_har(Path(file), _widest([source.limits or Limits() for source in targets.values()])))
+        samples = [address for address, _ in importer.unmatched.most_common(5)]
+        fed = {_pipeline_of(key) for key, count in importer.entries.items() if count}
+        if not fed:
+            raise _nothing_matched(files, importer, samples)
+        merged = {
+            key: _merge(source, importer.days[key], partitions, key, day)
+            for key, source in targets.items()
+            if _pipeline_of(key) in fed
+        }
+    return ImportReport(
+        entries=importer.entries,
+        unmatched=importer.unmatched.total(),
+        samples=samples,
+        skipped=dict(importer.skipped),
+        footers={key: footer for key, (footer, _) in merged.items()},
+        kept=[key for key, (_, written) in merged.items() if not written],
+        span=importer.span,
+    )
+
+
+def _merge(source: Source, captured: RawDay, partitions: Partitions, key: str, day: date) -> tuple[Footer, bool]:
+    while True:
+        stored = partitions.footer(key, day)
+        # A capture could only put cars back that the complete fetch knows to be gone.
+        if stored and (stored.verdict is Verdict.COMPLETE or not captured.attempts):
+            return stored, False
+        raw = RawDay(captured.spool)
+        stored = raw.load(partitions, key, day) if stored else None
+        queries = raw.absorb(captured)
+        if stored and not queries:
+            return stored, False
+        StoredQueries(source, raw).judge_all()
+        roots = tuple(dict.fromkeys([*raw.plan.roots, *queries]))
+        raw.plan = replace(raw.plan if raw.plan.run else Plan(), roots=roots)
+        with suppress(ConflictError):
+            return publish(raw, source, partitions, key, day, replacing=stored), True
+
+
+def _pipeline_of(key: str) -> str:
+    return key.rpartition("/raw/")[0]
+
+
+def _nothing_matched(files: Sequence[Path], importer: Importer, samples: list[str]) -> InputError:
+    count = importer.unmatched.total() + importer.skipped.total()
+    found = f" Of its {count:,} entries, the commonest are: {'; '.join(samples)}." if samples else ""
+    return InputError(
+        f"No entry of {', '.join(map(str, files))} belongs to any source, so nothing was written.{found} "
+        "Check that the capture is of this maker, or give the source matches=."
+    )
+
+
+def _widest(limits: list[Limits]) -> Limits:
+    return Limits(**{name: max(getattr(each, name) for each in [Limits(), *limits]) for name in vars(Limits())})

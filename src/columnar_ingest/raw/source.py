@@ -1,0 +1,187 @@
+"""`Source`: one endpoint of a maker, and how to tell that its answers are whole."""
+
+import hashlib
+import inspect
+import re
+import types
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from columnar_ingest.declarations import require_name, suggesting_options
+from columnar_ingest.errors import DeclarationError, IngestError
+from columnar_ingest.http.models import Request
+from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.queries import make_queries
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from columnar_ingest.pipeline.transform import Transform
+
+
+# Raised when a release judges the same bodies differently, so that a rebuild looks at older days again.
+JUDGE = 2
+_JUDGING = ("paging", "records", "total", "record_id", "expect", "validate", "empty", "cap", "tolerance", "limits")
+
+
+@dataclass(frozen=True)
+class Match:
+    """The entries of a capture that belong to a source.
+
+    Args:
+        url: Their host and path, where `*` stands for anything, and the query parameters that they must have.
+        operation: The name of a GraphQL operation, or one of its root fields.
+        method: Their HTTP method.
+    """
+
+    url: str
+    operation: str | None = None
+    method: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.url, str) or not re.match(r"https?://[^/]|\*", self.url):
+            raise DeclarationError("Match takes a URL that starts with https://, http:// or *.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source(FetchOptions):
+    """One endpoint of an outside API. Its responses are stored as one raw asset a day.
+
+    Args:
+        name: Names the raw asset: letters, digits and underscores.
+        requests: A list of `Request`, or a function that is given one frame for each entry of `after` and returns
+            them. None for a source that is fed only by `import`.
+        after: The sources or transforms whose rows the requests are made from.
+        matches: The entries of a capture that belong to it: a URL or a `Match`, or several.
+        paging: How to get from one page to the next: `Offset`, `PageNumber`, `Cursor`, `NextLink`, `LinkHeader` or
+            a `Paging` of your own. By default there is one page.
+        records: The path of the records in a page, such as "result.cars".
+        total: The path or `Header` of the count of records that the origin states.
+        record_id: The path, or several, that tells records apart. By default their whole text does.
+        expect: Values that a good page has, by path: `{"status": "OK"}`. A list allows several.
+        validate: Is given each `Response`, and refuses it by raising or by returning False.
+        empty: The answer that means "no records": a `NoMatch`, a `PastEnd`, a status, a function of the `Response`,
+            or a list of them.
+        cap: The number of records at which the origin stops answering a query.
+        split: Gives narrower requests for one whose query reaches the cap.
+        tolerance: How many records (3), or what share (0.01), may be missing after a second pass.
+        max_pages: The most pages of one pass.
+        concurrency: How many requests are in flight at once.
+        abort_on_failure: Raise at the first request that is lost for good.
+        fetcher: Replaces paging: is given a request and the session, and yields responses, bytes or JSON values.
+        session: A factory such as `CurlSessionFactory()`, or an open `HttpSession`.
+        auth: Adds credentials to each request: `HeaderKey`, `QueryKey`, `Basic`, `Bearer` or any `httpx.Auth`.
+        headers: Are sent with every request.
+        retry: How often and how soon a failed request is sent again.
+        timeout: The seconds that one attempt may take.
+        throttle: Keeps the requests apart.
+        limits: How large, how compressed and how deep a body may be.
+        error_handler: Is given each failed attempt's exception, and returns a `Decision`.
+    """
+
+    name: str
+    requests: Sequence[Request] | Callable[..., Iterable[Request]] | None
+    _: KW_ONLY
+    after: "Sequence[Source | Transform]" = ()
+    matches: Match | str | Sequence[Match | str] = ()
+
+    def __post_init__(self) -> None:
+        require_name(self.name, "a source")
+        try:
+            super().__post_init__()
+            object.__setattr__(self, "after", tuple(map(_upstream, _listed(self.after))))
+            object.__setattr__(self, "matches", self.match_rules)
+            self._check_requests()
+        except DeclarationError as error:
+            raise DeclarationError(f"Source {self.name!r}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r})"
+
+    @property
+    def fetchable(self) -> bool:
+        """False for a source that is fed only by `import`."""
+        return self.requests is not None
+
+    @property
+    def match_rules(self) -> tuple[Match, ...]:
+        return tuple(rule if isinstance(rule, Match) else Match(rule) for rule in _listed(self.matches))
+
+    def build_requests(self, *frames: "pl.DataFrame") -> list[Request]:
+        """The day's requests, given one frame for each entry of `after`."""
+        if not callable(self.requests):
+            return list(self.requests or ())
+        try:
+            requests = _listed(self.requests(*frames))
+        except IngestError:
+            raise
+        except Exception as error:
+            told = f"{type(error).__name__}: {error}"
+            raise DeclarationError(f"Source {self.name!r}: its function of requests raised {told}") from error
+        for request in requests:
+            if not isinstance(request, Request):
+                kind = type(request).__name__
+                raise DeclarationError(f"Source {self.name!r}: its function must return Requests, not a {kind}.")
+        return requests
+
+    def _check_requests(self) -> None:
+        if callable(self.requests):
+            try:
+                inspect.signature(self.requests).bind(*self.after)
+            except TypeError as error:
+                raise DeclarationError(
+                    f"its function of requests is given one frame for each of the {len(self.after)} entries of "
+                    f"after=, but cannot take that: {error}."
+                ) from None
+        elif self.requests is None:
+            if not self.matches:
+                raise DeclarationError("with no requests it is fed by import, so it needs matches=.")
+        elif self.after:
+            raise DeclarationError("after= is for a function of requests, and these requests are a fixed list.")
+        else:
+            requests = tuple(_listed(self.requests))
+            object.__setattr__(self, "requests", requests)
+            if not make_queries(requests, self.pager):
+                raise DeclarationError("its list of requests is empty. For a source fed by import, give None.")
+
+
+Source.__init__ = suggesting_options(Source.__init__)  # type: ignore[method-assign]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
+
+
+def _upstream(entry: Any) -> Any:
+    # By name, because those classes are declared in terms of this one.
+    kinds = {kind.__name__ for kind in type(entry).__mro__}
+    if "Entity" in kinds:
+        raise DeclarationError(
+            f"after= cannot name the entity {entry.name!r}: a failed check or merge would then hold up a fetch that "
+            "cannot be made tomorrow. Name one of its transforms."
+        )
+    if not kinds & {"Source", "Transform"}:
+        raise DeclarationError(f"after= takes Source and Transform objects, not {entry!r}.")
+    return entry
+
+
+def judging_fingerprint(source: Source) -> str:
+    """Changes with those parts of a declaration that decide how a stored body is judged."""
+    return hashlib.sha256(_spelt([getattr(source, name) for name in _JUDGING]).encode()).hexdigest()[:16]
+
+
+def _spelt(value: Any, depth: int = 6) -> str:
+    """Text that is the same in every process. A function is its code, with the values and functions that it uses."""
+    if not depth:
+        return ""
+    if isinstance(value, types.FunctionType):
+        named = [value.__globals__.get(name) for name in value.__code__.co_names]
+        own = [used for used in named if getattr(used, "__module__", value.__module__) == value.__module__]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return _spelt([value.__code__, value.__defaults__, cells, own], depth - 1)
+    if isinstance(value, types.CodeType):
+        return f"{value.co_code!r}{value.co_names}{_spelt(value.co_consts, depth)}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(_spelt(item, depth - 1) for item in value)}]"
+    return repr(sorted(map(repr, value))) if isinstance(value, set | frozenset) else repr(value)

@@ -1,0 +1,81 @@
+from datetime import date
+
+import orjson
+
+from columnar_ingest.http import Request
+from columnar_ingest.pipeline.checks import raw_checks
+from columnar_ingest.raw.capture import import_capture
+from columnar_ingest.raw.landing import land
+from columnar_ingest.raw.rebuild import rebuild
+from columnar_ingest.raw.source import Source
+from columnar_ingest.store.partitions import Partitions
+from tests.http.fetch.helpers import COUNTED, OFFSET
+
+KEY, DATE = "acme/us/raw/cars", date(2026, 3, 1)
+
+
+def cars(url, groups=None, **options):
+    requests = [Request(url, params={"group": group}) for group in groups or [None]]
+    return Source("cars", requests, **({"paging": OFFSET} | COUNTED | options))
+
+
+def in_group(group):
+    return lambda request: request.params.get("group") == str(group)
+
+
+def groups_asked(origin):
+    """The groups asked for since the last call."""
+    groups = {request.params.get("group") for request in origin.requests}
+    origin.requests.clear()
+    return groups
+
+
+class Day:
+    """One raw partition."""
+
+    def __init__(self, store, key=KEY):
+        self.store, self.key, self.partitions = store, key, Partitions(store)
+
+    def land(self, source, inputs=None, **options):
+        return land(source, source.build_requests(), self.partitions, self.key, DATE, inputs=inputs or {}, **options)
+
+    def rebuild(self, source, inputs=None, **options):
+        return rebuild(source, self.partitions, self.key, DATE, inputs=inputs or {}, **options)
+
+    def take(self, source, *files):
+        return import_capture({self.key: source}, files, self.partitions, DATE)
+
+    @property
+    def footer(self):
+        return self.partitions.footer(self.key, DATE)
+
+    @property
+    def rows(self):
+        with self.partitions.open(self.key, DATE) as partition:
+            return partition.read()
+
+    @property
+    def checks(self):
+        return {check.name: check for check in raw_checks(self.partitions, self.key, DATE)}
+
+    @property
+    def journal(self):
+        return self.partitions.blobs.list("_journal")
+
+    def table(self, name):
+        return self.partitions.table(self.key, DATE, self.footer, name)
+
+    def ids(self, records="items"):
+        return [car["id"] for body in self.rows["body"] for car in orjson.loads(body).get(records, ())]
+
+    def versions(self):
+        """How many superseded or set-aside versions are kept."""
+        return sum(path.endswith("/data.parquet") for path in self.partitions.blobs.list("_meta"))
+
+    def files(self):
+        return {path: path.read_bytes() for path in self.store.rglob("*.parquet")}
+
+    def holds(self, text):
+        """Whether `text` is anywhere in the partition, its tables or its checks."""
+        tables = [self.rows, self.table("attempts"), self.table("queries")]
+        return text in repr([self.footer, self.checks, *(table.rows() for table in tables)])

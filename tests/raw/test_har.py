@@ -1,0 +1,73 @@
+"""Laws of the HAR reader, against the standard library's reading of the same file."""
+
+import gzip
+import json
+from base64 import b64encode
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from columnar_ingest.errors import InputError
+from columnar_ingest.http import Limits
+from columnar_ingest.raw import har
+
+TEXT = st.text(st.sampled_from('\\"ud83\n\0é😀{}[]') | st.characters(codec="utf-8"), min_size=1)
+BODIES = st.lists(TEXT | st.binary(min_size=1), max_size=4)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["log", "entries", "name"]), inner),
+    max_leaves=5,
+)
+TIMES = st.sampled_from(["0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00", "2026-03-01", "noon"])
+
+
+def entry(body):
+    packed = {"text": b64encode(body).decode(), "encoding": "base64"} if isinstance(body, bytes) else {"text": body}
+    request, response = {"url": "https://cars.example/"}, {"status": 200, "content": packed}
+    return {"startedDateTime": "2026-03-01T12:00:00Z", "request": request, "response": response}
+
+
+def capture(entries, **how):
+    return json.dumps({"log": {"pages": [{"entries": [1]}], "entries": entries}}, **how).encode()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    file = tmp_path_factory.mktemp("har") / "capture.har"
+
+    def read(content):
+        file.write_bytes(content)
+        return list(har.read_har(file, Limits()))
+
+    return read
+
+
+@given(BODIES, st.booleans(), st.sampled_from([bytes, gzip.compress]), st.integers(1, 40))
+def test_every_body_comes_back_byte_for_byte_wherever_the_pieces_fall(read, bodies, escaped, pack, piece):
+    with patch.object(har, "_CHUNK", piece):
+        entries = read(pack(capture([*map(entry, bodies)], ensure_ascii=escaped)))
+    assert [one.body for one in entries] == [body if isinstance(body, bytes) else body.encode() for body in bodies]
+
+
+@given(BODIES, st.sampled_from([bytes, gzip.compress]), st.data())
+def test_a_cut_anywhere_is_refused(read, bodies, pack, data):
+    whole = pack(capture([*map(entry, bodies)], ensure_ascii=False))
+    with pytest.raises(InputError):
+        read(whole[: data.draw(st.integers(0, len(whole) - 1))])
+
+
+@pytest.mark.parametrize("place", ["startedDateTime", "time", "request", "response.status", "response.content.text"])
+@given(value=JSON | TIMES | st.sampled_from([10**400, -(10**30)]))
+def test_any_value_in_an_entry_is_read_or_named_as_wrong(read, place, value):
+    spoiled = holder = entry("body")
+    *path, name = place.split(".")
+    for step in path:
+        holder = holder[step]
+    holder[name] = value
+    try:
+        outcome = len(read(capture([spoiled])))
+    except InputError as error:
+        outcome = str(error)
+    assert outcome == 1 or "capture.har" in outcome
