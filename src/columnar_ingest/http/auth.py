@@ -47,7 +47,12 @@ class Auth(httpx.Auth):
 
 @dataclass(frozen=True)
 class HeaderKey(Auth):
-    """Sends `secret` in the header `name`."""
+    """Sends a key in a header.
+
+    Args:
+        name: The header's name.
+        secret: The name of the environment variable that holds it, or a function that returns it.
+    """
 
     name: str
     secret: Secret
@@ -62,7 +67,12 @@ class HeaderKey(Auth):
 
 @dataclass(frozen=True)
 class QueryKey(Auth):
-    """Sends `secret` as the query parameter `name`."""
+    """Sends a key in the query.
+
+    Args:
+        name: The parameter's name.
+        secret: The name of the environment variable that holds it, or a function that returns it.
+    """
 
     name: str
     secret: Secret
@@ -80,7 +90,11 @@ class QueryKey(Auth):
 
 @dataclass(frozen=True)
 class Bearer(Auth):
-    """Sends `Authorization: Bearer` with a fixed token."""
+    """Sends `Authorization: Bearer` with a fixed token.
+
+    Args:
+        token: The name of the environment variable that holds it, or a function that returns it.
+    """
 
     token: Secret
 
@@ -94,7 +108,12 @@ class Bearer(Auth):
 
 @dataclass(frozen=True)
 class Basic(Auth):
-    """HTTP Basic. Without a password, the user name is the secret."""
+    """HTTP Basic. Without a password, the user name is the secret.
+
+    Args:
+        user: The name of the environment variable with the user name, or a function that returns it.
+        password: Likewise for the password.
+    """
 
     user: Secret
     password: Secret | None = None
@@ -115,8 +134,15 @@ class Basic(Auth):
 class OAuthClientCredentials(Auth):
     """Gets a token, and gets another when it nears its end or is refused: once, for all threads.
 
-    `credentials_in` says how the token endpoint wants the client's id and secret. `fields` are further form
-    fields, such as `audience`. The token is sent in `header`, after `prefix`.
+    Args:
+        token_url: The token endpoint.
+        client_id: The name of the environment variable that holds it, or a function that returns it.
+        client_secret: Likewise.
+        scope: The scope to ask for.
+        fields: Further form fields, such as `audience`.
+        credentials_in: Where the endpoint wants the client's id and secret: in the form, or as HTTP Basic.
+        header: The header in which the token is sent.
+        prefix: What stands before the token there.
     """
 
     token_url: str

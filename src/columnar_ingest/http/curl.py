@@ -17,7 +17,13 @@ from columnar_ingest.http.waiting import Deadline, interruptibly
 
 
 class CurlTransport:
-    """`impersonate` is one of curl-cffi's browsers, such as "chrome". `verify` is a file of certificates to trust."""
+    """Sends through libcurl, which can pass for a browser. Needs the extra `curl`.
+
+    Args:
+        impersonate: One of curl-cffi's browsers, such as "chrome".
+        verify: A file of certificates to trust.
+        proxy: A proxy's URL, in place of the environment's.
+    """
 
     def __init__(
         self, *, impersonate: str | None = None, verify: str | Path | None = None, proxy: str | None = None
@@ -37,7 +43,12 @@ class CurlTransport:
 
 @dataclass(frozen=True, kw_only=True)
 class CurlSessionFactory:
-    """For `Source(session=)`: sessions on a `CurlTransport`."""
+    """For `Source(session=)`: sessions on a `CurlTransport`.
+
+    Args:
+        impersonate: One of curl-cffi's browsers, such as "chrome".
+        proxy: A proxy's URL, in place of the environment's.
+    """
 
     impersonate: str | None = None
     proxy: str | None = None
@@ -111,18 +122,18 @@ class _Transfer:
         self._fields: list[tuple[bytes, bytes]] = []
         self._body: BodyReader | None = None
 
-    def on_header(self, connection: bytes) -> int:
+    def on_header(self, line: bytes) -> int:
         self._deadline.remaining()
-        name, colon, value = connection.partition(b":")
-        if connection.startswith(b"HTTP/"):
-            self._status, self._fields, self._body = int(connection.split()[1]), [], None
+        name, colon, value = line.partition(b":")
+        if line.startswith(b"HTTP/"):
+            self._status, self._fields, self._body = int(line.split()[1]), [], None
         elif colon:
             self._fields.append((name, value.strip()))
-        elif not connection.strip() and self._body is None:
+        elif not line.strip() and self._body is None:
             headers = httpx.Headers(self._fields)
             check_announced_size(self._request, headers, self._limits)
             self._body = BodyReader(headers, self._limits)
-        return len(connection)
+        return len(line)
 
     def on_body(self, chunk: bytes) -> int:
         self._deadline.remaining()

@@ -37,10 +37,15 @@ class _OutageError(Exception):
 
 
 class DynamoThrottleBackend:
-    """Shares the pool `key` through `table`. Nothing is loaded or contacted before the first slot.
+    """A pool that processes share through DynamoDB. Nothing is loaded or contacted before the first slot.
 
-    In an outage it paces this process alone, at `local_min_interval` if that is the larger, and tries DynamoDB
-    again every `retry_interval` seconds.
+    Args:
+        table: The DynamoDB table.
+        key: The pool's name.
+        region: The table's region.
+        endpoint: Another endpoint than AWS's.
+        local_min_interval: The least seconds between requests in an outage, when this process is paced alone.
+        retry_interval: The seconds after which DynamoDB is tried again.
     """
 
     def __init__(
@@ -266,7 +271,13 @@ def distributed_throttle(
 ) -> KeyedThrottle:
     """One pool for every process that uses `key`, if DISTRIBUTED_THROTTLE_TABLE names a DynamoDB table.
 
-    Otherwise the pool is this process, paced at `local_min_interval`, and AWS is never touched.
+    Otherwise the pool is this process, and AWS is never touched.
+
+    Args:
+        key: The pool's name, such as "gm/inventory".
+        min_interval: The seconds between two requests of the pool.
+        local_min_interval: The seconds between requests while this process is paced alone. By default, `min_interval`.
+        meter: Counts the requests and their waits.
     """
     return KeyedThrottle(key, min_interval, min_interval if local_min_interval is None else local_min_interval, meter)
 

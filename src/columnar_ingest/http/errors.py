@@ -44,7 +44,12 @@ class InvalidResponseError(TransientHTTPError):
 
 
 class RateLimitError(TransientHTTPError):
-    """The origin wants a pause. A validation hook raises it to make the whole pool wait and then retry."""
+    """The origin wants a pause. A validation hook raises it to make the whole pool wait and then retry.
+
+    Args:
+        message: What the origin said.
+        retry_after: The seconds to wait. By default, the answer's `Retry-After` or else the retry's own wait.
+    """
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -52,7 +57,12 @@ class RateLimitError(TransientHTTPError):
 
 
 class HTTPStatusError(FetchError):
-    """The origin answered with an error status."""
+    """The origin answered with an error status.
+
+    Attributes:
+        response: The answer, with its secrets masked, if it is at hand.
+        status: Its status.
+    """
 
     def __init__(self, message: str, *, response: "Response | None" = None, status: int = 0) -> None:
         super().__init__(message)

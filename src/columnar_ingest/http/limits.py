@@ -16,7 +16,13 @@ _FREE_INFLATION = 32 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """`body`: bytes after decoding. `inflation`: decoded bytes for each byte received. `nesting`: levels of JSON."""
+    """How much of a body is accepted.
+
+    Args:
+        body: Its bytes after decoding.
+        inflation: Decoded bytes for each byte received.
+        nesting: Levels of JSON.
+    """
 
     body: int = 512 << 20
     inflation: int = 500

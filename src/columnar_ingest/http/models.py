@@ -33,9 +33,16 @@ _FORM = re.compile(rb"[\w%.\[\]-]+=[!-~]*")
 class Request:
     """One request, as declared.
 
-    `params` are merged into the URL's own query. `context` is never sent, but is stored with the responses.
-    `public` lists names that look like credentials and are not, such as a cursor called `token`.
-    `home` is an address on the site that the credentials belong to, when that is not `url`'s own.
+    Args:
+        url: An absolute HTTP address.
+        method: By default GET, or POST if there is a body.
+        params: Are merged into the URL's own query. None removes a name, and a list repeats it.
+        headers: Are sent with it.
+        json: The body, to be sent as JSON.
+        content: Or the body as it is.
+        context: Is never sent, but is stored with the responses.
+        public: Names that look like credentials and are not, such as a cursor called `token`.
+        home: An address on the site that the credentials belong to, when that is not `url`'s own.
     """
 
     url: str
@@ -190,10 +197,19 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Response:
-    """A whole response.
+    """A whole response. Its headers and body are as they came, so that paging can follow them; store `masked()`.
 
-    `url`, `method` and `request_body` are the declared request's, with secrets masked. `headers` (names in lower
-    case) and `body` are as they came, so that paging can follow them; store `masked()`.
+    Attributes:
+        url: The declared request's, with secrets masked.
+        method: Likewise.
+        request_body: Likewise.
+        status: The HTTP status.
+        headers: By name, in lower case.
+        body: After content decoding.
+        fetched_at: When it came, in UTC.
+        elapsed: The seconds that it took.
+        final_url: Where any redirects ended.
+        secrets: The credentials that were used, which `masked()` removes.
     """
 
     url: str
@@ -242,9 +258,15 @@ class Response:
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One try at a request. It succeeded if `error` is None; no attempt follows one that is `final`.
+    """One try at a request.
 
-    An answer that was whole but refused is in `response`, masked. A cut body never is.
+    Attributes:
+        request: What was sent.
+        number: Which try it was, from 1.
+        response: The answer. One that was whole but refused is here too, masked; a cut body never is.
+        error: Why it failed, or None if it succeeded.
+        elapsed: The seconds that it took.
+        final: Whether no attempt follows.
     """
 
     request: Request
@@ -294,6 +316,9 @@ def raise_for_incomplete_body(response: "Response | httpx.Response") -> None:
     """Raise TruncatedResponseError if a 2xx body opens JSON that its end does not close.
 
     It decides by the two ends only, so a whole body takes constant time, and in doubt it lets the body through.
+
+    Args:
+        response: Ours, or one of httpx's.
     """
     if isinstance(response, httpx.Response):
         ok, body = response.is_success, response.content

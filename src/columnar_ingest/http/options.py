@@ -46,7 +46,12 @@ def unmet(conditions: Mapping[str, Any], document: Any) -> str | None:
 
 @dataclass(frozen=True)
 class NoMatch:
-    """The answer to a query that matches nothing: this `status` (by default any 2xx), with these values in its body."""
+    """The answer to a query that matches nothing.
+
+    Args:
+        status: Its status. By default, any 2xx.
+        where: Values that its body has, by path.
+    """
 
     status: int | None = None
     where: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
@@ -66,7 +71,12 @@ class NoMatch:
 
 @dataclass(frozen=True)
 class PastEnd(NoMatch):
-    """The answer to a page beyond the last. To the first page, the same answer is a failure."""
+    """The answer to a page beyond the last. To the first page, the same answer is a failure.
+
+    Args:
+        status: Its status. By default, any 2xx.
+        where: Values that its body has, by path.
+    """
 
     def fits(self, status: int, document: Any, *, first_page: bool) -> bool:
         return not first_page and super().fits(status, document, first_page=first_page)

@@ -129,7 +129,14 @@ class Place:
 
 @dataclass(frozen=True, init=False)
 class Page:
-    """A whole answer that was accepted. `count` is its number of records."""
+    """A whole answer that was accepted.
+
+    Attributes:
+        place: Where it stands in the fetch; see `query` and `order`.
+        response: The answer.
+        count: Its number of records.
+        records_path: Where they are.
+    """
 
     place: Place
     response: Response
@@ -190,9 +197,22 @@ class AttemptEvent:
 
 @dataclass(frozen=True, slots=True)
 class QueryResult:
-    """The verdict on one query. The counts are those of its best pass, or of its `parts` if it was split.
+    """The verdict on one query. The counts are those of its best pass, or of its parts if it was split.
 
-    `tolerated` is the number of missing records that the tolerance let through.
+    Attributes:
+        id: The same on every day.
+        request: Its method, URL and body, with secrets masked.
+        verdict: Whether it is whole.
+        reasons: Why it is not `complete`.
+        notes: What is worth knowing although nothing is missing.
+        stated: The highest total that the origin gave.
+        received: The records that came.
+        distinct: Those among them that differ.
+        passes: How often its pages were walked.
+        tolerated: The missing records that the tolerance let through.
+        parent: The id of the query that it was split from.
+        parts: The ids of the queries that it was split into.
+        instrumented: False if a fetcher made it and recorded no attempts.
     """
 
     id: str

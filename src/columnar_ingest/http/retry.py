@@ -31,9 +31,13 @@ _LASTING_5XX = frozenset({501, 505, 506, 508, 510, 511})
 
 @dataclass(frozen=True)
 class Retry:
-    """`attempts` counts the first. Waits start at `backoff` seconds and double up to `max_backoff`, with jitter.
+    """How often and how soon a failed request is sent again.
 
-    A `Retry-After` is obeyed up to `max_retry_after` seconds; a longer one fails the request.
+    Args:
+        attempts: The most attempts, counting the first.
+        backoff: The seconds of the first wait. Waits double, with jitter.
+        max_backoff: The longest such wait.
+        max_retry_after: The longest `Retry-After` that is obeyed. A longer one fails the request.
     """
 
     attempts: int = 5
@@ -68,7 +72,11 @@ RequestErrorHandler: TypeAlias = Callable[[Exception], Decision]
 
 
 def default_request_error_handler(error: Exception) -> Decision:
-    """Decides by the exception's type, never by status alone: a cut body comes with a 2xx."""
+    """Decides by the exception's type, never by status alone: a cut body comes with a 2xx.
+
+    Args:
+        error: Why an attempt failed.
+    """
     if isinstance(error, RateLimitError):
         return Decision.PAUSE
     if isinstance(error, (TransientHTTPError, *_PASSING_HTTPX)):

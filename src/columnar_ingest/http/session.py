@@ -250,8 +250,16 @@ class SessionFactory(Protocol):
 class HttpSession:
     """Sends requests until they arrive whole, from any number of threads.
 
-    `timeout` bounds one attempt, from the first byte sent to the last byte read. `origin` sends every request to
-    another scheme, host and port, while responses keep the declared URL.
+    Args:
+        transport: What makes one exchange. By default, `HttpxTransport`.
+        auth: Adds credentials to each request.
+        throttle: Keeps the requests apart.
+        retry: How often and how soon a failed request is sent again.
+        timeout: The seconds that one attempt may take, from the first byte sent to the last byte read.
+        headers: Are sent with every request.
+        limits: How large, how compressed and how deep a body may be.
+        error_handler: Is given each failed attempt's exception, and returns a `Decision`.
+        origin: Send every request to this scheme, host and port instead. Responses keep the declared URL.
     """
 
     default_timeout = 60.0
@@ -468,7 +476,16 @@ def http_get_with_retry(
     session: HttpSession | None = None,
     **options: Unpack[SessionOptions],
 ) -> Response:
-    """GET a whole response, through `session` or through one made from `options`."""
+    """GET a whole response.
+
+    Args:
+        url: The address.
+        params: Are merged into its query.
+        expect_json: Whether a body that is not whole JSON is a failed attempt.
+        validate: Is given the `Response`, and refuses it by raising or by returning False.
+        session: An open session to send through.
+        options: Those of `HttpSession`, if there is no `session`.
+    """
     request = Request(url, params=params, headers=options.pop("headers", None))
     return _send(request, expect_json, validate, session, options)
 
@@ -484,7 +501,18 @@ def http_post_with_retry(
     session: HttpSession | None = None,
     **options: Unpack[SessionOptions],
 ) -> Response:
-    """POST for a whole response. The request may be sent more than once, so it should only be a question."""
+    """POST for a whole response. The request may be sent more than once, so it should only be a question.
+
+    Args:
+        url: The address.
+        params: Are merged into its query.
+        json: The body, to be sent as JSON.
+        content: Or the body as it is.
+        expect_json: Whether a body that is not whole JSON is a failed attempt.
+        validate: Is given the `Response`, and refuses it by raising or by returning False.
+        session: An open session to send through.
+        options: Those of `HttpSession`, if there is no `session`.
+    """
     headers = options.pop("headers", None)
     request = Request(url, method="POST", params=params, headers=headers, json=json, content=content)
     return _send(request, expect_json, validate, session, options)

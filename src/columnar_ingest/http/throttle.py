@@ -79,7 +79,13 @@ class LocalBackend:
 
 
 class Throttle:
-    """Keeps `min_interval` seconds between the requests of a pool, whichever thread or retry sends them."""
+    """Keeps the requests of a pool apart, whichever thread or retry sends them.
+
+    Args:
+        min_interval: The seconds between two requests of the pool.
+        backend: What keeps the pool's time. By default, this process.
+        meter: Counts the requests and their waits.
+    """
 
     def __init__(
         self, min_interval: float, *, backend: ThrottleBackend | None = None, meter: RequestMeter | None = None

@@ -104,7 +104,12 @@ T = TypeVar("T")
 
 
 class HttpxTransport:
-    """HTTP/1.1 through httpx. `verify` is an SSL context with your own trust; `proxy` overrides the environment's."""
+    """HTTP/1.1 through httpx.
+
+    Args:
+        verify: An SSL context with your own trust.
+        proxy: A proxy's URL, in place of the environment's.
+    """
 
     def __init__(self, *, verify: ssl.SSLContext | None = None, proxy: str | None = None) -> None:
         self._verify = verify

@@ -46,16 +46,26 @@ def zyte_throttle(
     local_min_interval: float | None = None,
     meter: RequestMeter | None = None,
 ) -> KeyedThrottle:
-    """The pool of everybody who uses one Zyte key. It is named after the prefix, so the key is never seen."""
+    """The pool of everybody who uses one Zyte key. It is named after the prefix, so the key is never seen.
+
+    Args:
+        key_prefix: The key is in the environment variable `<key_prefix>_ZYTE_API_KEY`.
+        min_interval: The seconds between two requests of the pool.
+        local_min_interval: The seconds between requests while this process is paced alone.
+        meter: Counts the requests and their waits.
+    """
     key = f"zyte/{_checked(key_prefix).lower()}"
     return distributed_throttle(key, min_interval, local_min_interval=local_min_interval, meter=meter)
 
 
 class ZyteSession(HttpSession):
-    """A session through Zyte API, with the key in `<key_prefix>_ZYTE_API_KEY`.
+    """A session through Zyte API. It keeps to its key's pool, and to `throttle` as well.
 
-    It keeps to that key's pool, and to `throttle` as well. `zyte_options` are further fields of Zyte's request,
-    such as `geolocation`. With `origin`, it is Zyte's endpoint that is rerouted.
+    Args:
+        key_prefix: The key is in the environment variable `<key_prefix>_ZYTE_API_KEY`.
+        min_interval: The seconds between two requests of the pool.
+        zyte_options: Further fields of Zyte's request, such as `geolocation`.
+        options: Those of `HttpSession`. With `origin`, it is Zyte's endpoint that is rerouted.
     """
 
     default_timeout = 200.0
@@ -99,7 +109,15 @@ class ZyteSession(HttpSession):
 
 @dataclass(frozen=True)
 class ZyteSessionFactory:
-    """For `Source(session=)`. If `optional`, a run without the key uses a `direct` session instead."""
+    """For `Source(session=)`: sessions through Zyte API.
+
+    Args:
+        key_prefix: The key is in the environment variable `<key_prefix>_ZYTE_API_KEY`.
+        optional: Whether a run without the key goes direct, instead of failing.
+        direct: The factory of the session that is then used.
+        min_interval: The seconds between two requests of the pool.
+        zyte_options: Further fields of Zyte's request, such as `geolocation`.
+    """
 
     key_prefix: str
     _: KW_ONLY

@@ -21,7 +21,11 @@ PATIENCE = 3
 
 @dataclass(frozen=True)
 class Header:
-    """A response header, where a path is expected: `total=Header("X-WP-Total")`."""
+    """A response header, where a path is expected: `total=Header("X-WP-Total")`.
+
+    Args:
+        name: The header's name, in any case.
+    """
 
     name: str
 

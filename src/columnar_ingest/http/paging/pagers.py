@@ -200,9 +200,17 @@ class _Chained(Paging, ABC):
 
 @dataclass(frozen=True)
 class Cursor(Positioned, _Chained):
-    """The value at `next` in one page is sent as `param` for the following one.
+    """Paging by a value that each page gives for the following one.
 
-    `more` is the path of a flag such as `pageInfo.hasNextPage`, for origins whose last page has a cursor too.
+    Args:
+        param: The parameter in which the cursor is sent.
+        next: The path or `Header` of the cursor in a page.
+        more: The path or `Header` of a flag such as `pageInfo.hasNextPage`, for origins whose last page has a cursor
+            too.
+        size_param: The parameter that carries `size`.
+        size: The page size to ask for.
+        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
+            them.
     """
 
     next: str | Header = field(kw_only=True)
@@ -255,7 +263,11 @@ class _Linked(_Chained):
 
 @dataclass(frozen=True)
 class NextLink(_Linked):
-    """The URL of the following page, absolute or relative, is at the path `next`."""
+    """Paging by a link that each page gives to the following one.
+
+    Args:
+        next: The path or `Header` of the link, which may be relative.
+    """
 
     next: str | Header
 
@@ -483,7 +495,16 @@ class _Numbered(Positioned, ABC):
 
 @dataclass(frozen=True)
 class Offset(_Numbered):
-    """`param` is the number of records to skip. Paging advances by what arrived, not by what was asked for."""
+    """Paging by the number of records to skip. It advances by what arrived, not by what was asked for.
+
+    Args:
+        param: The parameter that carries the offset.
+        start: The offset of the first record.
+        size_param: The parameter that carries `size`.
+        size: The page size to ask for.
+        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
+            them.
+    """
 
     def label(self, position: int) -> str:
         return f"offset {position:,}"
@@ -504,7 +525,16 @@ class Offset(_Numbered):
 
 @dataclass(frozen=True)
 class PageNumber(_Numbered):
-    """`param` is the number of the page; the first is `start`."""
+    """Paging by the number of the page.
+
+    Args:
+        param: The parameter that carries the number.
+        start: The number of the first page.
+        size_param: The parameter that carries `size`.
+        size: The page size to ask for.
+        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
+            them.
+    """
 
     start: int = field(default=1, kw_only=True)
 
