@@ -47,7 +47,7 @@ def run_queries(
 
 
 class Fetch:
-    """What `fetch` returns. Iterate over it for the pages, as they arrive. Until that has ended, its verdict is `short`."""
+    """What `fetch` returns. Iterate over it for the pages as they arrive. Until the end, its verdict is `short`."""
 
     def __init__(
         self, queries: Sequence[Query], options: FetchOptions, origin: str | None, cancel: threading.Event | None
