@@ -4,7 +4,7 @@
 
 #include "scan.h"
 
-enum { EXCERPT = 500, INLINE_VIEW = 12 };
+enum { EXCERPT = 500, INLINE_VIEW = 12, REREADS = 4 };
 
 /* Arrow's string view. A text of up to INLINE_VIEW bytes stands in the view itself, from `prefix` on. */
 typedef struct {
@@ -16,12 +16,19 @@ typedef struct {
     uint64_t hash, count;
 } Twins;
 
+/* The key that a path in braces last gave, and from where. It stands in `Run.named_keys`. */
+typedef struct {
+    const Node *origin;
+    size_t start, size;
+    bool exists;
+} Naming;
+
 typedef struct {
     Scanner scanner;
     const Plan *plan;
     Result *result;
     const Node *tape;
-    Buffer wanted_key, twins;
+    Buffer namings, named_keys, twins;
     uint32_t document, record, wildcards;
     uint32_t rows[LEVEL_RECORD + 1];
 } Run;
@@ -34,14 +41,15 @@ typedef struct {
 } Reached;
 
 #define APPEND(run, buffer, Type) (*(Type *)append(&(run)->scanner, buffer, sizeof(Type)))
-#define FOR_CHILDREN(run, child, node) \
-    for (const Node *child = (node) + 1; (child) < (run)->tape + (node)->after; (child) = (run)->tape + (child)->after)
+#define FOR_CHILDREN(run, child, node)                                            \
+    for (const Node *(child) = (node) + 1; (child) < (run)->tape + (node)->after; \
+         (child) = (run)->tape + (child)->after)
 
 /* Nodes */
 
 static uint8_t first_byte(const Run *run, const Node *node) { return run->scanner.start[node->start]; }
 
-static bool is_null(const Run *run, const Node *node) { return node == NULL || first_byte(run, node) == 'n'; }
+static bool is_null(const Run *run, const Node *node) { return first_byte(run, node) == 'n'; }
 
 static bool is_container(const Run *run, const Node *node) {
     return first_byte(run, node) == '{' || first_byte(run, node) == '[';
@@ -57,8 +65,9 @@ static Node key_of(const Node *node) {
     return (Node){.start = node->key_start, .end = node->key_end, .oddities = node->key_oddities};
 }
 
-/* A string's content, or another scalar as it is written. It may stand in `scratch`. */
-static Text text_of(Run *run, const Node *node, Buffer *scratch) {
+/* A string's content, or another scalar as it is written. It may stand in the scanner's `scratch`. */
+static Text text_of(Run *run, const Node *node) {
+    Buffer *scratch = &run->scanner.scratch;
     const Text source = source_of(run, node);
     if (*source.start != '"') {
         return source;
@@ -71,7 +80,8 @@ static Text text_of(Run *run, const Node *node, Buffer *scratch) {
     return (Text){scratch->data, scratch->size};
 }
 
-static Text marked_text_of(Run *run, const Node *node, Buffer *scratch) {
+static Text marked_text_of(Run *run, const Node *node) {
+    Buffer *scratch = &run->scanner.scratch;
     const Text source = source_of(run, node);
     if (*source.start != '"') {
         return source;
@@ -83,7 +93,7 @@ static Text marked_text_of(Run *run, const Node *node, Buffer *scratch) {
 }
 
 static bool has_text(Run *run, const Node *node, Text wanted) {
-    const Text text = text_of(run, node, &run->scanner.scratch);
+    const Text text = text_of(run, node);
     return text.size == wanted.size && memcmp(text.start, wanted.start, text.size) == 0;
 }
 
@@ -104,19 +114,43 @@ static Reached follow(Run *run, const Node *node, const Step *step, const Node *
 /* The scalar at a path with no wildcard, or NULL. */
 static const Node *scalar_at(Run *run, const Node *origin, uint32_t path) {
     const Reached at = follow(run, origin, &run->plan->steps[path], origin);
-    return at.flaw != FLAW_NONE || is_null(run, at.node) || is_container(run, at.node) ? NULL : at.node;
+    const bool reached = at.node != NULL && at.flaw == FLAW_NONE;
+    return reached && !is_null(run, at.node) && !is_container(run, at.node) ? at.node : NULL;
+}
+
+/* The key that a step in braces names, or a text that starts nowhere. After a wildcard each item asks for the same
+ * key, and finding it anew for each would take quadratic time. */
+static Text named_key(Run *run, const Step *step, const Node *origin) {
+    const size_t index = (size_t)(step - run->plan->steps);
+    if (run->namings.size <= index * sizeof(Naming)) {
+        const size_t more = ((index + 1) * sizeof(Naming)) - run->namings.size;
+        memset(append(&run->scanner, &run->namings, more), 0, more);
+    }
+    Naming naming = ((Naming *)(void *)run->namings.data)[index];
+    if (naming.origin != origin) {
+        const Node *node = scalar_at(run, origin, step->path);
+        naming = (Naming){origin, run->named_keys.size, 0, node != NULL};
+        if (node != NULL) {
+            const Text text = text_of(run, node);
+            memcpy(append(&run->scanner, &run->named_keys, text.size + 1), text.start, text.size);
+            naming.size = text.size;
+        }
+        ((Naming *)(void *)run->namings.data)[index] = naming;
+    }
+    return (Text){naming.exists ? run->named_keys.data + naming.start : NULL, naming.size};
 }
 
 /* Of members with the same key the last counts, as in Python and JavaScript. */
 static const Node *member(Run *run, const Node *object, const Step *step, const Node *origin) {
     const Node *found = NULL;
     if (step->kind == STEP_KEY) {
-        FOR_CHILDREN(run, child, object) { found = child->name == step->name ? child : found; }
+        FOR_CHILDREN(run, child, object) {
+            found = child->name == step->name ? child : found;
+        }
         return found;
     }
-    const Node *naming = scalar_at(run, origin, step->path);
-    if (naming != NULL) {
-        const Text wanted = text_of(run, naming, &run->wanted_key);
+    const Text wanted = named_key(run, step, origin);
+    if (wanted.start != NULL) {
         FOR_CHILDREN(run, child, object) {
             const Node key = key_of(child);
             found = has_text(run, &key, wanted) ? child : found;
@@ -128,7 +162,9 @@ static const Node *member(Run *run, const Node *object, const Step *step, const 
 static const Node *element(Run *run, const Node *list, const Step *step) {
     int64_t skipped = step->position;
     if (skipped < 0) {
-        FOR_CHILDREN(run, child, list) { skipped++; }
+        FOR_CHILDREN(run, child, list) {
+            skipped++;
+        }
     }
     FOR_CHILDREN(run, child, list) {
         if (step->kind == STEP_PICK) {
@@ -180,6 +216,9 @@ static void add_text(Run *run, Column *column, Text text) {
     add_bit(run, &column->valid, column->views.size / sizeof(View), text.start != NULL);
     View *view = &APPEND(run, &column->views, View);
     *view = (View){.size = (uint32_t)text.size};
+    if (text.start == NULL) {
+        return;
+    }
     if (text.size > INLINE_VIEW) {
         if (column->text.size + text.size > INT32_MAX) {
             longjmp(run->scanner.out_of_memory, 1);
@@ -187,7 +226,7 @@ static void add_text(Run *run, Column *column, Text text) {
         view->offset = (uint32_t)column->text.size;
         memcpy(&view->prefix, text.start, sizeof(view->prefix));
         memcpy(append(&run->scanner, &column->text, text.size), text.start, text.size);
-    } else if (text.start != NULL) {
+    } else {
         memcpy((uint8_t *)view + offsetof(View, prefix), text.start, text.size);
     }
 }
@@ -214,18 +253,18 @@ static void add_value_flaw(Run *run, uint32_t column, uint32_t flaw, const Node 
 
 static void add_value(Run *run, uint32_t column, const Node *node, uint32_t flaw) {
     Text text = {NULL, 0};
-    if (flaw != FLAW_NONE) {
-        add_value_flaw(run, column, flaw, node);
-    } else if (is_null(run, node)) {
+    if (node == NULL || is_null(run, node)) {
         /* A null, and nothing to report. */
+    } else if (flaw != FLAW_NONE) {
+        add_value_flaw(run, column, flaw, node);
     } else if (is_container(run, node)) {
         add_value_flaw(run, column, first_byte(run, node) == '{' ? FLAW_IS_OBJECT : FLAW_IS_LIST, node);
     } else if ((node->oddities & ODD_NOT_UTF8) != 0) {
         add_value_flaw(run, column, FLAW_NOT_UNICODE, node);
     } else if (run->plan->columns[column].marked != 0) {
-        text = marked_text_of(run, node, &run->scanner.scratch);
+        text = marked_text_of(run, node);
     } else {
-        text = text_of(run, node, &run->scanner.scratch);
+        text = text_of(run, node);
     }
     add_text(run, &run->result->columns[column], text);
 }
@@ -233,7 +272,9 @@ static void add_value(Run *run, uint32_t column, const Node *node, uint32_t flaw
 /* An item that lacks the rest of the path is a null, so that the columns of one list stay in step. */
 static void add_items(Run *run, uint32_t column, Reached at, const Node *origin) {
     if (at.node != NULL && at.flaw == FLAW_NONE && is_wildcard(at.step)) {
-        FOR_CHILDREN(run, child, at.node) { add_items(run, column, follow(run, child, at.step + 1, origin), origin); }
+        FOR_CHILDREN(run, child, at.node) {
+            add_items(run, column, follow(run, child, at.step + 1, origin), origin);
+        }
     } else if (at.node != NULL || count_wildcards(at.step) == 0) {
         add_value(run, column, at.node, at.flaw);
     }
@@ -241,7 +282,7 @@ static void add_items(Run *run, uint32_t column, Reached at, const Node *origin)
 
 static void add_list(Run *run, uint32_t column, Reached at, const Node *origin) {
     Column *lists = &run->result->columns[column];
-    if (at.flaw != FLAW_NONE) {
+    if (at.node != NULL && at.flaw != FLAW_NONE) {
         add_value_flaw(run, column, at.flaw, at.node);
     } else if (at.node != NULL) {
         add_items(run, column, at, origin);
@@ -299,7 +340,7 @@ static void add_id(Run *run, const Node *record) {
     size_t size = 0;
     for (uint32_t column = 0; column < run->plan->column_count; column++) {
         const Node *part = scalar_at(run, record, run->plan->columns[column].path);
-        const Text text = part == NULL ? (Text){NULL, 0} : text_of(run, part, &run->scanner.scratch);
+        const Text text = part == NULL ? (Text){NULL, 0} : text_of(run, part);
         hash = mix_text(hash, text);
         size += text.size;
     }
@@ -358,7 +399,9 @@ static void add_record(Run *run, const Node *node) {
 static void add_records(Run *run, Reached at, bool among_others) {
     const uint8_t first = first_byte(run, at.node);
     if (first == '[') {
-        FOR_CHILDREN(run, child, at.node) { add_record(run, child); }
+        FOR_CHILDREN(run, child, at.node) {
+            add_record(run, child);
+        }
     } else if (first == '{' ||
                (among_others && (run->plan->mode != MODE_COLUMNS || at.step[-1].kind == STEP_ELEMENTS))) {
         add_record(run, at.node);
@@ -377,7 +420,7 @@ static void walk(Run *run, const Node *node, const Step *step, bool among_others
         APPEND(run, &run->result->found, Text) = source_of(run, at.node);
         APPEND(run, &run->result->keys, Text) =
             (Text){run->scanner.start + at.node->key_start, at.node->key_end - at.node->key_start};
-    } else if (at.flaw != FLAW_NONE || is_null(run, at.node)) {
+    } else if (at.node == NULL || at.flaw != FLAW_NONE || is_null(run, at.node)) {
         /* With one wildcard, each of its items should have held a record. */
         run->result->nulls += among_others && run->wildcards == 1;
         if (at.flaw != FLAW_NONE) {
@@ -389,7 +432,9 @@ static void walk(Run *run, const Node *node, const Step *step, bool among_others
         add_row(run, at.step->level, at.node);
         walk(run, at.node, at.step + 1, among_others);
     } else if (is_wildcard(at.step)) {
-        FOR_CHILDREN(run, child, at.node) { walk(run, child, at.step + 1, true); }
+        FOR_CHILDREN(run, child, at.node) {
+            walk(run, child, at.step + 1, true);
+        }
     } else {
         add_records(run, at, among_others);
     }
@@ -403,6 +448,7 @@ static void read_document(Run *run, Text text) {
     result->fault_offset = (uint32_t)(scanner->stop - text.start);
     run->tape = (void *)scanner->tape.data;
     run->record = 0;
+    run->namings.size = run->named_keys.size = 0;
     if (result->fault != FLAW_NONE && run->plan->mode == MODE_COLUMNS) {
         add_flaw(run, (FlawRow){CI_NO_COLUMN, run->document, result->fault, result->fault_offset}, text);
     } else if (scanner->tape.size != 0) {
@@ -419,13 +465,24 @@ static const uint8_t *skip_spaces(const uint8_t *at, const uint8_t *end, bool an
     return at;
 }
 
-/* A string may hold a bare line break, so a value ends where JSON says. A bad one ends with its first line. */
+static const uint8_t *line_end(const uint8_t *at, const uint8_t *end) {
+    while (at < end && !ends_line(*at)) {
+        at++;
+    }
+    return at;
+}
+
+/* A string may hold a bare line break, so a value ends where JSON says. A bad one ends with its first line, and what
+ * it ran on into is read again. Once that passes REREADS times the text, every value has to end with its line. */
 static void read_lines(Run *run, Text text) {
     Scanner *scanner = &run->scanner;
     const uint8_t *end = text.start + text.size;
     const uint8_t *at = text.start;
+    uint64_t reread = 0;
     for (uint32_t line = 0; (at = skip_spaces(at, end, true)) < end; line++) {
-        scan_value(scanner, (Text){at, (size_t)(end - at)});
+        const uint32_t oddities = scanner->oddities;
+        const uint8_t *limit = reread / REREADS > text.size ? line_end(at, end) : end;
+        scan_value(scanner, (Text){at, (size_t)(limit - at)});
         const uint8_t *stop = scanner->fault == FLAW_NONE ? skip_spaces(scanner->stop, end, false) : scanner->stop;
         if (scanner->fault == FLAW_NONE && (stop == end || ends_line(*stop))) {
             run->tape = (void *)scanner->tape.data;
@@ -433,9 +490,9 @@ static void read_lines(Run *run, Text text) {
             at = stop;
             continue;
         }
-        while (at < end && !ends_line(*at)) {
-            at++;
-        }
+        at = line_end(at, end);
+        reread += stop > at ? (size_t)(stop - at) : 0;
+        scanner->oddities = oddities;
         const uint32_t flaw = scanner->fault == FLAW_NONE ? FLAW_TRAILING : scanner->fault;
         const uint32_t offset = (uint32_t)((stop < at ? stop : at) - text.start);
         APPEND(run, &run->result->flaws, FlawRow) = (FlawRow){CI_NO_COLUMN, line, flaw, offset};
@@ -478,7 +535,8 @@ Result *ci_read(const Plan *plan, const Text *documents, size_t count, size_t ne
     free(run.scanner.tape.data);
     free(run.scanner.open.data);
     free(run.scanner.scratch.data);
-    free(run.wanted_key.data);
+    free(run.namings.data);
+    free(run.named_keys.data);
     free(run.twins.data);
     if (!done) {
         ci_free(result);

@@ -132,9 +132,9 @@ typedef struct {
 } FlawRow;
 
 typedef struct {
-    Buffer found;   /* a Text for each value or record, or a uint64_t for each id */
-    Buffer keys;    /* a Text for each value: its key in quotes, or nothing */
-    Buffer flaws;   /* FlawRow */
+    Buffer found;    /* a Text for each value or record, or a uint64_t for each id */
+    Buffer keys;     /* a Text for each value: its key in quotes, or nothing */
+    Buffer flaws;    /* FlawRow */
     Column excerpts; /* the start of each flaw's text */
     /* A uint32_t for each record. */
     Buffer documents, numbers, owners[LEVEL_RECORD];

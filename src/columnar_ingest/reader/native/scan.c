@@ -18,6 +18,11 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NO_NODE UINT32_MAX
 
+/* The sanitized build leaves none, so that a write past a buffer's size, or a pointer kept as it grows, is seen. */
+#ifndef SPARE_ROOM
+#define SPARE_ROOM(needed) (((needed) / 2) + 256)
+#endif
+
 /* A container whose end has not come yet. */
 typedef struct {
     uint32_t node, place;
@@ -28,8 +33,8 @@ const char *ci_vectors(void) { return VECTORS; }
 
 void grow(Scanner *scanner, Buffer *buffer, size_t more) {
     const size_t needed = buffer->size + more;
-    const size_t capacity = needed + (needed / 2) + 256;
-    uint8_t *data = capacity > needed && needed >= more ? realloc(buffer->data, capacity) : NULL;
+    const size_t capacity = needed + SPARE_ROOM(needed);
+    uint8_t *data = capacity >= needed && needed >= more ? realloc(buffer->data, capacity) : NULL;
     if (data == NULL) {
         longjmp(scanner->out_of_memory, 1);
     }
@@ -135,7 +140,7 @@ static bool read_escape(const uint8_t **at, const uint8_t *end, uint32_t *code) 
     const uint8_t letter = peek(++*at, end);
     if (letter != 'u') {
         for (size_t i = 0; letters[i] != 0; i++) {
-            if (letters[i] == letter) {
+            if ((uint8_t)letters[i] == letter) {
                 *code = (uint8_t)meanings[i];
                 ++*at;
                 return true;
@@ -341,8 +346,17 @@ INLINE const uint8_t *scan_key(Scanner *scanner, const uint8_t *at, const uint8_
     return peek(at, end) == ':' ? skip_blanks(at + 1, end) : fail(scanner, at, FLAW_COLON);
 }
 
+/* A number that the document ends in may have had more digits, so it leaves the tape like any other cut scalar. */
+static void drop_cut_number(Scanner *scanner) {
+    if (scanner->tape.size != 0 && scanner->end[-1] >= '0' && scanner->end[-1] <= '9') {
+        const Node *last = (Node *)(void *)(scanner->tape.data + scanner->tape.size) - 1;
+        scanner->tape.size -= last->end == offset_of(scanner, scanner->end) ? sizeof(Node) : 0;
+    }
+}
+
 /* Each turn reads one value, or the start of one, and then every bracket that closes. `inner` is the innermost
  * open container, and `scanner->open` has those around it. */
+/* NOLINTNEXTLINE(readability-function-cognitive-complexity): one loop keeps its state in registers */
 INLINE void scan_from(Scanner *scanner, const uint8_t *at, bool vectors) {
     const uint8_t *end = scanner->end;
     Open inner = {NO_NODE, 0, 0};
@@ -391,6 +405,7 @@ INLINE void scan_from(Scanner *scanner, const uint8_t *at, bool vectors) {
             place = scanner->plan->places[place].elements;
         }
     }
+    drop_cut_number(scanner);
     while (inner.closer != 0) {
         inner = close_container(scanner, inner, 0);
     }

@@ -26,9 +26,9 @@ typedef struct {
 
 void grow(Scanner *scanner, Buffer *buffer, size_t more);
 
-/* Makes `buffer` longer by `size` bytes, and returns them. */
+/* Makes `buffer` longer by `size` bytes, at least one, and returns them. */
 static inline void *append(Scanner *scanner, Buffer *buffer, size_t size) {
-    if (buffer->capacity - buffer->size <= size) {
+    if (buffer->capacity - buffer->size < size) {
         grow(scanner, buffer, size);
     }
     buffer->size += size;
