@@ -11,7 +11,7 @@ OFFLINE := AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_ENDPOINT_
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint bench asv-quick chaos pins
+.PHONY: setup demo test lint lint-c fuzz bench asv-quick chaos pins
 
 setup: $(READY) $(KERNEL)
 
@@ -32,11 +32,20 @@ demo: setup
 test: setup
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
-lint: setup
+lint: setup lint-c
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each compiler and each vector path has warnings of its own. RISC-V stands for the machines with no such path.
+lint-c: setup
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)/*.[ch]
+	$(BIN)/clang-tidy --quiet $(NATIVE)/*.c -- -std=c11
+	$(BIN)/python hatch_build.py --check native aarch64-linux-gnu riscv64-linux-gnu
+
+fuzz: setup
+	$(BIN)/python -m tests.reader.fuzz $(ARGS)
 
 bench: setup
 	$(OFFLINE) $(BIN)/python -m benchmarks $(ARGS)
