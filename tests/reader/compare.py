@@ -45,7 +45,7 @@ def by_json(body):
 
 def check_document(body, nesting=ANY_DEPTH):
     """Returns the fault."""
-    expected, (found, fault) = model.Document(body, nesting), read_document(body, nesting)
+    expected, (found, fault) = model.parsed(body, nesting), read_document(body, nesting)
     assert fault == expected.fault
     if fault:
         assert fault.flaw is Flaw.TOO_DEEP or by_json(body) is REFUSED
@@ -62,7 +62,7 @@ def check_document(body, nesting=ANY_DEPTH):
 
 def check_path(body, path, id_paths=(), nesting=ANY_DEPTH):
     """Values, records and ids, also of what stands before a fault. Returns how many values there were."""
-    root, steps, found = model.Document(body, nesting).root, parse_path(path).steps, read_document(body, nesting)[0]
+    root, steps, found = model.parsed(body, nesting).root, parse_path(path).steps, read_document(body, nesting)[0]
     values = model.values(root, steps)
     assert _places(body, found.values(path)) == [(node.start, node.source) for node in values]
     assert list(found.values(path, only_whole=True)) == [node.source for node in values if node.whole]

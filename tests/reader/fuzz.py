@@ -37,45 +37,47 @@ SEEDS = (
     b'{"a":[' * 8 + b"0" + b"]}" * 8,
 )
 _POOL = 500
-_LONGEST = 4000
-_DEEPEST = 100  # the model recurses
+_MUTANTS = 16
+_LONGEST = 2000
+_MOST_CONTAINERS = 100  # the model recurses
 _HANG = 60
 
 
 def cases(chance):
-    """Mutants that are still JSON join the pool, so that changes add up."""
+    """A case is many mutants of one document, and paths that fit it. Valid mutants join the pool, so changes add up."""
     pool = list(SEEDS)
     while True:
-        parent, other = chance.choice(SEEDS if chance.randrange(4) == 0 else pool), chance.choice(pool)
-        body = parent
-        for _ in range(chance.choice((1, 1, 2, 4))):
-            body = chance.choice((generate.damaged, generate.grafted))(chance, body, other)
-            if len(body) > _LONGEST or _is_too_deep(body):
-                body = parent
-        if not model.Document(body).fault:
-            pool.append(body)
-            if len(pool) > _POOL:
-                pool.pop(chance.randrange(_POOL))
+        parent = chance.choice(SEEDS if chance.randrange(4) == 0 else pool)
+        bodies = [_mutant(chance, parent, chance.choice(pool)) for _ in range(_MUTANTS)]
+        pool += [body for body in bodies if not model.parsed(body).fault][:3]
+        while len(pool) > _POOL:
+            pool.pop(chance.randrange(len(pool)))
         request = chance.choice(SEEDS[:2])
         nesting = chance.choice((ANY_DEPTH, ANY_DEPTH, ANY_DEPTH, chance.randrange(6)))
-        yield body, parent, b'{"json":%b}' % request, nesting, *generate.questions(chance, body, request)
+        yield bodies, b'{"json":%b}' % request, nesting, *generate.questions(chance, parent, request)
 
 
 def check(case):
     """Returns what there was to compare."""
-    body, parent, request, nesting, records, ids, fields = case
+    bodies, request, nesting, records, ids, fields = case
     for portable in (False, True):
+        counts = Counter(cases=1, documents=len(bodies))
         with compare.reading(portable=portable):
-            fault = compare.check_document(body, nesting)
-            values = compare.check_path(body, records, ids, nesting)
-            compare.check_lines(body, min(nesting, _DEEPEST))
-            rows = compare.check_columns([body, parent], [request] * 2, records, fields)
+            for body in bodies:
+                counts["refused"] += compare.check_document(body, nesting) is not None
+                counts["values"] += compare.check_path(body, records, ids, nesting)
+                compare.check_lines(body, nesting)
+            counts["rows"] = compare.check_columns(bodies, [request] * len(bodies), records, fields)
     assert sanitizers.counter("blocks_held").value == 0
-    return {"cases": 1, "refused" if fault else "accepted": 1, "bytes": len(body), "values": values, "rows": rows}
+    return counts
 
 
-def _is_too_deep(body):
-    return body.count(b"[") + body.count(b"{") > 2 * _DEEPEST
+def _mutant(chance, body, other):
+    for _ in range(chance.choice((1, 1, 2, 4))):
+        changed = chance.choice((generate.damaged, generate.grafted))(chance, body, other)
+        if len(changed) <= _LONGEST and changed.count(b"[") + changed.count(b"{") <= _MOST_CONTAINERS:
+            body = changed
+    return body
 
 
 def _run(arguments):

@@ -46,7 +46,7 @@ def damaged(random, body, other=b""):
 
 def grafted(random, body, other):
     """With a value swapped for, or followed by, a scalar or a value of `other`. Valid JSON stays valid."""
-    ours, theirs = (_all(model.Document(one).root) for one in (body, other))
+    ours, theirs = (_all(model.parsed(one).root) for one in (body, other))
     if not ours or not theirs:
         return body
     old, new = random.choice(ours), random.choice((random.choice(theirs).source, random.choice(BARE), b'""'))
@@ -83,13 +83,13 @@ def path(random, origin, *, many=True, longest=4):
 
 def questions(random, body, request):
     """A path to records, the paths of their id, and fields of every scope."""
-    root = model.Document(body).root
+    root = model.parsed(body).root
     records = path(random, root, longest=random.randint(0, 3))
     steps = parse_path(records).steps
     record, trail = random.choice(model.records(root, steps)[0] or [(None, [None])])
     ids = [path(random, record, many=False) for _ in range(random.randint(0, 2))]
     origins = {"$": record, "$envelope": root, "$parent": random.choice(trail)}
-    origins["$request.json"] = model.Document(request).root
+    origins["$request.json"] = model.parsed(request).root
     scopes = [random.choice(["$", "$", *origins]) for _ in range(random.randint(0, 5))]
     fields = [scope + path(random, origins[scope])[1:] for scope in scopes] + ["$key"] * (Values() in steps)
     return records, ids, [(field, not field.startswith("$request") and random.randrange(4) == 3) for field in fields]

@@ -4,6 +4,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from columnar_ingest.paths import Elements, Index, Key, NamedBy, Pick, Values
 from columnar_ingest.reader.flaws import REASONS, Fault
@@ -13,6 +14,7 @@ _BLANKS = re.compile(rb"[ \t\r\n]*")
 _SPACES = re.compile(rb"[ \t]*")
 _LINE = re.compile(rb"[^\r\n]*")
 _STRING_START = re.compile(rb'"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
+_PLAIN = re.compile(rb"[^\\\x00-\x1f\x80-\xff]*")
 _ESCAPE_START = re.compile(rb"\\(?:u[0-9a-fA-F]{0,3})?")
 _NUMBER_START = re.compile(rb"-?(?:(0|[0-9]+)(?:\.(?![0-9])|(?:\.[0-9]+)?(?:[eE][-+]?([0-9]*))?))?")
 _WORDS = (b"true", b"false", b"null", b"NaN", b"Infinity", b"-Infinity")
@@ -31,11 +33,11 @@ class Node:
     key: "Node | None" = None
     children: list = field(default_factory=list)
 
-    @property
+    @cached_property
     def kind(self):
         return {b"{": dict, b"[": list, b'"': str, b"n": None}.get(self.source[:1], "bare")
 
-    @property
+    @cached_property
     def text(self):
         """A scalar as paths compare it. Bytes that are not UTF-8 stay as they are."""
         if self.kind is not str:
@@ -123,6 +125,8 @@ class Document:
             self._refuse(Flaw.ESCAPE)
         self._take(b'"', Flaw.CUT)
         source = self.body[start : self.at]
+        if _PLAIN.fullmatch(source):
+            return Node(start, source)
         text = json.loads(source.decode(errors="replace"), strict=False)
         self._note(Oddity.ESCAPE, b"\\" in source)
         self._note(Oddity.CONTROL, min(source) < 32)
@@ -151,6 +155,16 @@ class Document:
             self.oddities |= oddity
 
 
+@lru_cache(maxsize=256)
+def _parsed(body, nesting):
+    return Document(body, nesting)
+
+
+def parsed(body, nesting=2**31):
+    return _parsed(body, nesting)
+
+
+@lru_cache(maxsize=256)
 def lines(body, nesting):
     """The offset and text of each good line, the fault of each other by its number, and the good ones' oddities."""
     good, faults, oddities, at, reread = [], {}, 0, 0, 0
@@ -262,14 +276,14 @@ def columns(bodies, requests, steps, wanted):
     """The rows, and the flaws as (document, record, column, text, reason)."""
     rows, flaws = [], []
     for number, (body, request) in enumerate(zip(bodies, requests, strict=True)):
-        document = Document(body)
+        document = parsed(body)
         if fault := document.fault:
             reason = f"not JSON: {REASONS[fault.flaw]} at byte {fault.offset}"
             flaws.append((number, None, None, excerpt(body), reason))
             continue
         found, _, misfits = records(document.root, steps, as_rows=True)
         flaws += {(number, None, None, excerpt(node.source) if node else "", REASONS[flaw]) for flaw, node in misfits}
-        asked = Document(request).root
+        asked = parsed(request).root
         for position, (record, trail) in enumerate(found):
             rows.append({"$document": number, "$record": position})
             for name, one in wanted.items():

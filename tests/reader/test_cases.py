@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import time
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -144,10 +145,13 @@ def test_a_million_levels_need_no_recursion():
 @pytest.mark.skipif(sanitizers.are_loaded(), reason="the document would be copied")
 def test_a_document_of_two_gigabytes_is_refused_unread():
     with mmap.mmap(-1, 2**31) as untouched:
+        untouched[:3] = b"1\n2"
         texts = Texts(kernel.spans((ctypes.addressof(ctypes.c_char.from_buffer(untouched)), 2**31)))
         assert ColumnReader("$", {})(texts).flaws["reason"].item() == "not JSON: it is 2 GiB or more at byte 0"
         with kernel.read(document._plan(Mode.VALUES, "$"), texts, 1) as result:
             assert (result.fault, result.found.size) == (Flaw.TOO_LARGE, 0)
+        with kernel.read(document._plan(Mode.LINES, "$"), texts, 1) as result:
+            assert list(array("I", result.flaws.copy())[2::4]) == [Flaw.TOO_LARGE]
 
 
 N = 100_000

@@ -95,7 +95,7 @@ def test_values_records_and_ids_are_the_models_also_before_a_fault(body, nesting
     for _ in range(8):
         records, ids, _ = generate.questions(random, body, b"{}")
         check_path(body, records, ids)
-        check_path(body, generate.path(random, model.Document(body).root))
+        check_path(body, generate.path(random, model.parsed(body).root))
         check_path(generate.damaged(random, body), records, ids, nesting)
 
 
