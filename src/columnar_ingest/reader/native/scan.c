@@ -286,8 +286,17 @@ INLINE const uint8_t *scan_bare(Scanner *scanner, const uint8_t *at, const uint8
 
 /* Structure */
 
+/* Keys are short and mostly differ at once, so this is quicker than calling `memcmp`. */
+INLINE bool starts_with(const uint8_t *text, Text start) {
+    size_t same = 0;
+    while (same < start.size && text[same] == start.start[same]) {
+        same++;
+    }
+    return same == start.size;
+}
+
 /* Where the member with the key of `node` leads from `place`. It also names the node. */
-static uint32_t member_place(Scanner *scanner, const Place *place, Node *node) {
+INLINE uint32_t member_place(Scanner *scanner, const Place *place, Node *node) {
     Text name = {scanner->start + node->key_start + 1, node->key_end - node->key_start - 2};
     if ((node->key_oddities & ODD_ESCAPE) != 0) {
         scanner->scratch.size = 0;
@@ -296,7 +305,7 @@ static uint32_t member_place(Scanner *scanner, const Place *place, Node *node) {
     }
     for (uint32_t i = 0; i < place->key_count; i++) {
         const PlaceKey *key = &scanner->plan->keys[place->first_key + i];
-        if (key->size == name.size && memcmp(scanner->plan->names[key->name].start, name.start, name.size) == 0) {
+        if (key->size == name.size && starts_with(scanner->plan->names[key->name].start, name)) {
             node->name = (uint16_t)key->name;
             return key->place;
         }
