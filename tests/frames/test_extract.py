@@ -262,3 +262,9 @@ def test_the_records_are_those_that_fetching_counted(documents, records):
     found = [one for document in documents for one in records_at(records, document) or []]
     expected = [scalar_text(one.get("k")) for one in found if isinstance(one, dict)]
     assert [k for k in rows["k"] if k is not None] == [k for k in expected if k is not None]
+
+
+def test_the_flaws_of_an_envelopes_list_are_not_multiplied_by_its_records():
+    document = {"tags": [{}] * 50, "cars": [{}] * 40}
+    _, rejects = extract([document], {"tags": "$envelope.tags[*]"}, {"tags": pl.List(pl.String)})
+    assert rejects["record"].to_list() == list(range(40))

@@ -290,6 +290,7 @@ def columns(bodies, requests, steps, wanted):
                 misfits = []
                 origin = {"": record, "$request": asked}.get(one.scope) or _origin(one.scope, steps, trail)
                 rows[-1][name] = _cell(origin, one, misfits)
+                misfits = misfits[:1] if one.scope else misfits
                 flaws += [(number, position, name, excerpt(node.source), REASONS[flaw]) for flaw, node in misfits]
     return rows, flaws
 

@@ -25,7 +25,7 @@ from columnar_ingest.reader.kernel import (
     address_of,
     spans,
 )
-from columnar_ingest.reader.plan import Column, compile_plan
+from columnar_ingest.reader.plan import ColumnPlan, compile_plan
 
 # A value that is not what its path takes it for or, with no `column` and no `record`, a document or part of one.
 FLAWS = pl.Schema(
@@ -132,6 +132,8 @@ class ColumnReader:
             if level is Level.RECORD:
                 here = here.hstack(places[here["row"]])
             else:
+                # Each is repeated for every record below it, so only the first of a list's flaws is kept.
+                here = here.unique(["number", "row"], keep="first", maintain_order=True)
                 here = places.with_columns(row=owners[level]).join(here, on="row", maintain_order="left_right")
             parts.append(here.hstack([names.gather(here["number"])]).drop("number", "row"))
         return pl.concat(parts, how="diagonal")
@@ -152,9 +154,9 @@ def texts_in(bodies: pa.ChunkedArray) -> Texts:
     return texts
 
 
-def _column(wanted: Wanted) -> Column:
+def _column(wanted: Wanted) -> ColumnPlan:
     kind = ColumnKind.KEY if wanted.scope == "$key" else ColumnKind.LIST if wanted.path.many else ColumnKind.TEXT
-    return Column(wanted.path.steps, kind, _LEVELS[wanted.scope], wanted.marked)
+    return ColumnPlan(wanted.path.steps, kind, _LEVELS[wanted.scope], wanted.marked)
 
 
 def _with_requests(found: Columns, requests: Columns) -> Columns:
@@ -162,7 +164,8 @@ def _with_requests(found: Columns, requests: Columns) -> Columns:
     if requests.flaws.is_empty():
         return Columns(records, found.flaws)
     places = records.select(document=DOCUMENT, record=RECORD)
-    flaws = places.join(requests.flaws.drop("record"), on="document", maintain_order="left_right")
+    first = requests.flaws.unique(["document", "column"], keep="first", maintain_order=True)
+    flaws = places.join(first.drop("record"), on="document", maintain_order="left_right")
     return Columns(records, pl.concat([found.flaws, flaws]))
 
 

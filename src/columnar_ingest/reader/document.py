@@ -16,7 +16,7 @@ from columnar_ingest.paths import Path, parse_path
 from columnar_ingest.reader import kernel
 from columnar_ingest.reader.flaws import Fault
 from columnar_ingest.reader.kernel import ANY_DEPTH, CPlan, Flaw, Mode, Oddity, Texts, address_of, spans
-from columnar_ingest.reader.plan import Column, compile_plan
+from columnar_ingest.reader.plan import ColumnPlan, compile_plan
 
 _PAST_ORJSON = int(~(Oddity.BOM | Oddity.NUL | Oddity.ESCAPE))
 _EMPTY = re.compile(rb"[{[]\s*[]}]")
@@ -24,7 +24,7 @@ _EMPTY = re.compile(rb"[{[]\s*[]}]")
 _SURROGATES = re.compile(r"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F]\w\w")
 
 
-class Ids(NamedTuple):
+class RecordIds(NamedTuple):
     """The records at a path. `holder` is what stands there, or before its first wildcard."""
 
     hashes: "array[int]"
@@ -97,11 +97,11 @@ class Json:
             keys, values = Texts(spans(result.keys.copy())), Texts(spans(result.found.copy()))
         return zip((key.load() for key in self.each(keys)), self.each(values), strict=True)
 
-    def ids(self, records: str, paths: tuple[str, ...]) -> Ids:
+    def ids(self, records: str, paths: tuple[str, ...]) -> RecordIds:
         """A hash for each record, of the text at `paths` or else of all its text. Hashes differ between processes."""
         with kernel.read(_plan(Mode.IDS, records, paths), self.texts, self.nesting) as result:
             holder = self._at(result.holder.start, result.holder.size) if result.holder.size else None
-            return Ids(array("q", result.found.copy()), result.nulls, result.without_id, holder)
+            return RecordIds(array("q", result.found.copy()), result.nulls, result.without_id, holder)
 
     def each(self, texts: Texts) -> Iterator["Json"]:
         """Texts that were found in this body."""
@@ -169,7 +169,7 @@ def dump(value: Any) -> bytes:
 @lru_cache(maxsize=1024)
 def _plan(mode: Mode, records: str, columns: Sequence[str] = ()) -> CPlan:
     paths: list[Path] = [parse_path(path) for path in columns]
-    return compile_plan(mode, parse_path(records).steps, [Column(path.steps) for path in paths])
+    return compile_plan(mode, parse_path(records).steps, [ColumnPlan(path.steps) for path in paths])
 
 
 def _load(text: bytes | memoryview, oddities: int) -> Any:

@@ -44,6 +44,8 @@ class CBuffer(Structure):
     _fields_ = _fields("data size capacity", c_size_t)
 
     def copy(self) -> bytes:
+        if self.size >= 2**31:  # past what `string_at` takes
+            raise MemoryError("The JSON reader found too many values at once")
         return ctypes.string_at(self.data, self.size)
 
 

@@ -20,14 +20,14 @@ _MAX_STEPS = 200
 _MAX_NAMES = 2**16
 
 
-class Column(NamedTuple):
+class ColumnPlan(NamedTuple):
     steps: Steps
     kind: ColumnKind = ColumnKind.TEXT
     level: Level = Level.RECORD
     marked: bool = False
 
 
-def compile_plan(mode: Mode, records: Steps, columns: Sequence[Column] = ()) -> CPlan:
+def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = ()) -> CPlan:
     """A plan that reads `columns` of each record at `records`. It can be used by many threads at once."""
     depths = {column.level: _depth(column.level, records) for column in columns if column.level is not Level.RECORD}
     document = _Branch()

@@ -17,7 +17,7 @@ from columnar_ingest.http.paging.trail import Seen
 from columnar_ingest.http.redaction import excerpt
 from columnar_ingest.http.retry import status_error
 from columnar_ingest.paths import Elements, Values, parse_path, scalar_text
-from columnar_ingest.reader.document import Ids, Json, dump, value_at
+from columnar_ingest.reader.document import Json, RecordIds, dump, value_at
 
 _TOTAL = re.compile(r"([0-9]{1,15}|[0-9]{1,3}(?:[,. \xa0][0-9]{3}){1,4})(?:\.0{1,2})?")
 _NOT_RECORDS = ("error", "errors", "warnings", "messages")
@@ -73,7 +73,7 @@ class Reader:
         found = self._ids(read_json(response)[0])
         return found.without_id < len(found.hashes)
 
-    def _ids(self, document: Json) -> Ids:
+    def _ids(self, document: Json) -> RecordIds:
         return document.ids(self._records.text, self._options.id_paths)
 
     def _onward(self, response: Response, document: Json) -> tuple[Any, bool]:
