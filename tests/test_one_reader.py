@@ -15,7 +15,7 @@ from columnar_ingest.errors import LimitError
 from columnar_ingest.http import Cursor, Limits, Paging, Request, Response, Retry, fetch
 from columnar_ingest.pipeline.importing import import_day
 from columnar_ingest.testing import Origin, Reply
-from tests.catalog.mappers.helpers import config_of, mapped, mapped_snapshot, shopify_product, snapshot_of
+from tests.catalog.feeds import config_of, mapped, mapped_snapshot, shopify_product, snapshot_of
 
 JSON = "application/json"
 ONCE = Retry(attempts=1)

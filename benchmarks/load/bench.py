@@ -14,14 +14,14 @@ from uuid import uuid4
 
 from benchmarks.feeds import write_feed
 from columnar_ingest.catalog import Database, DataFlow, Flow, FlowResult, Registry, Settings
-from columnar_ingest.catalog.extract import fetch
+from columnar_ingest.catalog.flow import extract
 from columnar_ingest.catalog.migrations import migrate
 from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing.servers import Servers
 from columnar_ingest.worker import RedisLock
-from columnar_ingest.worker.connection import connect
+from columnar_ingest.worker.locks import connect
 
 CHANGED = 0.01
 
@@ -65,7 +65,7 @@ class Bench:
     def mapped(self, flow: DataFlow) -> Mapped:
         """The flow's first two steps alone."""
         config = flow.parsed_config()
-        snapshot = fetch(config, Partitions(self.settings.store), flow.raw_key, cancel=Event()).land()
+        snapshot = extract(config, Partitions(self.settings.store), flow.raw_key, cancel=Event()).land()
         return asyncio.run(transform(snapshot, config, now=datetime.now(UTC), parallelism=2))
 
     def warm_up(self) -> None:

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from benchmarks.load.bench import CHANGED, Bench, fresh_bench, require
 from benchmarks.load.peers import require_agreement, sqlalchemy_upserts
 from columnar_ingest.testing.servers import Servers
-from columnar_ingest.worker.jobs import enqueue_due_flows
-from columnar_ingest.worker.queue import open_queue
+from columnar_ingest.worker.jobs import enqueue_due_flows, open_queue
 
 _WORKERS = 2
 _PROGRESS = """

@@ -14,8 +14,7 @@ import redis
 from chaos.trial import PATIENCE
 from columnar_ingest.catalog import Database
 from columnar_ingest.catalog.migrations import migrate
-from columnar_ingest.testing.servers import ServerError, Servers, temporary_servers
-from columnar_ingest.testing.servers.daemons import Daemon
+from columnar_ingest.testing.servers import Daemon, ServerError, Servers, temporary_servers
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import pytest
 
-from columnar_ingest.catalog.config import parse_config
+from columnar_ingest.catalog.registry import parse_config
 from columnar_ingest.errors import ConfigurationError
 
 

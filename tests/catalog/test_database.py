@@ -10,7 +10,7 @@ from columnar_ingest.catalog import Database, Registry, Settings, migrations
 from columnar_ingest.catalog.database import REVISION
 from columnar_ingest.errors import ConfigurationError, IngestError
 from columnar_ingest.store.layout import asset_folder
-from columnar_ingest.worker.direct import lock_state
+from columnar_ingest.worker.process import lock_state
 from tests.servers import create_database, sql
 
 

@@ -7,14 +7,16 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from columnar_ingest.catalog import extract as module
+from columnar_ingest.catalog import flow as module
 from columnar_ingest.catalog.clients.file import FileClient
 from columnar_ingest.errors import CatalogError, MissingPartitionError
 from columnar_ingest.raw.snapshots import prune, reopen, snapshot_ids
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.testing import Origin, Reply
 from columnar_ingest.verdict import Verdict
 from tests.catalog.clients.helpers import KEY, extracted
-from tests.catalog.mappers.helpers import config_of, mapped_snapshot
+from tests.catalog.feeds import config_of, mapped_snapshot
+from tests.catalog.shop import Shop, items, xml
 
 START = datetime(2026, 6, 15, 22, tzinfo=UTC)
 
@@ -128,3 +130,21 @@ def test_a_cancelled_fetch_stores_nothing(tmp_path, partitions):
     with pytest.raises(CatalogError, match="cancelled"):
         extracted(tmp_path / "store", "file", tmp_path / "feed", cancel=cancel)
     assert snapshot_ids(partitions, KEY) == []
+
+
+WHOLE = xml(items(range(5)))
+
+
+@pytest.mark.parametrize("spoiled", [WHOLE[: len(WHOLE) // 2], "Out of order"], ids=["cut", "unreadable"])
+def test_a_spoiled_copy_under_the_feeds_etag_is_fetched_again_and_a_whole_one_is_not(database_url, tmp_path, spoiled):
+    bodies = [spoiled, WHOLE]
+
+    def feed(request):
+        return Reply(status=304) if "if-none-match" in request.headers else Reply(bodies.pop(0), headers={"etag": "1"})
+
+    with Origin({"/feed": feed}) as origin:
+        shop = Shop(database_url, tmp_path, url=f"{origin.url}/feed")
+        shop.run()
+        assert len(shop.live()) < 5
+        assert [shop.run().completeness for _ in range(2)] == ["complete", "complete"]
+    assert (len(shop.live()), len(origin.requests)) == (5, 4)

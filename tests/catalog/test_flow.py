@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from columnar_ingest import catalog
-from columnar_ingest.catalog.errors import TransientError
+from columnar_ingest.catalog.database import TransientError
 from columnar_ingest.errors import StoreError
 from columnar_ingest.raw import snapshots
 from columnar_ingest.store.partitions import Partitions
@@ -125,8 +125,8 @@ def test_the_lock_covers_the_load_or_the_whole_flow(shop, scope, fetched_before)
 
 
 def test_a_waiting_flow_holds_no_connection_and_loads_from_disk(shop, monkeypatch):
-    monkeypatch.setattr("columnar_ingest.catalog.pool.LINGER", 0.2)
-    monkeypatch.setattr("columnar_ingest.catalog.load.waiting._SPILL_AFTER", 0)
+    monkeypatch.setattr("columnar_ingest.catalog.database.LINGER", 0.2)
+    monkeypatch.setattr("columnar_ingest.catalog.load.incoming._SPILL_AFTER", 0)
 
     @asynccontextmanager
     async def lock(owner):

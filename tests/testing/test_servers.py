@@ -8,8 +8,9 @@ import psycopg
 import pytest
 import redis
 
+from columnar_ingest.testing import servers as module
 from columnar_ingest.testing import servers as package
-from columnar_ingest.testing.servers import ServerError, programs
+from columnar_ingest.testing.servers import ServerError
 from tests.servers import servers, sql  # noqa: F401
 
 
@@ -54,9 +55,9 @@ def test_temporary_servers_do_not_outlive_a_killed_owner():
 def test_a_program_that_cannot_be_installed_says_how_to_provide_it(monkeypatch, tmp_path):
     empty_channel = tmp_path / "channel"
     empty_channel.mkdir()
-    monkeypatch.setattr(programs, "CHANNEL", empty_channel.as_uri())
-    monkeypatch.setattr(programs, "server_account", lambda: None)
-    monkeypatch.setattr(programs.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(module, "CHANNEL", empty_channel.as_uri())
+    monkeypatch.setattr(module, "server_account", lambda: None)
+    monkeypatch.setattr(module.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ServerError, match=r"(?s)No usable redis-server is on the PATH.*COLUMNAR_INGEST_REDIS_URL"):
-        programs.find("redis-server", "redis-server", range(7, 100))
+        module.find("redis-server", "redis-server", range(7, 100))

@@ -10,9 +10,8 @@ from columnar_ingest import worker as package
 from columnar_ingest.errors import CatalogError, ConfigurationError
 from columnar_ingest.testing.origin import Origin, Reply
 from columnar_ingest.worker import enqueue_flow
-from columnar_ingest.worker.jobs import enqueue_due_flows
+from columnar_ingest.worker.jobs import enqueue_due_flows, open_queue
 from columnar_ingest.worker.locks import EXECUTION_LOCK, SCHEDULER_LOCK
-from columnar_ingest.worker.queue import open_queue
 from tests.catalog.shop import item, items, loads_stall, until, writers, xml
 from tests.servers import sql
 
@@ -108,7 +107,7 @@ def test_a_wrong_schedule_is_refused_at_start(cluster):
 
 
 def test_the_sweep_spares_a_job_that_is_just_starting(cluster, monkeypatch):
-    monkeypatch.setattr("columnar_ingest.worker.queue._SECOND_LOOK", 1)
+    monkeypatch.setattr("columnar_ingest.worker.jobs._SECOND_LOOK", 1)
 
     async def scenario():
         async with open_queue(cluster.settings()) as queue:

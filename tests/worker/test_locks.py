@@ -6,12 +6,10 @@ from datetime import timedelta
 import pytest
 import redis
 
-from columnar_ingest.catalog.errors import LockLostError
 from columnar_ingest.catalog.settings import Settings
 from columnar_ingest.catalog.tasks import in_thread
 from columnar_ingest.errors import CatalogError
-from columnar_ingest.worker.connection import connect
-from columnar_ingest.worker.locks import LockBusyError, RedisLock
+from columnar_ingest.worker.locks import LockBusyError, LockLostError, RedisLock, connect
 
 NAME = "product_flow_execution_lock"
 

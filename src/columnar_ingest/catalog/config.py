@@ -1,30 +1,18 @@
 """A flow's configuration: what is stored in its `DataFlow` row."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from w3lib.encoding import http_content_type_encoding
 
-from columnar_ingest.catalog.clients.registry import client_class
-from columnar_ingest.catalog.mappers.rows import PRODUCT_FIELDS, SKU_FIELDS
-from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
+from columnar_ingest.catalog.formats import NAMES
+from columnar_ingest.catalog.formats.base import PRODUCT_FIELDS, SKU_FIELDS
+from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.redaction import mask_url
 from columnar_ingest.paths import Key, parse_path
 
-Model = TypeVar("Model", bound=BaseModel)
-MapperName = Literal[
-    "shopify_csv",
-    "shopify_json",
-    "shopify_bulk",
-    "woocommerce_csv",
-    "woocommerce_json",
-    "woocommerce_store",
-    "google",
-    "vehicles",
-]
 MAPPABLE = ("id", "sku_id", *PRODUCT_FIELDS, *SKU_FIELDS)
 
 
@@ -42,7 +30,7 @@ class FlowConfig(BaseModel):
     url: str = Field(min_length=1)
     options: dict[str, Any] = {}
 
-    mapper: MapperName | None = None
+    mapper: Literal[NAMES] | None = None  # type: ignore[valid-type]
     columns: dict[str, str] = {}
     attributes: dict[str, str] = {}
     records: str | None = None
@@ -110,35 +98,3 @@ class FlowConfig(BaseModel):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"{name!r} is no time zone; use a name such as Europe/Berlin") from None
         return name
-
-
-def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
-    """Validate `mapping`, or raise `ConfigurationError`. Reads no secret and contacts nobody."""
-    if not isinstance(mapping, Mapping):
-        raise ConfigurationError("A flow's configuration is an object with at least `client` and `url`.")
-    name = mapping.get("client")
-    options = client_class(name).Options.model_fields if isinstance(name, str) else {}
-    config = _validated(FlowConfig, mapping, "", [f"options.{option}" for option in options])
-    if config.columns and config.mapper:
-        raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
-    if config.attributes and not config.columns:
-        raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
-    client = client_class(config.client)
-    _validated(client.Options, config.options, "options.", [])
-    return config.model_copy(update={"url": client.checked_url(config.url)})
-
-
-def _validated(model: type[Model], mapping: Mapping[str, Any], prefix: str, elsewhere: list[str]) -> Model:
-    try:
-        return model.model_validate(mapping)
-    except ValidationError as error:
-        problems = []
-        for problem in error.errors(include_input=False):
-            place = ".".join(map(str, problem["loc"]))
-            cause = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                moved = f"options.{place}"
-                hint = nearest(moved if moved in elsewhere else place, [*model.model_fields, *elsewhere])
-                cause = f"no such setting. {hint}"
-            problems.append(f"{(prefix + place).rstrip('.')}: {cause}{'' if cause.endswith(('.', '?')) else '.'}")
-        raise ConfigurationError(f"The flow's configuration is wrong. {' '.join(problems)}") from None

@@ -2,9 +2,10 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, LiteralString, Self
+from typing import Any, Generic, LiteralString, Protocol, Self, TypeVar
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql.dbapi  # type: ignore[import-untyped]
@@ -13,10 +14,17 @@ from adbc_driver_manager.dbapi import Connection as ArrowConnection
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row
 
-from columnar_ingest.catalog.errors import UnreachableError
-from columnar_ingest.catalog.pool import Pool
 from columnar_ingest.catalog.settings import variable
 from columnar_ingest.errors import CatalogError, ConfigurationError
+
+
+class TransientError(CatalogError):
+    """Our own servers let the run down, so trying again soon may work."""
+
+
+class UnreachableError(TransientError):
+    """PostgreSQL or Redis does not answer."""
+
 
 REVISION = "0001"
 # Whoever holds this advisory lock is the only writer of products. It spells "catalog" in ASCII.
@@ -130,3 +138,54 @@ def _is_transient(error: psycopg.Error | adbc.Error) -> bool:
     if error.sqlstate:
         return error.sqlstate.startswith(_TRANSIENT_STATES)
     return isinstance(error, psycopg.OperationalError | adbc.OperationalError)
+
+
+LINGER = 1.0
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+class Pool(Generic[C]):
+    """Connecting costs about as much as a small load, but the server's connections are scarce: none idles for long."""
+
+    def __init__(self, connect: Callable[[], C]) -> None:
+        self._connect = connect
+        self._idle: list[tuple[float, C]] = []
+        self._mutex = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    @contextmanager
+    def lend(self) -> Iterator[C]:
+        """A connection. After an error it is closed, which also rolls back whatever it had begun."""
+        with self._mutex:
+            connection = self._idle.pop()[1] if self._idle else None
+        if connection is None:
+            connection = self._connect()
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
+        with self._mutex:
+            self._idle.append((time.monotonic(), connection))
+            self._arm()
+
+    def close(self, idle_for: float = 0.0) -> None:
+        with self._mutex:
+            while self._idle and self._idle[0][0] <= time.monotonic() - idle_for:
+                self._idle.pop(0)[1].close()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            self._arm()
+
+    def _arm(self) -> None:
+        if self._idle and not self._timer:
+            self._timer = threading.Timer(self._idle[0][0] + LINGER - time.monotonic(), self.close, [LINGER])
+            self._timer.daemon = True
+            self._timer.start()

@@ -3,31 +3,31 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
-from columnar_ingest.catalog import extract
+from columnar_ingest.catalog.clients.base import Context, client_class
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.guard import Hold
-from columnar_ingest.catalog.load.incoming import Incoming
+from columnar_ingest.catalog.load.diff import Counts, Hold
+from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
 from columnar_ingest.catalog.load.loader import Loader, Outcome, Provenance
-from columnar_ingest.catalog.load.waiting import WaitingRoom
 from columnar_ingest.catalog.model import Mapped
-from columnar_ingest.catalog.records import DataFlow
-from columnar_ingest.catalog.registry import Registry
+from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
-from columnar_ingest.catalog.result import FlowResult, Status
 from columnar_ingest.catalog.settings import Settings, variable
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.errors import CatalogError, IngestError, InputError
+from columnar_ingest.http.errors import FetchCancelledError
 from columnar_ingest.raw import snapshots
-from columnar_ingest.raw.snapshots import Fetched
+from columnar_ingest.raw.snapshots import Fetched, Snapshot
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -37,6 +37,48 @@ Lock = Callable[[str], AbstractAsyncContextManager[object]]
 """Given a description of its would-be holder, a context in which nobody else loads."""
 
 LATEST = "latest"
+Status = Literal["completed", "held", "failed"]
+
+
+@dataclass(frozen=True)
+class FlowResult:
+    """`message` says why a run failed, was held or loaded nothing. `examples` are a few ids for each kind of change."""
+
+    flow_execution_id: UUID
+    status: Status
+    completeness: Verdict
+    counts: Counts = field(default_factory=Counts)
+    message: str = ""
+    reasons: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    examples: Mapping[str, list[str]] = field(default_factory=dict)
+    error: Exception | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        if self.status == "failed":
+            return self.message
+        return f"{self.counts}; the snapshot is {self.completeness}. {self.message}".rstrip()
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "flow_execution_id": str(self.flow_execution_id),
+            "status": self.status,
+            "completeness": str(self.completeness),
+            **asdict(self.counts),
+            "message": self.message,
+            "reasons": list(self.reasons),
+            "notes": list(self.notes),
+            "examples": dict(self.examples),
+            **({"error": self.message} if self.status == "failed" else {}),
+        }
+
+
+class Arrival(NamedTuple):
+    """`land` blocks until what was fetched is in the store. `unmodified`: the origin sent nothing but that word."""
+
+    fetched: Fetched
+    land: Callable[[], Snapshot]
+    unmodified: bool = False
 
 
 class Flow:
@@ -135,15 +177,15 @@ class Flow:
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         return WaitingRoom(incoming, self._settings.waiting_bytes), Provenance(snapshot.id, started_at, run.verdict)
 
-    async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> extract.Arrival:
+    async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> Arrival:
         key, cancel = self.data_flow.raw_key, threading.Event()
 
-        def work() -> extract.Arrival:
+        def work() -> Arrival:
             partitions = Partitions(self._settings.store)
             if run.from_raw:
                 stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
-                return extract.Arrival(stored, lambda: stored)
-            return extract.fetch(config, partitions, key, cancel=cancel, afresh=afresh)
+                return Arrival(stored, lambda: stored)
+            return extract(config, partitions, key, cancel=cancel, afresh=afresh)
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
@@ -173,6 +215,31 @@ class Flow:
             snapshots.prune(Partitions(self._settings.store), self.data_flow.raw_key, keep)
         except (IngestError, OSError) as error:  # the load is committed, and the next run prunes again
             timeline.note("flow", f"Old snapshots were not pruned: {error}")
+
+
+def extract(
+    config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event, afresh: bool = False
+) -> Arrival:
+    """Have the client fetch the catalogue. Blocks. Raises if nothing usable came, or once `cancel` is set."""
+    started_at = datetime.now(UTC)
+    newest = snapshots.newest_footer(partitions, key)
+    client = client_class(config.client)(config)
+    known = newest.snapshot.validators if newest and not afresh and newest.snapshot.url == config.url else {}
+    try:
+        fetched = client.fetch(Context(cancel, partitions, known))
+        if cancel.is_set():
+            raise FetchCancelledError
+    except FetchCancelledError:
+        raise CatalogError("The fetch was cancelled.") from None
+    if fetched is None:
+        if newest is None:
+            raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
+        notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
+        stored = snapshots.stored(partitions, key, newest.fingerprint)
+        return Arrival(
+            stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes), unmodified=True
+        )
+    return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))
 
 
 async def _is_whole(mapping: Awaitable[tuple[Mapped, Incoming]]) -> bool:

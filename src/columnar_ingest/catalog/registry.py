@@ -1,14 +1,91 @@
-"""Adding, changing and finding merchants and flows."""
+"""The merchants and flows that operators manage, and checking a configuration before it is stored."""
 
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any, LiteralString
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, LiteralString, TypeVar
+from uuid import UUID
 
 from psycopg.types.json import Jsonb
+from pydantic import BaseModel, ValidationError
 
-from columnar_ingest.catalog.config import parse_config
+from columnar_ingest.catalog.clients.base import client_class
+from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.records import PLANS, STATUSES, DataFlow, Merchant
 from columnar_ingest.errors import ConfigurationError, nearest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+STATUSES = ("online", "offline", "onboarding", "suspended")
+PLANS = ("billable", "free", "trial")
+
+
+@dataclass(frozen=True)
+class Merchant:
+    id: int
+    name: str
+    status: str
+    plan: str
+
+
+@dataclass(frozen=True)
+class DataFlow:
+    """One source of one merchant's products. `synced_at` is when the newest fetch that has been loaded began."""
+
+    id: int
+    name: str
+    merchant: Merchant
+    config: Mapping[str, Any] = field(repr=False)
+    paused: bool = False
+    synced_at: datetime | None = None
+
+    def parsed_config(self) -> FlowConfig:
+        """Raises `ConfigurationError`: a row can be edited by hand, and a client can be uninstalled."""
+        return parse_config(self.config)
+
+    @property
+    def invalid_because(self) -> str | None:
+        try:
+            self.parsed_config()
+        except ConfigurationError as error:
+            return str(error)
+        return None
+
+    @property
+    def unscheduled_because(self) -> str | None:
+        """Why the worker leaves this flow alone, if it does."""
+        if self.paused:
+            return "it is paused"
+        if self.merchant.status.lower() != "online":
+            return f"its merchant is {self.merchant.status}"
+        if self.merchant.plan.lower() != "billable":
+            return f"its merchant's plan is {self.merchant.plan}"
+        return None
+
+    @property
+    def raw_key(self) -> str:
+        """Where its snapshots are in the store. It follows from the name alone, so that it outlives the database."""
+        folder = "-".join(re.findall("[a-z0-9]+", self.name.lower()))[:80]
+        if folder != self.name:
+            folder = f"{folder or 'flow'}_{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
+        return f"catalog/{folder}/raw"
+
+
+@dataclass(frozen=True)
+class DataFlowTimeline:
+    """One event of one run. `details` has a step's counts, and `seconds` how long it took."""
+
+    data_flow_id: int
+    flow_execution_id: UUID
+    step: str
+    status: str
+    message: str
+    details: Mapping[str, Any]
+    seconds: float | None
+    created_at: datetime
+
 
 _MAX_NAME = 200
 _MERCHANT: LiteralString = "id, name, status, plan"
@@ -51,7 +128,7 @@ class Registry:
         rows = self._query(
             "INSERT INTO catalog.data_flow (name, merchant_id, config) VALUES (%s, %s, %s) "
             "ON CONFLICT (name) DO NOTHING RETURNING id",
-            [_name(name), self.merchant(merchant).id, _validated(config)],
+            [_name(name), self.merchant(merchant).id, _stored(config)],
         )
         if not rows:
             raise ConfigurationError(f"There is already a flow {name!r}. Change it with `flow set`.")
@@ -63,7 +140,7 @@ class Registry:
         """`config` replaces the whole configuration."""
         self._query(
             "UPDATE catalog.data_flow SET config = coalesce(%s, config), paused = coalesce(%s, paused) WHERE name = %s",
-            [None if config is None else _validated(config), paused, _name(name)],
+            [None if config is None else _stored(config), paused, _name(name)],
         )
         return self.flow(name)
 
@@ -97,5 +174,37 @@ def _choice(kind: str, value: str | None, valid: Sequence[str]) -> str | None:
     return value and value.lower()
 
 
-def _validated(config: Mapping[str, Any]) -> Jsonb:
+def _stored(config: Mapping[str, Any]) -> Jsonb:
     return Jsonb(parse_config(config).model_dump(mode="json", exclude_defaults=True))
+
+
+def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
+    """Validate `mapping`, or raise `ConfigurationError`. Reads no secret and contacts nobody."""
+    if not isinstance(mapping, Mapping):
+        raise ConfigurationError("A flow's configuration is an object with at least `client` and `url`.")
+    name = mapping.get("client")
+    options = client_class(name).Options.model_fields if isinstance(name, str) else {}
+    config = _validated(FlowConfig, mapping, "", [f"options.{option}" for option in options])
+    if config.columns and config.mapper:
+        raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
+    if config.attributes and not config.columns:
+        raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
+    client = client_class(config.client)
+    _validated(client.Options, config.options, "options.", [])
+    return config.model_copy(update={"url": client.checked_url(config.url)})
+
+
+def _validated(model: type[Model], mapping: Mapping[str, Any], prefix: str, elsewhere: list[str]) -> Model:
+    try:
+        return model.model_validate(mapping)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False):
+            place = ".".join(map(str, problem["loc"]))
+            cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                moved = f"options.{place}"
+                hint = nearest(moved if moved in elsewhere else place, [*model.model_fields, *elsewhere])
+                cause = f"no such setting. {hint}"
+            problems.append(f"{(prefix + place).rstrip('.')}: {cause}{'' if cause.endswith(('.', '?')) else '.'}")
+        raise ConfigurationError(f"The flow's configuration is wrong. {' '.join(problems)}") from None

@@ -8,9 +8,8 @@ from uuid import UUID
 import polars as pl
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.guard import Hold, Ids
-from columnar_ingest.catalog.records import DataFlow, DataFlowTimeline
-from columnar_ingest.catalog.registry import Registry
+from columnar_ingest.catalog.load.diff import Hold, RowIds
+from columnar_ingest.catalog.registry import DataFlow, DataFlowTimeline, Registry
 
 _HEALTH = """
 SELECT f.id, last.status AS last_status, last.message AS last_message, last.created_at AS last_at,
@@ -100,6 +99,6 @@ def held(database: Database, flow: DataFlow) -> list[dict[str, Any]]:
 
 def current_hold(database: Database, flow: DataFlow) -> Hold | None:
     for row in database.query("SELECT * FROM catalog.hold WHERE data_flow_id = %s", [flow.id]):
-        ids = Ids(pl.Series(row["product_ids"], dtype=pl.Int64), pl.Series(row["sku_ids"], dtype=pl.Int64))
+        ids = RowIds(pl.Series(row["product_ids"], dtype=pl.Int64), pl.Series(row["sku_ids"], dtype=pl.Int64))
         return Hold(ids, row["inserts"])
     return None

@@ -41,7 +41,7 @@ GROUP BY data_flow_id, flow_execution_id, step HAVING bool_and(status = 'started
 
 
 @dataclass
-class Step:
+class TimelineStep:
     """How a step will be recorded when it ends without an error."""
 
     name: str
@@ -66,8 +66,8 @@ class Timeline:
         self._unwritten: list[tuple[object, ...]] = []
 
     @contextmanager
-    def blocking_step(self, name: str) -> Iterator[Step]:
-        step = Step(name)
+    def blocking_step(self, name: str) -> Iterator[TimelineStep]:
+        step = TimelineStep(name)
         self.record(name, "started")
         try:
             yield step
@@ -77,8 +77,8 @@ class Timeline:
         self._end(step)
 
     @asynccontextmanager
-    async def step(self, name: str) -> AsyncIterator[Step]:
-        step = Step(name)
+    async def step(self, name: str) -> AsyncIterator[TimelineStep]:
+        step = TimelineStep(name)
         try:
             await uninterrupted(asyncio.to_thread(self.record, name, "started"))
             yield step
@@ -110,7 +110,7 @@ class Timeline:
             if self._query(_LAST_LOAD) == last:
                 self.fail_open_steps(last[0]["flow_execution_id"])
 
-    def _end(self, step: Step, error: BaseException | None = None) -> None:
+    def _end(self, step: TimelineStep, error: BaseException | None = None) -> None:
         status, message = ("failed", describe(error)) if error else (step.status, step.message)
         self._add(step.name, status, message, step.details, time.monotonic() - step.began)
         try:

@@ -1,24 +1,30 @@
-"""A worker process: its SAQ settings, and running it."""
+"""The processes that run flows: a SAQ worker, or a command that takes the workers' lock."""
 
 import asyncio
 import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from croniter import croniter
 from saq import CronJob, Worker
 
 from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.flow import Flow, FlowResult
+from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.settings import Settings, variable
 from columnar_ingest.errors import ConfigurationError
-from columnar_ingest.worker.connection import explained, redis_client
 from columnar_ingest.worker.jobs import (
     FlowFailedError,
+    FlowQueue,
     JobContext,
     follow_trigger,
     run_product_flow_job,
     update_products_hourly,
+    whole_seconds,
 )
-from columnar_ingest.worker.queue import FlowQueue, whole_seconds
+from columnar_ingest.worker.locks import LockState, RedisLock, connect, explained, redis_client
 
 log = logging.getLogger(__name__)
 
@@ -73,3 +79,23 @@ def _is_news(record: logging.LogRecord) -> bool:
     """Not the traceback of a flow that has logged its own failure, nor a warning that every stop gives."""
     failed_flow = record.exc_info and isinstance(record.exc_info[1], FlowFailedError)
     return not failed_flow and "shutdown grace period" not in str(record.msg)
+
+
+async def run_here(
+    name: str, action: Callable[[Flow], Awaitable[FlowResult]], database: Database, chosen: Settings
+) -> FlowResult:
+    """Do `action` to a flow in the main thread. SIGTERM, like Ctrl-C, rolls it back and frees the lock."""
+
+    @asynccontextmanager
+    async def lock(owner: str) -> AsyncIterator[None]:
+        async with connect(chosen) as redis, RedisLock.for_execution(redis, chosen)(owner):
+            yield
+
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await action(Flow(Registry(database).flow(name), database, lock=lock, settings=chosen))
+
+
+async def lock_state(chosen: Settings) -> LockState:
+    async with connect(chosen) as redis:
+        return await RedisLock.for_execution(redis, chosen).state()

@@ -4,10 +4,10 @@ import threading
 
 import polars as pl
 
-from columnar_ingest.catalog.config import parse_config
-from columnar_ingest.catalog.extract import fetch
+from columnar_ingest.catalog.flow import extract
+from columnar_ingest.catalog.registry import parse_config
 from columnar_ingest.store.partitions import Partitions
-from tests.catalog.mappers.helpers import mapped_snapshot
+from tests.catalog.feeds import mapped_snapshot
 
 KEY = "catalog/flow-1/raw"
 
@@ -15,7 +15,7 @@ KEY = "catalog/flow-1/raw"
 def extracted(store, client, url, *, cancel=None, settings=None, **options):
     quick = {} if client == "inventory" else {"attempts": 2, "backoff": 0}
     config = parse_config({"client": client, "url": str(url), "options": quick | options, **(settings or {})})
-    return fetch(config, Partitions(store), KEY, cancel=cancel or threading.Event()).land(), config
+    return extract(config, Partitions(store), KEY, cancel=cancel or threading.Event()).land(), config
 
 
 def synced(store, client, url, **options):

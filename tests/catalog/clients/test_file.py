@@ -7,7 +7,7 @@ import pytest
 from columnar_ingest.errors import CatalogError, ConfigurationError, FetchError, InputError, LimitError
 from columnar_ingest.testing import Reply, faults
 from tests.catalog.clients.helpers import extracted, stored_text, synced
-from tests.catalog.mappers.helpers import item, mapped_snapshot, rss
+from tests.catalog.feeds import item, mapped_snapshot, rss
 
 FEED = "id,title,price\n1,Mug,5\n2,Jug,6\n"
 

@@ -3,7 +3,7 @@ import pytest
 from columnar_ingest.errors import FetchError
 from columnar_ingest.testing import Origin, Reply, faults
 from tests.catalog.clients.helpers import extracted, stored_text, synced
-from tests.catalog.mappers.helpers import json_lines, shopify_product
+from tests.catalog.feeds import json_lines, shopify_product
 
 TOKEN = "shpat_0123456789abcdef"
 GRAPHQL = "/admin/api/2026-10/graphql.json"

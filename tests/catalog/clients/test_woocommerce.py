@@ -8,7 +8,7 @@ import pytest
 from columnar_ingest.errors import FetchError
 from columnar_ingest.testing import Reply, faults
 from tests.catalog.clients.helpers import stored_text, synced
-from tests.catalog.mappers.helpers import woo_product
+from tests.catalog.feeds import woo_product
 
 API = "/wp-json/wc/v3"
 KEY, SECRET = "ck_0123456789abcdef", "cs_0123456789abcdef"

@@ -1,18 +1,19 @@
-"""What every client is."""
+"""What every client is, and finding an installed one by name."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from functools import cache
+from importlib.metadata import entry_points
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.errors import ConfigurationError, nearest
 from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store.partitions import Partitions
-
-if TYPE_CHECKING:
-    from columnar_ingest.catalog.config import FlowConfig
 
 
 class ClientOptions(BaseModel):
@@ -31,11 +32,11 @@ class Context:
 
 
 class Client(ABC):
-    """Fetches one merchant's catalogue. What the bodies mean is for the mappers to say."""
+    """Fetches one merchant's catalogue. What the bodies mean is for the formats to say."""
 
     Options: ClassVar[type[ClientOptions]] = ClientOptions
 
-    def __init__(self, config: "FlowConfig") -> None:
+    def __init__(self, config: FlowConfig) -> None:
         self.config = config
 
     @classmethod
@@ -46,3 +47,21 @@ class Client(ABC):
     @abstractmethod
     def fetch(self, context: Context) -> Fetched | None:
         """The catalogue, or None if `context.validators` show it unchanged. Runs in a thread."""
+
+
+GROUP = "columnar_ingest.clients"
+
+
+@cache
+def client_class(name: str) -> type[Client]:
+    installed = entry_points(group=GROUP)
+    if name not in installed.names:
+        raise ConfigurationError(f"There is no client {name!r}. {nearest(name, installed.names)}")
+    entry = installed[name]
+    try:
+        loaded = entry.load()
+    except Exception as error:
+        raise ConfigurationError(f"The client {name!r} cannot be loaded from {entry.value}: {error!r}.") from error
+    if not (isinstance(loaded, type) and issubclass(loaded, Client)):
+        raise ConfigurationError(f"The client {name!r}, {entry.value}, is no subclass of `Client`.")
+    return loaded

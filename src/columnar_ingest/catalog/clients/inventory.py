@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 import polars as pl
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.mappers.vehicles import COLUMNS
+from columnar_ingest.catalog.formats.vehicles import COLUMNS
 from columnar_ingest.errors import ConfigurationError, InputError, nearest
 from columnar_ingest.http.judge import Evidence, Judgement
 from columnar_ingest.http.models import Response

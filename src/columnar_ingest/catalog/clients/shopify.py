@@ -1,20 +1,27 @@
 """The `shopify` client: the storefront's `products.json` or, with credentials, a bulk export of the Admin API."""
 
-from typing import Self
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 from urllib.parse import urljoin
 
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.paged import Pages
-from columnar_ingest.catalog.clients.shopify_bulk import BulkExport
-from columnar_ingest.catalog.clients.web import Variable, WebOptions, shop_address
+from columnar_ingest.catalog.clients.web import Pages, Variable, WebOptions, shop_address
+from columnar_ingest.errors import FetchError
 from columnar_ingest.http.auth import Auth, HeaderKey, OAuthClientCredentials
-from columnar_ingest.http.errors import HTTPStatusError
+from columnar_ingest.http.errors import HTTPStatusError, RateLimitError, RefusedResponseError, TransientHTTPError
+from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.fetch import fetch
+from columnar_ingest.http.judge import Evidence, judge
+from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging import PageNumber
+from columnar_ingest.http.redaction import excerpt
 from columnar_ingest.http.retry import Decision, default_request_error_handler
 from columnar_ingest.http.session import HttpSession
+from columnar_ingest.http.waiting import sleep
+from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.snapshots import Fetched
 
 _TOKEN_HEADER = "X-Shopify-Access-Token"
@@ -85,3 +92,133 @@ def _decide(error: Exception) -> Decision:
     """430 is the storefront's own "slow down"."""
     throttled = isinstance(error, HTTPStatusError) and error.status == 430
     return Decision.PAUSE if throttled else default_request_error_handler(error)
+
+
+_PRODUCTS = """{ products { edges { node {
+  id title handle descriptionHtml vendor productType tags status onlineStoreUrl
+  featuredMedia { preview { image { url } } }
+  variants { edges { node {
+    id title sku barcode price compareAtPrice availableForSale inventoryQuantity selectedOptions { name value }
+  } } }
+} } } }"""
+_START = """mutation ($query: String!) {
+  bulkOperationRunQuery(query: $query) { bulkOperation { id status } userErrors { field message } }
+}"""
+_POLL = """query ($id: ID!) {
+  node(id: $id) { ... on BulkOperation { id status errorCode objectCount url partialDataUrl } }
+}"""
+_CURRENCY = "{ shop { currencyCode } }"
+_UNDER_WAY = ("CREATED", "RUNNING", "CANCELING")
+_ADMIN_ADVICE = {
+    401: "The token is wrong or has expired.",
+    402: "The shop's bill is unpaid.",
+    403: "The token needs the scope read_products.",
+    404: "The flow's url must be the shop's NAME.myshopify.com.",
+    423: "The shop is locked.",
+}
+
+
+@dataclass
+class BulkExport:
+    """One bulk operation of the Admin GraphQL: start it, wait for it, download it, count it."""
+
+    url: str
+    admin: HttpSession
+    anonymous: HttpSession
+    poll_interval: float
+    timeout: float
+    context: Context
+    _pages: Pages = field(default_factory=lambda: Pages(_ADMIN_ADVICE), init=False)
+    _began: float = field(default_factory=time.monotonic, init=False)
+
+    def run(self, *, ask_currency: bool) -> Fetched:
+        self._download(self._finished(self._started()))
+        if not ask_currency:
+            return self._pages.fetched()
+        last_known = self.context.validators.get("currency")
+        currency = self._pages.ask_currency(lambda: self._ask(_CURRENCY), "data.shop.currencyCode", last_known)
+        return self._pages.fetched(currency)
+
+    def _started(self) -> str:
+        while True:
+            response = self._ask(_START, query=_PRODUCTS)
+            if id := _at(response, "data.bulkOperationRunQuery.bulkOperation.id"):
+                self._pages.context.append(response)
+                return str(id)
+            refusal = str(_at(response, "data.bulkOperationRunQuery.userErrors[0].message"))
+            if "in progress" not in refusal:
+                raise FetchError(f"Shopify did not start the export: {_said(response)}")
+            self._wait("another export of this app to end")
+
+    def _finished(self, id: str) -> dict[str, Any]:
+        while True:
+            response = self._ask(_POLL, id=id)
+            operation = _at(response, "data.node")
+            if not isinstance(operation, dict):
+                raise FetchError(f"Shopify no longer knows the export {id}: {_said(response)}")
+            if operation.get("status") not in _UNDER_WAY:
+                break
+            self._wait("the export")
+        # Whoever has the signed link can read the export for a week.
+        signatures = Request(link).secrets if (link := _link(operation)) else frozenset()
+        self._pages.context.append(replace(response, secrets=response.secrets | signatures))
+        return operation
+
+    def _download(self, operation: dict[str, Any]) -> None:
+        link, stated, lines = _link(operation), str(operation.get("objectCount")), 0
+        if operation.get("status") != "COMPLETED":
+            reason = f"Shopify's export ended as {operation.get('status')} ({operation.get('errorCode')})."
+            if not link:
+                raise FetchError(reason)
+            self._pages.reasons.append(reason)
+        if link:
+            response = self.anonymous.send(link, validate=_is_json_lines, cancel=self.context.cancel)
+            self._pages.feeds.append(response)
+            lines = response.body.count(b"\n") + (not response.body.endswith(b"\n"))
+        counted = stated.isdecimal() and lines >= int(stated)
+        faults = [] if counted else [f"Shopify counted {stated} objects, but its export has {lines} lines."]
+        self._pages.parts.append(judge(Evidence(passes=[Pass([PageEvidence(0, lines)])], faults=faults)))
+
+    def _ask(self, text: str, **variables: str) -> Response:
+        request = Request(self.url, json={"query": text, "variables": variables})
+        try:
+            return self.admin.send(request, expect_json=True, validate=_has_data, cancel=self.context.cancel)
+        except HTTPStatusError as error:
+            raise FetchError(f"{error} {self._pages.advice_on(error)}".strip()) from None
+
+    def _wait(self, what: str) -> None:
+        if time.monotonic() - self._began > self.timeout:
+            raise FetchError(f"Gave up waiting for {what} after {self.timeout:g} s. Raise options.export_timeout.")
+        sleep(self.poll_interval, self.context.cancel)
+
+
+def _link(operation: dict[str, Any]) -> str | None:
+    return operation.get("url") or operation.get("partialDataUrl")
+
+
+def _at(response: Response, path: str) -> Any:
+    return parse_path(path).first(response.json())
+
+
+def _said(response: Response) -> str:
+    return excerpt(response.body, response.secrets, 400)
+
+
+def _has_data(response: Response) -> None:
+    """GraphQL fails with status 200."""
+    code = _at(response, "errors[0].extensions.code")
+    if code == "THROTTLED":
+        paths = ("requestedQueryCost", "throttleStatus.currentlyAvailable", "throttleStatus.restoreRate")
+        cost, available, rate = (_at(response, f"extensions.cost.{path}") or 0 for path in paths)
+        raise RateLimitError(
+            "Shopify throttled the query.", retry_after=max(cost - available, 1) / rate if rate else None
+        )
+    if code == "INTERNAL_SERVER_ERROR":
+        raise TransientHTTPError(f"Shopify failed: {_said(response)}")
+    if _at(response, "data") is None:
+        raise RefusedResponseError(f"Shopify refused the query: {_said(response)}")
+
+
+def _is_json_lines(response: Response) -> None:
+    if not response.body.startswith(b"{"):
+        raise TransientHTTPError(f"The export is not JSON Lines: {_said(response)}")

@@ -3,9 +3,9 @@
 import hmac
 import secrets
 import time
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 from urllib.parse import quote
 
@@ -13,15 +13,17 @@ import httpx
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.paged import Pages
-from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, shop_address
-from columnar_ingest.catalog.clients.wordpress import PastWarnings, verbatim
+from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, shop_address
+from columnar_ingest.catalog.syntax.text import warnings_length
 from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, read_secret
 from columnar_ingest.http.fetch import Fetch, fetch
-from columnar_ingest.http.models import Request
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging import Header, PageNumber
 from columnar_ingest.http.queries import Page
 from columnar_ingest.http.session import HttpSession
+from columnar_ingest.http.transport import Answer, HttpxTransport
+from columnar_ingest.http.waiting import Deadline
 from columnar_ingest.raw.snapshots import Fetched
 
 _ADVICE = {
@@ -130,3 +132,20 @@ class _OneLeggedOAuth(Auth):
 
     def secrets(self) -> Collection[str]:
         return read_secret(self.key), read_secret(self.secret)
+
+
+_SET_ASIDE = "x-columnar-ingest-warnings"
+
+
+class PastWarnings(HttpxTransport):
+    """Sets aside the warnings that WordPress plugins print before the JSON. `verbatim` puts them back."""
+
+    def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
+        answer = super().send(request, deadline, limits)
+        start = warnings_length(answer.body)
+        answer.headers[_SET_ASIDE] = b64encode(answer.body[:start]).decode()
+        return replace(answer, body=answer.body[start:])
+
+
+def verbatim(response: Response) -> Response:
+    return replace(response, body=b64decode(response.headers.get(_SET_ASIDE, "")) + response.body)

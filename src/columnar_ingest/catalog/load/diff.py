@@ -1,4 +1,4 @@
-"""What a snapshot changes, given the rows that may differ. No I/O."""
+"""What a snapshot changes, and what of that may be archived or must wait for approval. No I/O."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,9 +6,120 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.load.compare import Comparison, Side
-from columnar_ingest.catalog.load.guard import Hold, Ids, Ruling, Tally, rule
-from columnar_ingest.catalog.load.lookups import among, is_in, look_up, where
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Of products, or of SKUs: the rows that need a closer look, and how many others are live and identical."""
+
+    incoming: pl.DataFrame
+    stored: pl.DataFrame
+    identical: int
+
+    @property
+    def live(self) -> int:
+        return self.identical + int(self.stored["live"].sum())
+
+
+# A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
+_RENUMBERED = 0.9
+
+
+@dataclass(frozen=True)
+class RowIds:
+    """Some stored products and SKUs."""
+
+    products: pl.Series
+    skus: pl.Series
+
+    @classmethod
+    def none(cls) -> "RowIds":
+        return cls(pl.Series(dtype=pl.Int64), pl.Series(dtype=pl.Int64))
+
+    def __bool__(self) -> bool:
+        return bool(len(self.products) or len(self.skus))
+
+    def __and__(self, other: "RowIds") -> "RowIds":
+        return self - (self - other)
+
+    def __sub__(self, other: "RowIds") -> "RowIds":
+        if not (self and other):
+            return self
+        products, skus = ~is_in(self.products, other.products), ~is_in(self.skus, other.skus)
+        return RowIds(self.products.filter(products), self.skus.filter(skus))
+
+
+@dataclass(frozen=True)
+class Hold:
+    """What waits for approval: the archiving of `ids`, and with `inserts`, whatever is new as well."""
+
+    ids: RowIds
+    inserts: bool = False
+
+
+@dataclass(frozen=True)
+class ArchivePlan:
+    """`reason` is set when this snapshot is held, and not when an earlier hold merely stands."""
+
+    archive: RowIds
+    hold: Hold | None = None
+    reason: str | None = None
+
+    @property
+    def holds_inserts(self) -> bool:
+        return self.hold is not None and self.hold.inserts
+
+
+def _plan_archive(
+    absent: RowIds,
+    live: tuple[int, int],
+    new: tuple[int, int],
+    *,
+    complete: bool,
+    config: FlowConfig,
+    earlier: Hold | None,
+    approved: Hold | None,
+) -> ArchivePlan:
+    """Absence is believed only from a complete snapshot, and only in plausible amounts.
+
+    `live` and `new` count products and SKUs. `approved` is the hold that the operator saw.
+    """
+    still_held = absent & earlier.ids if earlier else RowIds.none()
+    allowed = still_held & approved.ids if approved else RowIds.none()
+    doubtful = absent - allowed
+    kinds = [
+        ("products", len(doubtful.products), live[0] - len(allowed.products), new[0]),
+        ("SKUs", len(doubtful.skus), live[1] - len(allowed.skus), new[1]),
+    ]
+    excesses = [f"{gone:,} of {live:,} live {kind}" for kind, gone, live, _ in kinds if _too_many(gone, live, config)]
+    renumbered = not (approved and approved.inserts) and any(
+        _too_many(gone, live, config)
+        and gone >= _RENUMBERED * live
+        and 2 * new >= gone
+        and (complete or gone > config.min_archive_count)
+        for _, gone, live, new in kinds
+    )
+    lacks = f"The snapshot lacks {' and '.join(excesses)}"
+    why_inserts = f"{lacks} and has new ids in their place, as if the shop had changed its id scheme."
+    if complete:
+        if not excesses:
+            return ArchivePlan(absent)
+        return ArchivePlan(allowed, Hold(doubtful, renumbered), why_inserts if renumbered else f"{lacks}.")
+    remaining = still_held - allowed
+    if renumbered:
+        return ArchivePlan(allowed, Hold(remaining, inserts=True), why_inserts)
+    if remaining and earlier and earlier.inserts and any(new):
+        return ArchivePlan(
+            allowed, Hold(remaining, inserts=True), "An earlier snapshot seemed to change the id scheme."
+        )
+    return ArchivePlan(allowed, Hold(remaining, bool(earlier and earlier.inserts)) if remaining else None)
+
+
+def _too_many(gone: int, live: int, config: FlowConfig) -> bool:
+    if gone and gone == live and not config.allow_empty:
+        return True
+    return gone > config.min_archive_count and gone / live > config.max_archive_fraction
+
 
 _EXAMPLES = 10
 
@@ -41,56 +152,67 @@ class Changes:
     products: pl.DataFrame
     skus: pl.DataFrame
     touched: pl.DataFrame
-    ruling: Ruling
+    plan: ArchivePlan
     counts: Counts
     examples: Mapping[str, list[str]]
 
 
-def diff(found: Comparison, *, complete: bool, config: FlowConfig, approved: Hold | None) -> Changes:
-    products, skus = (look_up(side.incoming, "external_id", side.stored) for side in (found.products, found.skus))
-    stored_products, stored_skus = found.products.stored, found.skus.stored
-    rejected = among(stored_products, "external_id", found.rejected)["id"]
-    absent = Ids(
+def diff(
+    of_products: Candidates,
+    of_skus: Candidates,
+    rejects: pl.Series,
+    *,
+    complete: bool,
+    config: FlowConfig,
+    earlier: Hold | None,
+    approved: Hold | None,
+) -> Changes:
+    """`rejects` are external ids. `earlier` is the hold that is stored, and `approved` the one the operator saw."""
+    products, skus = (look_up(side.incoming, "external_id", side.stored) for side in (of_products, of_skus))
+    stored_products, stored_skus = of_products.stored, of_skus.stored
+    rejected = among(stored_products, "external_id", rejects)["id"]
+    absent = RowIds(
         among(_unseen(stored_products, products), "id", rejected, keep=False)["id"],
         among(_unseen(stored_skus, skus), "stored_product_id", rejected, keep=False)["id"],
     )
-    tallies = _tally(found.products, products), _tally(found.skus, skus)
-    ruling = rule(absent, *tallies, complete=complete, config=config, earlier=found.hold, approved=approved)
-    if ruling.holds_inserts:
+    live = of_products.live, of_skus.live
+    new = len(products) - int(products["live"].sum()), len(skus) - int(skus["live"].sum())
+    plan = _plan_archive(absent, live, new, complete=complete, config=config, earlier=earlier, approved=approved)
+    if plan.holds_inserts:
         products = products.filter(products["live"])
         skus = among(skus.filter(skus["live"]), "product_external_id", products["external_id"])
 
     differs = products["content_hash"].ne_missing(products["stored_hash"])
     written, same = where(products, differs), where(products, ~differs)
-    losing = among(stored_skus, "id", pl.concat([skus["id"].filter(skus["live"]), ruling.archive.skus]))
+    losing = among(stored_skus, "id", pl.concat([skus["id"].filter(skus["live"]), plan.archive.skus]))
     touched = where(
         same, is_in(same["external_id"], skus["product_external_id"]) | is_in(same["id"], losing["stored_product_id"])
     )
 
     inserted = written["external_id"].filter(written["id"].is_null())
     updated = pl.concat([written["external_id"].filter(written["id"].is_not_null()), touched["external_id"]])
-    held = ruling.hold.ids if ruling.hold else Ids.none()
+    held = plan.hold.ids if plan.hold else RowIds.none()
     counts = Counts(
         inserted=len(inserted),
         updated=len(updated),
-        unchanged=found.products.identical + len(same) - len(touched),
-        archived=len(ruling.archive.products),
-        rejected=found.rejected.drop_nulls().n_unique() + found.rejected.null_count(),
+        unchanged=of_products.identical + len(same) - len(touched),
+        archived=len(plan.archive.products),
+        rejected=rejects.drop_nulls().n_unique() + rejects.null_count(),
         skus_inserted=skus["id"].null_count(),
         skus_updated=skus["id"].count(),
-        skus_archived=len(ruling.archive.skus),
+        skus_archived=len(plan.archive.skus),
         held_products=len(held.products),
         held_skus=len(held.skus),
-        held_inserts=len(found.products.incoming) - len(products),
+        held_inserts=len(of_products.incoming) - len(products),
     )
     examples = {
         "inserted": inserted,
         "updated": updated,
-        "archived": among(stored_products, "id", ruling.archive.products)["external_id"],
+        "archived": among(stored_products, "id", plan.archive.products)["external_id"],
         "held": among(stored_products, "id", held.products)["external_id"],
     }
     shown = {name: ids.head(_EXAMPLES).to_list() for name, ids in examples.items() if len(ids)}
-    return Changes(written, skus, touched.select("external_id", "id"), ruling, counts, shown)
+    return Changes(written, skus, touched.select("external_id", "id"), plan, counts, shown)
 
 
 def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
@@ -99,5 +221,27 @@ def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
     return among(stored.filter("live"), "id", matched["id"], keep=False)
 
 
-def _tally(side: Side, matched: pl.DataFrame) -> Tally:
-    return Tally(live=side.identical + int(side.stored["live"].sum()), new=len(matched) - int(matched["live"].sum()))
+# Most of a small flow's time is Polars' cost for each plan, so these lookups make few.
+def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
+    if values.is_empty() or others.is_empty():
+        return pl.Series([False]).new_from_index(0, len(values))
+    return values.is_in(others.implode())
+
+
+def where(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    kept = mask.sum()
+    return rows if kept == rows.height else rows.filter(mask) if kept else rows.clear()
+
+
+def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = True) -> pl.DataFrame:
+    """The rows whose `column` is one of `values`; without `keep`, the others."""
+    if values.is_empty() or rows.is_empty():
+        return rows.clear() if keep else rows
+    return rows.filter(pl.col(column).is_in(values.implode()) == keep)
+
+
+def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:
+    """`rows` with the other columns of the row of `table` whose `external_id` is their `key`, or nulls."""
+    # Only the key goes through the join, so the wide columns are not copied.
+    found = rows.lazy().select(external_id=key).join(table.lazy(), on="external_id", how="left", maintain_order="left")
+    return rows.hstack(found.drop("external_id").collect(engine="in-memory"))

@@ -1,12 +1,16 @@
-"""A snapshot's rows with their content hashes.
+"""A snapshot's rows with their content hashes, and where they wait for the lock.
 
 Polars' own hash changes between versions, so a row's is XXH3 of each value, seeded by its column's place, all XORed.
 Null adds nothing: a column appended to the model leaves the hashes of the rows that lack it alone.
 """
 
+import logging
+import tempfile
+import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 import polars as pl
 import polars_hash
@@ -69,3 +73,47 @@ _BOTH = [
     pl.col("own").xor(pl.col("pairs").fill_null(0)).reinterpret(signed=True).alias("content_hash"),
     pl.col("pairs").fill_null(0).reinterpret(signed=True).alias("attributes_hash"),
 ]
+
+
+log = logging.getLogger(__name__)
+
+_SPILL_AFTER = 1.0
+
+
+class WaitingRoom:
+    """Keeps rows until their turn. Those larger than `max_bytes` that have to wait do so on disk."""
+
+    def __init__(self, incoming: Incoming, max_bytes: int) -> None:
+        self._incoming: Incoming | None = incoming
+        self._files: list[IO[bytes]] = []
+        self._cleanup = ExitStack()
+        self._mutex = threading.Lock()
+        self._timer = threading.Timer(_SPILL_AFTER, self._spill)
+        if sum(frame.estimated_size() for frame in incoming) > max_bytes:
+            self._timer.start()
+
+    def take(self) -> Incoming:
+        self._timer.cancel()
+        with self._mutex:
+            for file in self._files:
+                file.seek(0)
+            self._incoming = self._incoming or Incoming(*(pl.read_ipc(file) for file in self._files))
+            return self._incoming
+
+    def close(self) -> None:
+        self._timer.cancel()
+        with self._mutex:
+            self._incoming = None
+            self._cleanup.close()
+
+    def _spill(self) -> None:
+        with self._mutex:
+            try:
+                for frame in self._incoming or ():
+                    # These files have no name, so a killed worker leaves none behind.
+                    self._files.append(self._cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+                    frame.write_ipc(self._files[-1], compression="lz4")
+            except (OSError, pl.exceptions.PolarsError) as error:
+                log.warning("A flow waits in memory, since it cannot be put on disk: %s", error)
+            else:
+                self._incoming = None

@@ -7,13 +7,10 @@ from datetime import datetime, timedelta
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
-from columnar_ingest.catalog.load.compare import compare
-from columnar_ingest.catalog.load.diff import Changes, Counts, diff
-from columnar_ingest.catalog.load.guard import Hold
+from columnar_ingest.catalog.load.diff import Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.incoming import Incoming
-from columnar_ingest.catalog.load.tables import FlowTables
-from columnar_ingest.catalog.load.transaction import Transaction
-from columnar_ingest.catalog.timeline import Step, Timeline
+from columnar_ingest.catalog.load.tables import FlowTables, Transaction
+from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.verdict import Verdict
 
@@ -54,13 +51,6 @@ class Outcome:
     skipped: str | None = None
 
 
-@dataclass(frozen=True)
-class _State:
-    superseded: bool
-    held: bool
-    rejects: bool
-
-
 class Loader:
     """Blocks. `stop`, from another thread, ends it with a rollback."""
 
@@ -80,8 +70,8 @@ class Loader:
     def preview(self, incoming: Incoming) -> Outcome:
         """What `load` would do."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
-            state = self._state()
-            outcome = Outcome(skipped=_SUPERSEDED) if state.superseded else _outcome(self._diff(incoming, state))
+            superseded, held, _ = self._state()
+            outcome = Outcome(skipped=_SUPERSEDED) if superseded else _outcome(self._diff(incoming, held))
             self._tx.execute("COMMIT")
         return outcome
 
@@ -91,13 +81,14 @@ class Loader:
             self._become_writer(idle_timeout)
             timeline.fail_abandoned_load()
             step = steps.enter_context(timeline.blocking_step("load"))
-            state = self._state()
-            if state.superseded:
+            superseded, held, had_rejects = self._state()
+            if superseded:
                 step.status, step.message = "skipped", _SUPERSEDED
                 outcome = Outcome(skipped=_SUPERSEDED)
             else:
-                changes = self._upsert(incoming, state, step)
-                self._archive(changes, state, steps.enter_context(timeline.blocking_step("archive")))
+                changes = self._diff(incoming, held)
+                self._upsert(changes, incoming, had_rejects, step)
+                self._archive(changes, held, steps.enter_context(timeline.blocking_step("archive")))
                 self._mark_synced()
                 outcome = _outcome(changes)
             self._tx.execute("COMMIT")
@@ -109,7 +100,8 @@ class Loader:
         self._tx.execute(f"SELECT {calls}")
         self._tx.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
-    def _state(self) -> _State:
+    def _state(self) -> tuple[bool, bool, bool]:
+        """Whether a later snapshot has been loaded, whether a hold is stored, and whether rejects are."""
         rows = self._tx.read(
             "SELECT synced_at, EXISTS (SELECT FROM catalog.hold WHERE data_flow_id = f.id) AS held, "
             "EXISTS (SELECT FROM catalog.reject WHERE data_flow_id = f.id) AS rejects "
@@ -118,32 +110,31 @@ class Loader:
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
         synced_at, held, rejects = rows.row(0)
-        return _State(synced_at is not None and self._provenance.started_at < synced_at, held, rejects)
+        return synced_at is not None and self._provenance.started_at < synced_at, held, rejects
 
-    def _diff(self, incoming: Incoming, state: _State) -> Changes:
-        found = compare(incoming, self._tables, self._tables.hold() if state.held else None)
+    def _diff(self, incoming: Incoming, held: bool) -> Changes:
+        earlier = self._tables.hold() if held else None
+        found = *self._tables.compare(incoming), incoming.rejects["external_id"]
         complete = self._provenance.verdict is Verdict.COMPLETE
-        return diff(found, complete=complete, config=self._config, approved=self._approved)
+        return diff(*found, complete=complete, config=self._config, earlier=earlier, approved=self._approved)
 
-    def _upsert(self, incoming: Incoming, state: _State, step: Step) -> Changes:
-        changes = self._diff(incoming, state)
+    def _upsert(self, changes: Changes, incoming: Incoming, had_rejects: bool, step: TimelineStep) -> None:
         if changes.counts.inserted or changes.counts.updated:
             self._tables.upsert(changes, incoming.attributes)
-        if state.rejects or incoming.rejects.height:
+        if had_rejects or incoming.rejects.height:
             self._tables.replace_rejects(incoming.rejects)
         step.message, step.details = str(changes.counts), asdict(changes.counts)
-        return changes
 
-    def _archive(self, changes: Changes, state: _State, step: Step) -> None:
-        ruling, counts, verdict = changes.ruling, changes.counts, self._provenance.verdict
-        self._tables.archive(ruling.archive)
-        if state.held or ruling.hold:
-            self._tables.replace_hold(ruling.hold)
+    def _archive(self, changes: Changes, held: bool, step: TimelineStep) -> None:
+        plan, counts, verdict = changes.plan, changes.counts, self._provenance.verdict
+        self._tables.archive(plan.archive)
+        if held or plan.hold:
+            self._tables.replace_hold(plan.hold)
         step.message = f"{counts.archived:,} products and {counts.skus_archived:,} SKUs archived"
         step.details = {name: count for name, count in asdict(counts).items() if "archived" in name or "held" in name}
-        if ruling.reason:
-            step.status, step.message = "held", ruling.reason
-        elif verdict is not Verdict.COMPLETE and not ruling.archive:
+        if plan.reason:
+            step.status, step.message = "held", plan.reason
+        elif verdict is not Verdict.COMPLETE and not plan.archive:
             step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {verdict}."
 
     def _mark_synced(self) -> None:
@@ -157,4 +148,4 @@ class Loader:
 
 
 def _outcome(changes: Changes) -> Outcome:
-    return Outcome(changes.counts, changes.examples, held=changes.ruling.reason)
+    return Outcome(changes.counts, changes.examples, held=changes.plan.reason)

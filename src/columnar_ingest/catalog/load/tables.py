@@ -1,12 +1,93 @@
-"""The loader's SQL: reading a flow's hashes, and writing its changes set-wise."""
+"""The loader's SQL: a transaction that another thread can stop, and one flow's rows within it."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import adbc_driver_manager as adbc
 import polars as pl
+from adbc_driver_manager.dbapi import Connection, Cursor
 
-from columnar_ingest.catalog.load.diff import Changes
-from columnar_ingest.catalog.load.guard import Hold, Ids
-from columnar_ingest.catalog.load.lookups import look_up, where
-from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.load.diff import Candidates, Changes, Hold, RowIds, among, is_in, look_up, where
+from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.model import PRODUCTS, SKUS
+from columnar_ingest.errors import CatalogError
+
+# Converting to Arrow copies the text, so only so much is converted at once.
+_ROWS_A_COPY = 50_000
+# Small enough for the socket's buffer, so that the server stores one batch while the next is encoded.
+_ROWS_A_BATCH = 1_000
+
+
+class Transaction:
+    """Statements are built from names of ours and numbers; outside text goes only through `values` and `copy`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._connection: Connection | None = None
+        self._mutex = threading.Lock()
+        self._stopped = False
+
+    @contextmanager
+    def begun(self, mode: str) -> Iterator[None]:
+        """Whatever the block has not committed is rolled back."""
+        with self._database.arrow() as connection:
+            self._connection = connection
+            try:
+                self.execute(f"BEGIN {mode}")
+                yield
+            except BaseException:
+                # Closing would roll back too, but only after the lock had been freed.
+                with self._mutex, suppress(adbc.Error), connection.cursor() as cursor:
+                    cursor.executescript("ROLLBACK")
+                raise
+            finally:
+                with self._mutex:
+                    self._connection = None
+
+    def stop(self) -> None:
+        """Cancel the statement that is running, and refuse any later one."""
+        with self._mutex, suppress(adbc.Error):
+            self._stopped = True
+            if self._connection:
+                self._connection.adbc_cancel()
+
+    def execute(self, sql: str, *values: Any) -> None:
+        with self._cursor() as cursor:
+            if values:
+                cursor.executemany(sql, [values])
+            else:
+                cursor.executescript(sql)
+
+    def read(self, sql: str) -> pl.DataFrame:
+        with self._cursor() as cursor:
+            cursor.execute(sql)
+            return pl.DataFrame(cursor.fetch_arrow_table())
+
+    def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
+        """Stream `rows` by binary COPY. Their types must be exactly the columns'."""
+        if rows.height:
+            for part in rows.iter_slices(_ROWS_A_COPY):
+                with self._cursor() as cursor:
+                    batches = part.to_arrow().to_reader(max_chunksize=_ROWS_A_BATCH)
+                    cursor.adbc_ingest(table, batches, mode="append", db_schema_name=schema)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
+        assert self._connection
+        stopped = CatalogError("Stopped and rolled back: the job ended, the worker was stopped or the lock was lost.")
+        if self._stopped:
+            raise stopped
+        try:
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except (adbc.Error, OSError):
+            if self._stopped:
+                raise stopped from None
+            raise
+
 
 _PRODUCT_COLUMNS = ["content_hash", "attributes_hash", *PRODUCTS]
 _SKU_COLUMNS = ["product_id", "content_hash", "attributes_hash", *(n for n in SKUS if n != "product_external_id")]
@@ -22,23 +103,44 @@ class FlowTables:
         self._flow_id = int(data_flow_id)
         self._ours = f"data_flow_id = {self._flow_id}"
 
-    def hashes(self, table: str) -> pl.DataFrame:
+    def compare(self, incoming: Incoming) -> tuple[Candidates, Candidates]:
+        """The products and the SKUs that may differ. A hash covers the external id, so an equal one is the same row.
+
+        The products include those that any of these SKUs belongs or belonged to.
+        """
+        hashes = self._hashes("sku")
+        differs = ~is_in(incoming.skus["content_hash"], hashes["stored_hash"])
+        skus = self._candidates("sku", incoming.skus, differs, hashes)
+
+        hashes = self._hashes("product")
+        former_parents = among(hashes, "id", skus.stored["stored_product_id"])["stored_hash"]
+        differs = (
+            ~is_in(incoming.products["content_hash"], hashes["stored_hash"])
+            | is_in(incoming.products["content_hash"], former_parents)
+            | is_in(incoming.products["external_id"], skus.incoming["product_external_id"])
+        )
+        return self._candidates("product", incoming.products, differs, hashes), skus
+
+    def _hashes(self, table: str) -> pl.DataFrame:
         """The `id` and `stored_hash` of every row."""
         # As arrays: sent row by row, they take twice as long.
         arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}') AS hashes"
         ids, hashes = self._tx.read(f"SELECT {arrays} FROM catalog.{table} WHERE {self._ours}")
         return pl.DataFrame({"id": ids[0], "stored_hash": hashes[0]})
 
-    def details(self, table: str, ids: pl.Series) -> pl.DataFrame:
+    def _candidates(self, table: str, rows: pl.DataFrame, differs: pl.Series, hashes: pl.DataFrame) -> Candidates:
+        identical = rows["content_hash"].filter(~differs)
+        ids = among(hashes, "stored_hash", identical, keep=False)["id"]
         parent = ", product_id AS stored_product_id" if table == "sku" else ""
-        return self._tx.read(
+        stored = self._tx.read(
             f"SELECT id, external_id, {_STORED_HASH} AS stored_hash, attributes_hash AS stored_attributes_hash, "
             f"archived_at IS NULL AS live{parent} FROM catalog.{table} WHERE id = ANY({_array(ids)})"
         )
+        return Candidates(rows.filter(differs), stored, len(identical))
 
     def hold(self) -> Hold:
         row = self._tx.read(f"SELECT product_ids, sku_ids, inserts FROM catalog.hold WHERE {self._ours}")
-        return Hold(Ids(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
+        return Hold(RowIds(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
 
     def upsert(self, changes: Changes, attributes: pl.DataFrame) -> None:
         products = self._write("product", changes.products, _PRODUCT_COLUMNS)
@@ -54,7 +156,7 @@ class FlowTables:
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id", _stored_ids(skus))
             self._tx.copy(_attributes_of(products, skus, attributes), "attribute")
 
-    def archive(self, ids: Ids) -> None:
+    def archive(self, ids: RowIds) -> None:
         for table, numbers in (("sku", ids.skus), ("product", ids.products)):
             self._where_id(f"UPDATE catalog.{table} SET archived_at = now(), updated_at = now() WHERE id", numbers)
 

@@ -1,0 +1,262 @@
+"""From a format's rows to canonical batches: one row for each key, typed values, and rejects for what is unreadable."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from itertools import pairwise
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import (
+    IS_FIRST,
+    IS_SKU,
+    PRODUCT,
+    PRODUCT_FIELDS,
+    SKU,
+    SKU_FIELDS,
+    Attribute,
+    Rows,
+    clean,
+    fault,
+)
+from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples
+from columnar_ingest.catalog.values import (
+    AVAILABILITY,
+    NOT_A_DATE,
+    STATUS,
+    currencies,
+    has_passed,
+    read_prices,
+    recoded,
+)
+
+_DESCRIBES, _SUPERSEDED, _POSITION = "_describes", "_superseded", "_position"
+_STARTS = pl.col(PRODUCT).ne_missing(pl.col(PRODUCT).shift()) | pl.col(PRODUCT).is_null()
+
+
+def arrange(rows: Rows, findings: Findings) -> Rows:
+    """The rows with their keys, by product, each product's own row first. Of one key twice, the last counts."""
+    describes = rows.field("title").is_not_null() if rows.is_product is None else rows.is_product
+    frame = rows.frame.with_columns(
+        clean(rows.product).alias(PRODUCT),
+        clean(rows.sku).alias(SKU),
+        rows.is_sku.fill_null(False).alias(IS_SKU),
+        describes.fill_null(False).alias(_DESCRIBES),
+    )
+    if findings.cut and not rows.nested:
+        frame = _without_last_product(frame)
+    frame = frame.with_columns(_STARTS.alias(IS_FIRST))
+    if not _in_order(frame, explicit=rows.is_product is not None):
+        frame = _by_product(_without_repeated_skus(frame, findings), findings, explicit=rows.is_product is not None)
+    return replace(rows, frame=frame)
+
+
+def split(rows: Rows, size: int) -> list[Rows]:
+    """Arranged rows in parts of `size` whole products."""
+    starts = rows.frame[IS_FIRST].arg_true().gather_every(size).to_list()
+    return [replace(rows, frame=rows.frame[start:end]) for start, end in pairwise([*starts, rows.frame.height])]
+
+
+def _without_last_product(frame: pl.DataFrame) -> pl.DataFrame:
+    """The cut may have taken some of its rows, unless it is an item that stands alone."""
+    product = pl.col(PRODUCT)
+    return frame.remove((product == product.last()) & product.last().ne_missing(pl.col(SKU).last()))
+
+
+def _in_order(frame: pl.DataFrame, *, explicit: bool) -> bool:
+    def unique(key: str, where: str) -> pl.Expr:
+        keys = pl.col(key).filter(where)
+        return keys.n_unique() == keys.len()
+
+    first_describes = pl.col(IS_FIRST) == pl.col(_DESCRIBES) if explicit else ~pl.col(IS_FIRST) | pl.col(_DESCRIBES)
+    return all(frame.select(a=unique(PRODUCT, IS_FIRST), b=unique(SKU, IS_SKU), c=first_describes.all()).row(0))
+
+
+def _repeated(key: str, among: str) -> pl.Expr:
+    keys = pl.when(pl.col(among) & pl.col(PRODUCT).is_not_null()).then(key)
+    return keys.is_not_null() & ~keys.is_last_distinct()
+
+
+def _report(kind: str, keys: pl.Series, findings: Findings) -> None:
+    if keys.len():
+        findings.notes.append(
+            f"{keys.len():,} duplicate {kind} ids ({examples(keys.unique(maintain_order=True))}): "
+            "the last record of each was used."
+        )
+
+
+def _without_repeated_skus(frame: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    frame = frame.with_columns(_repeated(SKU, IS_SKU).alias(_SUPERSEDED))
+    _report("SKU", frame[SKU].filter(frame[_SUPERSEDED]), findings)
+    return frame.with_columns(pl.col(IS_SKU) & ~pl.col(_SUPERSEDED))
+
+
+def _by_product(frame: pl.DataFrame, findings: Findings, *, explicit: bool) -> pl.DataFrame:
+    outranked = pl.col(_SUPERSEDED)
+    if explicit:
+        outranked = _repeated(PRODUCT, _DESCRIBES)
+        _report("product", frame.select(pl.col(PRODUCT).filter(outranked)).to_series(), findings)
+    frame = frame.with_row_index(_POSITION).sort(PRODUCT, ~pl.col(_DESCRIBES), outranked, _POSITION)
+    frame = frame.with_columns(_STARTS.alias(IS_FIRST))
+    if not explicit:
+        return frame
+    orphaned = pl.col(IS_FIRST) & ~pl.col(_DESCRIBES) & pl.col(PRODUCT).is_not_null()
+    if (absent := frame.filter(orphaned)[PRODUCT]).len():
+        findings.reasons.append(f"{absent.len():,} products are missing, though their SKUs came: {examples(absent)}.")
+    orphan = fault(orphaned, "product", pl.col(SKU), "the feed has this SKU but not its product's own record")
+    return frame.with_columns(pl.coalesce(FAULT, orphan))
+
+
+_SHOWN = 500
+
+
+@dataclass(frozen=True)
+class Locale:
+    """What reading a value depends on, apart from its text."""
+
+    now: datetime
+    zone: tzinfo
+    decimal_separator: str | None
+    currency: str | None
+
+
+def build_batch(rows: Rows, locale: Locale) -> Batch:
+    products = _products(rows)
+    skus, unreadable = _skus(rows, locale)
+    attributes = _attributes(rows)
+    rejects = pl.concat([_faults(rows), *unreadable])
+    if rejects.height:
+        rejected = rejects["external_id"].drop_nulls().implode()
+
+        def without(frame: pl.DataFrame, key: str) -> pl.DataFrame:
+            return frame.filter(~pl.col(key).is_in(rejected))  # and so without null keys too
+
+        products = without(products, "external_id")
+        skus, attributes = without(skus, "product_external_id"), without(attributes, "product_external_id")
+        indexable = pl.when(pl.col("external_id").str.len_bytes() <= MAX_KEY_BYTES).then("external_id")
+        anonymous = pl.col("external_id").is_null()
+        rejects = rejects.filter(~anonymous | (pl.col("field") == "id"))
+        rejects = rejects.with_columns(indexable, pl.col("text").str.head(_SHOWN))
+    return Batch(products, skus, attributes, rejects)
+
+
+def _products(rows: Rows) -> pl.DataFrame:
+    fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS)
+    texts = rows.frame.filter(IS_FIRST).select(pl.col(PRODUCT).alias("external_id"), *fields)
+    description, tags = pl.col("description"), pl.col("tags")
+    if texts.schema["tags"] == pl.String:
+        tags = tags.str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
+    else:
+        tags = tags.list.eval(clean(pl.element())).list.drop_nulls()
+    products = texts.with_columns(
+        clean(pl.col("title", "brand", "category", "url", "image_url")),
+        # Descriptions are most of a feed's bytes, and stripping would copy them all.
+        description=pl.when(description.str.contains(r"\S")).then(description),
+        status=recoded(texts["status"], STATUS, keep_unknown=True).fill_null("active"),
+        tags=tags,
+    )
+    return products.with_columns(pl.when(pl.col("tags").list.len() > 0).then("tags")).select(PRODUCTS.names())
+
+
+def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    fields = (clean(rows.field(name)).alias(name) for name in SKU_FIELDS)
+    texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields)
+    texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
+    value, unreadable = {}, []
+    for name, values, reasons in _typed(texts, locale):
+        value[name] = pl.lit(values)
+        if reasons is not None and reasons.count():
+            failed = pl.DataFrame([texts[PRODUCT], texts[name], reasons.alias("reason")]).drop_nulls("reason")
+            unreadable.append(failed.select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason"))
+    price = value["price"]
+    if "sale_price" in value:
+        on_sale = value["sale_starts"].fill_null(True) & ~value["sale_ends"].fill_null(False)
+        price = pl.coalesce(pl.when(on_sale).then(value["sale_price"]), price)
+    named = currencies(texts["price"].zip_with(texts["price"].is_not_null(), texts["sale_price"]))
+    skus = texts.select(
+        pl.col(SKU).alias("external_id"),
+        pl.col(PRODUCT).alias("product_external_id"),
+        "code",
+        "options",
+        price=price,
+        regular_price=pl.max_horizontal(value["price"], value["regular_price"]),
+        currency=pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String)),
+        # A spreadsheet that wrote 4.00638E+12 has lost the digits for good.
+        gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then("gtin"),
+        availability=recoded(texts["availability"], AVAILABILITY, keep_unknown=False),
+        quantity=value["quantity"],
+    )
+    return skus, unreadable
+
+
+def _typed(texts: pl.DataFrame, locale: Locale) -> Iterator[tuple[str, pl.Series, pl.Series | None]]:
+    """Each field that can be unreadable, its values, and the reasons where it is. With no sale, no sale fields."""
+    for name in ("price", "regular_price"):
+        yield name, *read_prices(texts[name], locale.decimal_separator)
+    if texts["sale_price"].count():
+        yield "sale_price", *read_prices(texts["sale_price"], locale.decimal_separator)
+        for name in ("sale_starts", "sale_ends"):
+            moments = texts.select(pl.when(pl.col("sale_price").is_not_null()).then(name)).to_series()
+            passed = has_passed(moments, locale.now, locale.zone, end=name == "sale_ends")
+            yield name, passed, _reasons(moments, passed, NOT_A_DATE)
+    quantities = _whole_numbers(texts["quantity"])
+    yield "quantity", quantities, _reasons(texts["quantity"], quantities, "not a number")
+
+
+def _reasons(texts: pl.Series, values: pl.Series, reason: str) -> pl.Series | None:
+    if values.count() == texts.count():
+        return None
+    return pl.select(pl.when(texts.is_not_null() & values.is_null()).then(pl.lit(reason))).to_series()
+
+
+def _whole_numbers(texts: pl.Series) -> pl.Series:
+    """Stock that is sold by the metre can have a fraction, which is dropped."""
+    numbers = texts.cast(pl.Int64, strict=False)
+    if numbers.count() == texts.count():
+        return numbers
+    grouped = texts.str.extract(r"^'?(-?[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})+)(?:[.,][0-9]{1,2})?$")
+    whole = grouped.str.replace_all(r"[^0-9-]", "").fill_null(texts.str.extract(r"^'?(-?[0-9]+)(?:[.,][0-9]*)?$"))
+    return numbers.fill_null(whole.cast(pl.Int64, strict=False))
+
+
+def _attributes(rows: Rows) -> pl.DataFrame:
+    parts = [_pairs(rows.frame, attribute) for attribute in rows.attributes if attribute.value is not NO_TEXT]
+    if not parts:
+        return EMPTY.attributes
+    # A character is at most four bytes.
+    names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
+    pairs = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+    return pairs.unique(ATTRIBUTES.names()[:-1], keep="first", maintain_order=True)
+
+
+def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
+    pairs = frame.select(
+        product_external_id=PRODUCT,
+        sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
+        name=attribute.name,
+        value=attribute.value,
+    ).filter(frame[IS_SKU if attribute.of_sku else IS_FIRST], pl.col("value").is_not_null())
+    return pairs if pairs["value"].dtype == pl.String else pairs.explode("name", "value")
+
+
+def _faults(rows: Rows) -> pl.DataFrame:
+    """Records that their reader could not trust, and keys that are missing or too long."""
+    product, sku, found = pl.col(PRODUCT), pl.col(SKU), pl.col(FAULT).struct
+    too_long = f"longer than {MAX_KEY_BYTES} bytes"
+    described = pl.coalesce(found.field("text"), rows.field("title"), sku, rows.field("code"))
+    checks = [
+        (product.is_null(), pl.lit("id"), described, pl.lit("the record has no id")),
+        (product.str.len_bytes() > MAX_KEY_BYTES, pl.lit("id"), product, pl.lit(too_long)),
+        (found.field("reason").is_not_null(), *map(found.field, ("field", "text", "reason"))),
+        (pl.col(IS_SKU) & sku.is_null(), pl.lit("sku_id"), rows.field("code"), pl.lit("a SKU has no id")),
+        (pl.col(IS_SKU) & (sku.str.len_bytes() > MAX_KEY_BYTES), pl.lit("sku_id"), sku, pl.lit(too_long)),
+    ]
+    if not rows.frame.select(pl.any_horizontal(check[0] for check in checks).any()).item():
+        return EMPTY.rejects
+    return pl.concat(
+        rows.frame.select(external_id=product, field=field, text=text, reason=reason, failed=failed)
+        .filter("failed")
+        .drop("failed")
+        for failed, field, text, reason in checks
+    )

@@ -1,0 +1,234 @@
+"""Shopify: the product CSV under its older and newer headers, `products.json`, and a bulk operation's JSON Lines."""
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import (
+    NUMERIC_FIELDS,
+    Attribute,
+    Format,
+    Rows,
+    clean,
+    fault,
+    joined,
+    of_product,
+    unguarded,
+    word,
+)
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.catalog.syntax.json import SOURCE, Records
+from columnar_ingest.errors import InputError
+
+_NO_OPTIONS = "Default Title"
+_HANDLE = ("Handle", "URL handle")
+_PRICE = ("Variant Price", "Price")
+_CODE = ("Variant SKU", "SKU")
+_DETAILS = {"mpn": "Google Shopping / MPN", "condition": "Google Shopping / Condition"}
+
+
+def _is_csv(table: Table) -> bool:
+    own = table.has("URL handle", "Variant Price", "Variant SKU", "Option1 Value", "Body (HTML)")
+    return table.has(*_HANDLE) and (own or (table.has("Title") and not table.has("id")))
+
+
+def _csv_rows(table: Table) -> Rows:
+    if not table.has(*_PRICE):
+        raise InputError("The Shopify CSV has no Variant Price or Price column. Export products, not inventory.")
+    column = table.column
+    handle = clean(column(*_HANDLE))
+    numbers = [n for n in (1, 2, 3) if n == 1 or column(f"Option{n} Value") is not NO_TEXT]
+    values = [clean(column(f"Option{n} Value")) for n in numbers]
+    # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two SKUs.
+    key_parts = [value.str.replace_all("/", "\\/", literal=True) for value in values]
+    sku = pl.concat_str(handle, key_parts[0].fill_null(_NO_OPTIONS), *key_parts[1:], separator="/", ignore_nulls=True)
+    options = [_without_default(value) for value in values]
+    unpublished = word(column("Published", "Published on online store")).is_in(["false", "falsch", "faux", "no", "0"])
+    quantity = clean(column("Variant Inventory Qty", "Inventory quantity"))
+    return Rows(
+        table.frame,
+        product=handle,
+        sku=sku,
+        is_sku=pl.coalesce(values[0], clean(column(*_PRICE)), clean(column(*_CODE))).is_not_null(),
+        fields={
+            "title": column("Title"),
+            "description": column("Body (HTML)", "Description"),
+            "brand": column("Vendor"),
+            "category": pl.coalesce(column("Type"), column("Product Category")),
+            "status": pl.coalesce(clean(column("Status")), pl.when(unpublished).then(pl.lit("draft"))),
+            "image_url": column("Image Src", "Product image URL"),
+            "tags": column("Tags"),
+            "code": unguarded(column(*_CODE)),
+            "options": joined(*options),
+            "price": column(*_PRICE),
+            "regular_price": column("Variant Compare At Price", "Compare-at price"),
+            "gtin": unguarded(column("Variant Barcode", "Barcode", "Variant Barcodes", "Barcodes")),
+            "quantity": quantity,
+            "availability": _availability(
+                quantity,
+                tracked=column("Variant Inventory Tracker", "Inventory tracker").is_not_null(),
+                policy=column("Variant Inventory Policy", "Continue selling when out of stock"),
+            ),
+        },
+        attributes=[
+            *(
+                Attribute(of_product(column(f"Option{n} Name")), option, of_sku=True)
+                for n, option in zip(numbers, options, strict=True)
+            ),
+            *(Attribute(pl.lit(name), column(h), of_sku=False) for name, h in _DETAILS.items() if table.has(h)),
+        ],
+    )
+
+
+def _without_default(option: pl.Expr) -> pl.Expr:
+    """Shopify gives a product without options one made-up option."""
+    return pl.when(option != _NO_OPTIONS).then(option)
+
+
+def _availability(quantity: pl.Expr, *, tracked: pl.Expr, policy: pl.Expr) -> pl.Expr:
+    return (
+        pl.when(~tracked | quantity.str.contains(r"^'?[0-9.,]*[1-9]"))
+        .then(pl.lit("in_stock"))
+        .when(policy.str.contains(r"(?i)continue|true"))
+        .then(pl.lit("backorder"))
+        .when(quantity.is_not_null())
+        .then(pl.lit("out_of_stock"))
+    )
+
+
+_PRODUCT = {
+    "id": "id",
+    "title": "title",
+    "handle": "handle",
+    "description": "body_html",
+    "brand": "vendor",
+    "category": "product_type",
+    "status": "status",
+    "image_url": "images[0].src",
+    "option_names": "options[*].name",
+}
+_VARIANT = {
+    "variant_id": "id",
+    "code": "sku",
+    "price": "price",
+    "regular_price": "compare_at_price",
+    "gtin": "barcode",
+    "available": "available",
+    "quantity": "inventory_quantity",
+    "tracker": "inventory_management",
+    "policy": "inventory_policy",
+    "option1": "option1",
+    "option2": "option2",
+    "option3": "option3",
+}
+# A bulk line has whatever its query asked for. Of several paths for one value, the first that is filled counts.
+_BULK = {
+    "id": ["id"],
+    "parent": ["__parentId"],
+    "title": ["title"],
+    "description": ["descriptionHtml", "bodyHtml", "description"],
+    "brand": ["vendor"],
+    "category": ["productType"],
+    "status": ["status"],
+    "url": ["onlineStoreUrl"],
+    "image_url": ["featuredMedia.preview.image.url", "featuredImage.url", "image.url", "originalSrc", "src", "url"],
+    "tags": ["tags[*]"],
+    "code": ["sku"],
+    "price": ["price"],
+    "regular_price": ["compareAtPrice"],
+    "gtin": ["barcode"],
+    "available": ["availableForSale"],
+    "quantity": ["inventoryQuantity"],
+    "option_names": ["selectedOptions[*].name"],
+    "option_values": ["selectedOptions[*].value"],
+}
+
+
+def _is_json(records: Records) -> bool:
+    own = {"handle", "body_html", "vendor", "product_type"}
+    return any(
+        isinstance(variants := record.get("variants"), list)
+        and (own & record.keys() or ("title" in record and all(isinstance(v, dict) and "price" in v for v in variants)))
+        for record in records.sample
+    )
+
+
+def _json_rows(records: Records) -> Rows:
+    tags = "tags[*]" if any(isinstance(record.get("tags"), list) for record in records.sample) else "tags"
+    paths = {**_PRODUCT, "tags": tags, **{name: f"variants[*].{path}" for name, path in _VARIANT.items()}}
+    products = records.read(paths, optional=["image_url", "option_names", "tags"], numeric=NUMERIC_FIELDS)
+    unlisted = fault(pl.col("variant_id").is_null(), "variants", pl.col("title"), "the product has no list of variants")
+    frame = products.with_columns(
+        pl.coalesce(FAULT, unlisted),
+        *(pl.col("option_names").list.get(n - 1, null_on_oob=True).alias(f"name{n}") for n in (1, 2, 3)),
+        is_sku=pl.col("variant_id").list.len() > 0,
+        is_product=pl.int_range(pl.len()),
+    ).explode(*_VARIANT, empty_as_null=True)
+    options = [_without_default(pl.col(f"option{n}")) for n in (1, 2, 3)]
+    shop = pl.col(SOURCE).str.extract(r"^(https?://[^/]+(?:/[a-z]{2}(?:-[a-z]{2})?)?)/products\.json")
+    stock = _availability(pl.col("quantity"), tracked=pl.col("tracker").is_not_null(), policy=pl.col("policy"))
+    return Rows(
+        frame,
+        product=pl.col("id"),
+        sku=pl.col("variant_id"),
+        is_product=pl.col("is_product").ne_missing(pl.col("is_product").shift()),
+        is_sku=pl.col("is_sku"),
+        fields={
+            **{name: pl.col(name) for name in paths},
+            "url": shop + "/products/" + pl.col("handle"),
+            "options": joined(*options),
+            "availability": pl.coalesce("available", pl.when(pl.col("quantity").is_not_null()).then(stock)),
+        },
+        attributes=[Attribute(pl.col(f"name{n}"), options[n - 1], of_sku=True) for n in (1, 2, 3)],
+        decimal_separator=".",
+        nested=True,
+    )
+
+
+def _is_bulk(records: Records) -> bool:
+    return any(str(record.get("id")).startswith("gid://shopify/Product") for record in records.sample)
+
+
+def _bulk_rows(records: Records) -> Rows:
+    paths = {f"{name} {n}": path for name, choices in _BULK.items() for n, path in enumerate(choices)}
+    optional = [name for name in paths if name.startswith(("image_url", "url"))]
+    lines = records.read(paths, optional=optional, numeric=[f"{name} 0" for name in NUMERIC_FIELDS])
+    lines = lines.select(
+        FAULT, *(pl.coalesce(f"{name} {n}" for n in range(len(choices))).alias(name) for name, choices in _BULK.items())
+    )
+    kind = pl.col("id").str.extract(r"^gid://shopify/(\w+)/")
+    # A line with neither id nor parent can only be a product that lost its id.
+    is_product = (kind == "Product").fill_null(pl.col("parent").is_null())
+    is_variant = (kind == "ProductVariant").fill_null(False)
+    images = lines.filter(~is_product, ~is_variant).drop_nulls("image_url").unique("parent", keep="first")
+    frame = lines.filter(is_product | is_variant).join(
+        images.select(id="parent", listed_image="image_url"), on="id", how="left", maintain_order="left"
+    )
+    product = pl.when(is_product).then("id").otherwise("parent")
+    if records.findings.cut and images.height:  # a product's images may be in the part that is missing
+        frame = frame.filter(product.is_in(images["parent"].implode()))
+    options = pl.col("option_values").list.eval(_without_default(pl.element()))
+    return Rows(
+        frame,
+        product=_number(product),
+        sku=_number(pl.col("id")),
+        is_product=is_product,
+        is_sku=is_variant,
+        fields={
+            **{name: pl.col(name) for name in _BULK},
+            "image_url": pl.coalesce("image_url", "listed_image"),
+            "options": pl.coalesce(options.list.join(" / "), _without_default(pl.col("title"))),
+            "availability": pl.col("available"),
+        },
+        attributes=[Attribute(pl.col("option_names"), options, of_sku=True)],
+        decimal_separator=".",
+    )
+
+
+def _number(gid: pl.Expr) -> pl.Expr:
+    return gid.str.replace(r"^gid://shopify/\w+/", "")
+
+
+FORMATS = [
+    Format("shopify_csv", Table, _is_csv, _csv_rows),
+    Format("shopify_json", Records, _is_json, _json_rows),
+    Format("shopify_bulk", Records, _is_bulk, _bulk_rows),
+]

@@ -1,1 +1,0 @@
-"""What records mean: from each platform's fields to canonical products, SKUs and attributes."""

@@ -1,0 +1,75 @@
+"""What every syntax shares: the findings of reading a feed, and the table that CSV and XML give."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import polars as pl
+
+from columnar_ingest.errors import CatalogError
+
+_EXAMPLES = 3
+
+
+@dataclass
+class Findings:
+    """Any reason makes the snapshot `short`. `cut` means that a document ends early, perhaps inside a product."""
+
+    cancel: threading.Event = field(default_factory=threading.Event)
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    cut: bool = False
+
+    def cut_off(self, reason: str) -> None:
+        self.cut = True
+        self.reasons.append(reason)
+
+    def check_cancelled(self) -> None:
+        if self.cancel.is_set():
+            raise CatalogError("The mapping was cancelled.")
+
+
+def examples(values: Iterable[object]) -> str:
+    """The first few values, quoted and short enough for a message."""
+    shown = [repr(value)[:80] for value, _ in zip(values, range(_EXAMPLES + 1), strict=False)]
+    return ", ".join([*shown[:_EXAMPLES], "…"] if len(shown) > _EXAMPLES else shown)
+
+
+# The column that says why a record cannot be trusted. No plain name has an underscore.
+FAULT = "_fault"
+FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
+NO_TEXT = pl.lit(None, pl.String)
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`name` without case, accents, spaces or punctuation, so that all spellings of a header are equal."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", name.casefold()).strip().removeprefix("g:"))
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Plain names. One that is blank or taken is replaced by its position."""
+    names: dict[str, None] = {}
+    for position, name in enumerate(map(plain_name, header)):
+        names[name if name and name not in names else f"#{position}"] = None
+    return list(names)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`frame` has a String column for each entry of `header`, named by `column_names`, and then `FAULT`."""
+
+    header: Sequence[str]
+    frame: pl.DataFrame
+    findings: Findings
+
+    def has(self, *names: str) -> bool:
+        return any(plain_name(name) in self.frame for name in names)
+
+    def column(self, *names: str) -> pl.Expr:
+        """The first of the named columns that the table has. `NO_TEXT` if there is none, or if it is empty."""
+        name = next((name for name in map(plain_name, names) if name in self.frame), None)
+        return pl.col(name) if name and self.frame[name].count() else NO_TEXT

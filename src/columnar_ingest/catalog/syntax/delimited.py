@@ -1,0 +1,208 @@
+"""Delimited text, as shops export it and as spreadsheets save it again."""
+
+import importlib.util
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice, takewhile
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples
+
+DELIMITERS = ",\t;|~"
+_LINE = re.compile(rb"[^\r\n]+")
+_HEAD_BYTES = 2**18
+_HEAD_LINES = 30
+_BLOCK_BYTES = 4 * 2**20
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_LONE_CELL = "the line has no separator"
+_QUOTED_CELL = r'^"(?:[^"]|"")*"$'
+
+
+def _unlimited_csv() -> Any:
+    """A second instance of the module behind `csv`, whose limit on a cell's size is otherwise process-wide."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
+
+
+_csv = _unlimited_csv()
+
+
+@dataclass(frozen=True)
+class HeaderLine:
+    names: Sequence[str]
+    delimiter: str
+    end: int
+
+
+def header_candidates(text: bytes) -> Iterator[HeaderLine]:
+    """The first lines, each read with every delimiter that it has: the most cells first."""
+    for match in islice(_LINE.finditer(text, 0, _HEAD_BYTES), _HEAD_LINES):
+        line = match[0].decode(errors="replace")
+        readings = [
+            HeaderLine(
+                [name.strip() for name in next(_csv.reader([line], delimiter=d, skipinitialspace=True))], d, match.end()
+            )
+            for d in DELIMITERS
+            if d in line or d == ","
+        ]
+        yield from sorted(readings, key=lambda header: -len(header.names))
+
+
+def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table:
+    """Quotes are ordinary characters if that makes every line a whole row, and CSV quoting otherwise.
+
+    Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
+    """
+    names = column_names(header.names)
+    frame = _even_rows(text, header, names, quoted=False)
+    if frame is not None:
+        ends_in_quotes = frame.height > 0 and not text.endswith((b"\r", b"\n")) and _opens_a_quote(frame.row(-1))
+        frame = _unquoted(frame) if b'"' in text else frame
+    elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
+        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
+    else:
+        return _table(header, _uneven_rows(text, header, names, findings), findings)
+    if ends_in_quotes:
+        findings.cut_off("The file is cut off: it ends inside a quoted cell.")
+    if findings.cut:
+        frame = frame.head(-1)
+    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), findings)
+
+
+def _table(header: HeaderLine, frame: pl.DataFrame, findings: Findings) -> Table:
+    named = dict(zip(frame.columns, header.names, strict=False))
+    blank = _rows_where(frame, (~pl.col(column).str.contains(r"\S").fill_null(False) for column in named))
+    header_again = _rows_where(frame, (pl.col(column) == name for column, name in named.items() if name))
+    if skipped := blank + header_again:
+        frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
+    if frame.height and _TOTAL.fullmatch(label := frame[-1, 0] or ""):
+        findings.notes.append(f"The last row, {label!r}, was taken for a spreadsheet's sum and left out.")
+        frame = frame.head(-1)
+    return Table(header.names, frame, findings)
+
+
+def _rows_where(frame: pl.DataFrame, conditions: Iterable[pl.Expr]) -> list[int]:
+    """One condition at a time, as the first few nearly always leave no row."""
+    frame = frame.with_row_index("_row")
+    for condition in conditions:
+        holds = frame.select(condition).to_series()
+        if not holds.any():
+            return []
+        frame = frame.filter(holds)
+    return frame["_row"].to_list()
+
+
+def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: bool) -> pl.DataFrame | None:
+    """The rows, if each has as many cells as the header."""
+
+    def read(body: pa.Buffer) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=len(body) > _BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    body, probe_end = pa.py_buffer(text), text.rfind(b"\n", header.end, header.end + _HEAD_BYTES)
+    try:
+        if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
+            read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
+        return pl.DataFrame(read(body[header.end :]))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _opens_a_quote(row: Sequence[str | None]) -> bool:
+    cells = list(filter(None, row))
+    return any(cell.startswith('"') for cell in cells) and "".join(cells).count('"') % 2 == 1
+
+
+def _ends_in_quotes(text: bytes, last_cell: str | None) -> bool:
+    cell = last_cell or ""
+    opened = ('"' + cell.replace('"', '""')).encode()
+    return text.endswith(opened) and text[-len(opened) - 1 : -len(opened)].decode("latin-1") in DELIMITERS + "\r\n"
+
+
+def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
+    starts = frame.select(pl.all().str.starts_with('"').any()).row(0, named=True)
+    cells = pl.col([name for name, any_quoted in starts.items() if any_quoted])
+    content = cells.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    return frame.with_columns(
+        pl.when(cells.str.contains(_QUOTED_CELL)).then(content.replace("", None)).otherwise(cells)
+    )
+
+
+def _uneven_rows(text: bytes, header: HeaderLine, names: list[str], findings: Findings) -> pl.DataFrame:
+    """The slow way. A short row is padded, since exporters leave out empty cells at the end of a row."""
+    width, content = len(names), text[header.end :].decode(errors="replace")
+    quoted, literal = (
+        list(filter(None, _csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
+        for quote in ('"', None)
+    )
+    ends_in_quotes = bool(quoted) and _ends_in_quotes(text, quoted[-1][-1])
+    # Honouring quotes has joined lines that are whole rows by themselves, and not because the file is cut.
+    as_written = len(literal) > len(quoted) and _whole(literal, width) > _whole(quoted, width)
+    as_written &= content.endswith(("\r", "\n")) or not ends_in_quotes
+    rows = literal if as_written else quoted
+    if rows and not findings.cut:
+        if ends_in_quotes and not as_written:
+            findings.cut_off("The file is cut off: it ends inside a quoted cell.")
+        elif len(rows[-1]) < width and content[-1] not in "\r\n" and "".join(rows[-1]).strip():
+            findings.cut_off(f"The file is cut off: its last row has {len(rows[-1])} of {width} cells.")
+    rows = rows[:-1] if findings.cut else rows
+    faults = list(_faults(rows, header))
+    footer = list(takewhile(lambda fault: fault and fault["reason"] == _LONE_CELL, reversed(faults)))
+    if footer:
+        findings.notes.append(f"Text under the table was left out: {examples(row[0] for row in rows[-len(footer) :])}.")
+        del rows[-len(footer) :], faults[-len(footer) :]
+    if misaligned := [fault["text"] for fault in faults if fault]:
+        findings.reasons.append(
+            f"{len(misaligned)} rows do not line up with the header, so their ids cannot be trusted: "
+            f"{examples(misaligned)}. Quote the cells that hold the separator or a line break."
+        )
+    cells = [[cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows]
+    frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String), orient="row")
+    return (_unquoted(frame) if as_written else frame).with_columns(pl.Series(FAULT, faults, FAULT_TYPE))
+
+
+def _lines(content: str, findings: Findings) -> Iterator[str]:
+    for line in io.StringIO(content, newline=""):
+        findings.check_cancelled()
+        yield line
+
+
+def _whole(rows: list[list[str]], width: int) -> int:
+    return sum(len(row) == width for row in rows)
+
+
+def _faults(rows: list[list[str]], header: HeaderLine) -> Iterator[dict[str, str] | None]:
+    width = len(header.names)
+    for short, group in groupby(rows, key=lambda row: len(row) < width):
+        run = list(group)
+        broken = short and sum(len(row) - 1 for row in run) == width - 1
+        for row in run:
+            if broken or any(map(str.strip, row[width:])):
+                cause = "a line break inside a cell" if broken else f"{len(row)} cells under {width} headers"
+                yield {"field": "row", "text": header.delimiter.join(row), "reason": f"the row has {cause}"}
+            elif len(row) == 1 < width - 1 and row[0].strip():
+                yield {"field": "row", "text": row[0], "reason": _LONE_CELL}
+            else:
+                yield None

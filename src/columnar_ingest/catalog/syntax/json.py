@@ -1,0 +1,158 @@
+"""JSON and JSON Lines feeds: finding the records, even before a cut, and reading them as columns of text."""
+
+import re
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import polars as pl
+
+from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, examples
+from columnar_ingest.errors import InputError
+from columnar_ingest.frames.values import exact_decimal
+from columnar_ingest.http.limits import Limits
+from columnar_ingest.reader import flaws
+from columnar_ingest.reader.columns import DOCUMENT, RECORD, ColumnReader, Columns, Wanted
+from columnar_ingest.reader.document import Json, read_document, read_lines
+from columnar_ingest.reader.kernel import Flaw, Oddity, Texts
+
+SOURCE = "_source"
+_WRAPPERS = ("products", "data", "items", "results")
+_FIRST_LINES = re.compile(rb"\s*(\{[^\r\n]*)[\r\n]\s*(\{[^\r\n]*)")
+_CHUNK = 20_000
+_SAMPLE = 20
+
+
+@dataclass
+class Records:
+    """The records of any number of documents, and the URL that each came from."""
+
+    findings: Findings
+    threads: int
+    limits: Limits
+    texts: Texts = field(default_factory=Texts)
+    sources: list[str] = field(default_factory=list)
+    _oddities: int = 0
+
+    def add(self, text: bytes, source: str, path: str | None, *, skipped: int = 0) -> None:
+        """Add the records at `path`, or where feeds usually have them. The feed has `skipped` bytes before `text`."""
+        document, fault = read_document(text, self.limits.nesting)
+        if fault and _is_lines(text):
+            document, found, faults = read_lines(text, self.limits.nesting)
+        else:
+            found, faults = _unwrapped(document, path, is_whole=not fault), {0: fault} if fault else {}
+        faults = {line: replace(one, offset=one.offset + skipped) for line, one in faults.items()}
+        for one in faults.values():
+            if one.flaw is Flaw.TOO_DEEP:
+                raise self.limits.too_deep(one.offset)
+        objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
+        if len(objects) < len(found):
+            odd = examples(other.decode()[:80] for other in found if not other.startswith(b"{"))
+            self.findings.reasons.append(f"The list of records also holds other things: {odd}.")
+        if 0 in faults:
+            self.findings.cut_off(f"The JSON is cut off or damaged after {len(objects):,} whole records: {faults[0]}.")
+        elif faults:
+            where = f"record {examples(faults)}: {next(iter(faults.values()))}"
+            self.findings.cut_off(f"The JSON Lines file is cut off or damaged at {where}.")
+        self.findings.notes += flaws.notes(document.oddities)
+        if document.oddities & Oddity.NUL:
+            self.findings.notes.append("NUL characters were dropped.")
+        self._oddities |= document.oddities
+        self.texts.extend(found.take(objects))
+        self.sources += [source] * len(objects)
+
+    @cached_property
+    def sample(self) -> list[dict[str, Any]]:
+        """The first few records, decoded, to tell their kind by."""
+        return [read_document(text)[0].load() for text in self.texts.slice(0, _SAMPLE)]
+
+    def read(
+        self, paths: Mapping[str, str], *, optional: Collection[str] = (), numeric: Collection[str] = ()
+    ) -> pl.DataFrame:
+        """A row for each record, with the text at each path (a list where it has a wildcard), `SOURCE` and `FAULT`.
+
+        A value of the wrong shape is a fault, unless its field is `optional`. In a `numeric` field, a JSON number is
+        spelt so that no way of writing amounts can read it otherwise.
+        """
+        numeric = tuple(name for name in paths if name in numeric)
+        found = self._columns("$", paths, numeric)
+        frame = found.records.with_columns(
+            *(_unmarked(found.records[name]) for name in numeric), pl.Series(SOURCE, self.sources, pl.String)
+        )
+        if found.flaws.is_empty():
+            return frame.drop(DOCUMENT, RECORD).with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT))
+        fault = pl.struct(field=pl.col("column").replace(dict(paths)), text="text", reason="reason").alias(FAULT)
+        faults = found.flaws.filter(~pl.col("column").is_in(list(optional))).unique("document", keep="first")
+        faults = faults.select(pl.col("document").alias(DOCUMENT), fault)
+        return frame.join(faults, on=DOCUMENT, how="left", maintain_order="left").drop(DOCUMENT, RECORD)
+
+    def read_children(self, key: str, paths: Mapping[str, str]) -> pl.DataFrame:
+        """A row for each element of each record's list `key`. Paths reach the record as `$parent`."""
+        return self._columns(key, paths, ()).records
+
+    def _columns(self, records: str, paths: Mapping[str, str], numeric: tuple[str, ...]) -> Columns:
+        reader = _reader(records, tuple(paths.items()), numeric)
+
+        def chunk(start: int) -> Columns:
+            self.findings.check_cancelled()
+            texts = self.texts.slice(start, start + _CHUNK)
+            return reader(texts, pl.int_range(start, start + len(texts), dtype=pl.UInt32, eager=True))
+
+        with ThreadPoolExecutor(self.threads, thread_name_prefix="transform") as pool:
+            found = Columns.concat(pool.map(chunk, range(0, len(self.texts), _CHUNK)))
+        if not self._oddities & Oddity.NUL:
+            return found
+        return Columns(*(_without_nul(frame) for frame in (found.records, found.flaws)))
+
+
+def _is_lines(text: bytes) -> bool:
+    """Whether the first two lines each start an object, and one of them is a whole one."""
+    lines = _FIRST_LINES.match(text)
+    return lines is not None and any(read_document(line)[1] is None for line in lines.groups())
+
+
+def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> Texts:
+    """In a document with a fault, the records that are whole before it."""
+    found = document if path is None else document.first(path)
+    while path is None and found and found.is_object:
+        members = {key: value for key, value in found.members() if key in ("id", *_WRAPPERS)}
+        if "id" in members and "products" not in members and is_whole:  # JSON Lines of one line
+            return document.texts
+        inner = (members[key] for key in _WRAPPERS if key in members)
+        found = next((value for value in inner if value.is_list or value.is_object), None)
+    if found and (found.is_list or found.is_object):
+        return found.values("[*]" if found.is_list else "*", only_whole=True)
+    if not is_whole:
+        return Texts()
+    if path is not None:
+        raise InputError(f"The JSON has no list at {path!r}. Check `records` in the flow's configuration.")
+    raise InputError(
+        f"The JSON has no list of products; it starts {document.body[:200].decode(errors='replace')!r}. "
+        "If the list is under another key, name it as `records` in the flow's configuration."
+    )
+
+
+@lru_cache(maxsize=256)
+def _reader(records: str, paths: tuple[tuple[str, str], ...], numeric: tuple[str, ...]) -> ColumnReader:
+    return ColumnReader(records, {name: replace(Wanted.parse(path), marked=name in numeric) for name, path in paths})
+
+
+def _unmarked(marked: pl.Series) -> pl.Expr:
+    """`1.5e3` becomes 1500, `12.000` 12, and `1.299`, which would read as thousands, 1.2990."""
+    is_list = marked.dtype != pl.String
+    text = pl.element() if is_list else pl.col(marked.name)
+    plain = text.str.strip_prefix('"')
+    if (marked.explode() if is_list else marked).str.contains(r"^[-0-9]+(?:\.[0-9]{3}|[.0-9]*[eE])").any():
+        number = exact_decimal(pl.when(~text.str.starts_with('"')).then(text), pl.Decimal(38, 20)).cast(pl.String)
+        plain = number.str.replace(r"\.?0*$", "").str.replace(r"(\.[0-9]{3})$", "${1}0").fill_null(plain)
+    return pl.col(marked.name).list.eval(plain) if is_list else plain
+
+
+def _without_nul(frame: pl.DataFrame) -> pl.DataFrame:
+    """PostgreSQL cannot store it."""
+    return frame.with_columns(
+        pl.col(pl.String).str.replace_all("\0", ""),
+        pl.col(pl.List(pl.String)).list.eval(pl.element().str.replace_all("\0", "")),
+    )

@@ -1,0 +1,48 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from tests.catalog.feeds import mapped
+
+
+@pytest.fixture
+def feeds(shared):
+    expected = json.loads((shared / "feeds/expected.json").read_text(encoding="utf-8"))["files"]
+    return [(name, (shared / "feeds" / name).read_bytes(), facts) for name, facts in expected.items()]
+
+
+def figures(result):
+    return result.products.height, result.skus.height, result.skus["price"].sum(), result.rejects.height
+
+
+@pytest.mark.parametrize("platform", ["shopify", "woocommerce", "google"])
+def test_every_real_feed_gives_its_figures_with_no_configuration(feeds, platform):
+    whole = [feed for feed in feeds if feed[0].startswith(platform) and "loaded" in feed[2]]
+    assert whole
+    for name, body, facts in whole:
+        result, loaded = mapped(body), facts["loaded"]
+        assert figures(result) == (loaded["products"], loaded["skus"], Decimal(loaded["price_sum"]), 0), name
+        assert result.verdict == "complete", name
+        assert bool(result.notes) or facts["facts"].get("well_formed", True), name
+
+
+def test_a_saved_page_of_woocommerce_products_is_short_if_it_names_variations(feeds):
+    pages = [feed for feed in feeds if feed[2]["rule"] in ("woo_v3_products", "woo_store_api")]
+    assert pages
+    for name, body, facts in pages:
+        result = mapped(body)
+        assert figures(result) == (facts["products"], facts["skus"], Decimal(facts["price_sum"]), 0), name
+        assert (result.verdict == "short") == bool(facts["facts"]["variation_ids_referenced"]), name
+
+
+def test_variations_without_their_products_overwrite_nothing(feeds):
+    pages = [feed for feed in feeds if feed[2]["rule"] == "woo_v3_variations"]
+    assert pages
+    for name, body, facts in pages:
+        result = mapped(body)
+        assert (result.ids, result.rejects["external_id"].n_unique(), result.verdict) == (
+            [],
+            facts["products"],
+            "short",
+        ), name

@@ -1,0 +1,107 @@
+from xml.sax.saxutils import escape
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.testing import Origin
+from tests.catalog.feeds import item, mapped, rss
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Caf&eacute; &amp; cr&#232;me", "Café & crème"),
+        ("Salt & pepper?a=1&copy=2", "Salt & pepper?a=1&copy=2"),
+        ("a\x1db", "ab"),
+        ("one<br>two", "onetwo"),
+        ("size < 5", "size < 5"),
+        ("half &#55357; null &#0;", "half \ufffd null \ufffd"),
+        ("& <![CDATA[&eacute; </item> <b>]]><!-- <item> -->", "& &eacute; </item> <b>"),
+    ],
+)
+def test_ill_formed_xml_loads_whole_with_a_note(written, read):
+    result = mapped(rss(item(1, title=written), item(2, "6")))
+    assert (result.product("1")["title"], result.prices, result.verdict) == (read, {"1": "5", "2": "6"}, "complete")
+    assert "not well-formed" in result.notes
+
+
+PIECES = st.one_of(
+    st.text("a é<>&\"'\n]", max_size=6).map(escape),
+    st.text("a<>&/", max_size=6).map("<![CDATA[{}]]>".format),
+    st.sampled_from(["<b>x</b>", "<br/>", "<!-- c -->", "&#233;", "&quot;", "\r\n"]),
+)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.lists(PIECES, max_size=4).map("".join), min_size=1, max_size=4))
+def test_the_lenient_reader_agrees_with_the_strict_one(texts):
+    feed = rss(*(item(n, more=f"<description>{text}</description>") for n, text in enumerate(texts)))
+    strict, lenient = mapped(feed), mapped(feed.replace("<channel>", "<channel>&"))
+    assert (bool(strict.notes), bool(lenient.notes)) == (False, True)
+    assert strict.content() == lenient.content()
+
+
+@pytest.mark.parametrize("spoil", ["", "&"])
+def test_atom_links_and_googles_own_fields_come_first(spoil):
+    entry = "<id>urn:1</id><x:id>1</x:id>" if not spoil else "<id>urn:1</id><g:id>1</g:id>"
+    entry += '<title>Mug</title><link rel="self" href="no"/><link href="https://a.example/?a&amp;b"/>'
+    entry += "<summary>Text</summary><g:price>5</g:price><g:price>6</g:price>"
+    names = 'xmlns="http://www.w3.org/2005/Atom" xmlns:g="{0}" xmlns:x="{0}"'.format("http://base.google.com/ns/1.0")
+    result = mapped(f"<feed {names}>{spoil}<entry>{entry}</entry></feed>")
+    assert result.products.select("external_id", "url", "description").rows() == [
+        ("1", "https://a.example/?a&b", "Text")
+    ]
+    assert result.prices == {"1": "5"}
+
+
+@pytest.mark.parametrize(
+    ("before", "ids"),
+    [("<item>", []), ("2.50", ["1"]), ("EUR]]>", ["1"]), ("</channel>", ["1", "2"]), ("rss>\n", ["1", "2"])],
+)
+def test_cut_xml_is_short_and_keeps_its_whole_items(before, ids):
+    feed = rss(item(1), item(2, "<![CDATA[12.50 EUR]]>"))
+    result = mapped(feed[: feed.index(before)])
+    assert (result.ids, result.verdict) == (ids, "short")
+    assert "cut off" in result.reasons
+
+
+def test_an_element_that_is_never_closed_rejects_its_item_alone():
+    result = mapped(rss("<g:id>1</g:id><title>Mug</title><g:price>5", item(2)))
+    assert (result.ids, result.rejects.row(0)) == (["2"], ("1", "g:price", "<g:price>", "the element is never closed"))
+
+
+def test_entities_are_never_fetched_or_expanded(tmp_path):
+    (tmp_path / "private").write_text("private")
+    with Origin({"/*": "fetched"}) as origin:
+        entities = f'<!ENTITY a SYSTEM "{(tmp_path / "private").as_uri()}"><!ENTITY b SYSTEM "{origin.url}/b">'
+        doctype = f'<!DOCTYPE rss SYSTEM "{origin.url}/dtd" [{entities}<!ENTITY c "lol"><!ENTITY d "&c;&c;">]>\n<rss'
+        result = mapped(rss(item(1, title="&a; &b; &d;")).replace("<rss", doctype))
+    assert (result.product("1")["title"], origin.requests, result.verdict) == ("&a; &b; &d;", [], "complete")
+    assert "DOCTYPE" in result.notes
+
+
+def test_endless_kinds_of_field_are_refused():
+    with pytest.raises(LimitError, match="1,000 different fields"):
+        mapped(rss(item(1, more="".join(f"<f{n}>x</f{n}>" for n in range(1001)))))
+
+
+@pytest.mark.parametrize("title", ["Mug", "Mug & cup"])
+def test_items_are_found_in_a_wrapper_or_under_a_prefix(title):
+    wrapped = rss(item(1, title=title)).replace("<item>", "<items><item>").replace("</item>", "</item></items>")
+    prefixed = rss(item(1, title=title)).replace("item>", "a:entry>").replace("<rss", '<rss xmlns:a="urn:a"')
+    assert mapped(wrapped).ids == mapped(prefixed).ids == ["1"]
+
+
+def test_products_that_are_not_items_do_not_pass_for_an_empty_feed():
+    with pytest.raises(InputError, match="no <item> or <entry>"):
+        mapped(rss(item(1)).replace("item>", "product>"))
+
+
+def test_a_feed_whose_prices_are_all_empty_is_recognised_without_a_namespace():
+    assert mapped(rss(item(1, "")).replace("g:id", "id").replace("g:price", "price")).prices == {"1": None}
+
+
+def test_a_field_that_is_always_empty_hides_no_other_name_for_it():
+    assert mapped(rss(item(1, more="<g:gtin/><g:ean>007</g:ean>"))).sku("1")["gtin"] == "007"
