@@ -34,6 +34,8 @@ from columnar_ingest.catalog.values import (
 _DESCRIBES, _SUPERSEDED, _POSITION = "_describes", "_superseded", "_position"
 _STARTS = pl.col(PRODUCT).ne_missing(pl.col(PRODUCT).shift()) | pl.col(PRODUCT).is_null()
 
+_SHOWN = 500
+
 
 def arrange(rows: Rows, findings: Findings) -> Rows:
     """The rows with their keys, by product, each product's own row first. Of one key twice, the last counts."""
@@ -106,9 +108,6 @@ def _by_product(frame: pl.DataFrame, findings: Findings, *, explicit: bool) -> p
         findings.reasons.append(f"{absent.len():,} products are missing, though their SKUs came: {examples(absent)}.")
     orphan = fault(orphaned, "product", pl.col(SKU), "the feed has this SKU but not its product's own record")
     return frame.with_columns(pl.coalesce(FAULT, orphan))
-
-
-_SHOWN = 500
 
 
 @dataclass(frozen=True)

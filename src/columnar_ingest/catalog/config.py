@@ -22,7 +22,7 @@ class _FlowLimits(Limits):
 
 
 class FlowConfig(BaseModel):
-    """Make one with `parse_config`, which also has the client check its `url` and `options`."""
+    """Make one with `registry.parse_config`, which also has the client check its `url` and `options`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, str_strip_whitespace=True)
 

@@ -17,15 +17,6 @@ from psycopg.rows import DictRow, dict_row
 from columnar_ingest.catalog.settings import variable
 from columnar_ingest.errors import CatalogError, ConfigurationError
 
-
-class TransientError(CatalogError):
-    """Our own servers let the run down, so trying again soon may work."""
-
-
-class UnreachableError(TransientError):
-    """PostgreSQL or Redis does not answer."""
-
-
 REVISION = "0001"
 # Whoever holds this advisory lock is the only writer of products. It spells "catalog" in ASCII.
 WRITER_LOCK = 0x636174616C6F67
@@ -43,9 +34,71 @@ _DEFAULTS = {
 # Connection lost, server shutting down, too many connections, deadlock, and idle for too long in a transaction.
 _TRANSIENT_STATES = ("08", "57P", "53300", "40", "25P03")
 
+LINGER = 1.0
+
+
+class TransientError(CatalogError):
+    """Our own servers let the run down, so trying again soon may work."""
+
+
+class UnreachableError(TransientError):
+    """PostgreSQL or Redis does not answer."""
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+class Pool(Generic[C]):
+    """Connecting costs about as much as a small load, but the server's connections are scarce: none idles for long."""
+
+    def __init__(self, connect: Callable[[], C]) -> None:
+        self._connect = connect
+        self._idle: list[tuple[float, C]] = []
+        self._mutex = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    @contextmanager
+    def lend(self) -> Iterator[C]:
+        """A connection. After an error it is closed, which also rolls back whatever it had begun."""
+        with self._mutex:
+            connection = self._idle.pop()[1] if self._idle else None
+        if connection is None:
+            connection = self._connect()
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
+        with self._mutex:
+            self._idle.append((time.monotonic(), connection))
+            self._arm()
+
+    def close(self, idle_for: float = 0.0) -> None:
+        with self._mutex:
+            while self._idle and self._idle[0][0] <= time.monotonic() - idle_for:
+                self._idle.pop(0)[1].close()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            self._arm()
+
+    def _arm(self) -> None:
+        if self._idle and not self._timer:
+            self._timer = threading.Timer(self._idle[0][0] + LINGER - time.monotonic(), self.close, [LINGER])
+            self._timer.daemon = True
+            self._timer.start()
+
 
 class Database:
-    """The catalogue's PostgreSQL. It holds at most two connections, and one more for a load; none while idle."""
+    """The catalogue's PostgreSQL. It holds at most two connections, and one more for a load; none while idle.
+
+    Args:
+        url: `postgresql://USER:PASSWORD@HOST:5432/DATABASE`. Nothing connects until the first use.
+    """
 
     def __init__(self, url: str) -> None:
         self._conninfo = _conninfo(url)
@@ -61,22 +114,33 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        """Close the idle connections. A later call opens new ones."""
         self._rows.close()
         self._arrow.close()
 
     def query(self, sql: LiteralString, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[DictRow]:
-        """Run one statement in a transaction of its own."""
+        """Run one statement in a transaction of its own, and return its rows as dictionaries.
+
+        Args:
+            sql: The statement, with `%s` or `%(name)s` for each value.
+            values: Those values, by position or by name.
+        """
         with explained(), self._row_slots, self._rows.lend() as connection:
             cursor = connection.execute(sql, values or None)
             return cursor.fetchall() if cursor.description else []
 
     @contextmanager
     def arrow(self) -> Iterator[ArrowConnection]:
+        """Lend an ADBC connection, in autocommit mode, for the block."""
         with explained(), self._arrow.lend() as connection:
             yield connection
 
     def connect(self, **options: Any) -> psycopg.Connection[Any]:
-        """A connection outside the pool, for the caller to close."""
+        """A connection outside the pool, for the caller to close.
+
+        Args:
+            **options: Are passed to `psycopg.connect`.
+        """
         with explained():
             return psycopg.connect(self._conninfo, **options)
 
@@ -138,54 +202,3 @@ def _is_transient(error: psycopg.Error | adbc.Error) -> bool:
     if error.sqlstate:
         return error.sqlstate.startswith(_TRANSIENT_STATES)
     return isinstance(error, psycopg.OperationalError | adbc.OperationalError)
-
-
-LINGER = 1.0
-
-
-class Closable(Protocol):
-    def close(self) -> None: ...
-
-
-C = TypeVar("C", bound=Closable)
-
-
-class Pool(Generic[C]):
-    """Connecting costs about as much as a small load, but the server's connections are scarce: none idles for long."""
-
-    def __init__(self, connect: Callable[[], C]) -> None:
-        self._connect = connect
-        self._idle: list[tuple[float, C]] = []
-        self._mutex = threading.Lock()
-        self._timer: threading.Timer | None = None
-
-    @contextmanager
-    def lend(self) -> Iterator[C]:
-        """A connection. After an error it is closed, which also rolls back whatever it had begun."""
-        with self._mutex:
-            connection = self._idle.pop()[1] if self._idle else None
-        if connection is None:
-            connection = self._connect()
-        try:
-            yield connection
-        except BaseException:
-            connection.close()
-            raise
-        with self._mutex:
-            self._idle.append((time.monotonic(), connection))
-            self._arm()
-
-    def close(self, idle_for: float = 0.0) -> None:
-        with self._mutex:
-            while self._idle and self._idle[0][0] <= time.monotonic() - idle_for:
-                self._idle.pop(0)[1].close()
-            if self._timer:
-                self._timer.cancel()
-                self._timer = None
-            self._arm()
-
-    def _arm(self) -> None:
-        if self._idle and not self._timer:
-            self._timer = threading.Timer(self._idle[0][0] + LINGER - time.monotonic(), self.close, [LINGER])
-            self._timer.daemon = True
-            self._timer.start()

@@ -42,7 +42,19 @@ Status = Literal["completed", "held", "failed"]
 
 @dataclass(frozen=True)
 class FlowResult:
-    """`message` says why a run failed, was held or loaded nothing. `examples` are a few ids for each kind of change."""
+    """What a run came to.
+
+    Attributes:
+        flow_execution_id: The run's id in the timeline.
+        status: `completed`, `held` (some changes wait for approval) or `failed`.
+        completeness: The verdict on the snapshot.
+        counts: How many products and SKUs were inserted, updated, archived, rejected or held.
+        message: Why the run failed, was held or loaded nothing.
+        reasons: Why the snapshot is not complete.
+        notes: Remarks that do not bear on the verdict.
+        examples: A few external ids for each kind of change.
+        error: The exception of a failed run.
+    """
 
     flow_execution_id: UUID
     status: Status
@@ -60,6 +72,7 @@ class FlowResult:
         return f"{self.counts}; the snapshot is {self.completeness}. {self.message}".rstrip()
 
     def as_json(self) -> dict[str, Any]:
+        """The result as `flow run --json` prints it."""
         return {
             "flow_execution_id": str(self.flow_execution_id),
             "status": self.status,
@@ -82,7 +95,18 @@ class Arrival(NamedTuple):
 
 
 class Flow:
-    """Syncs one `DataFlow`. A run returns its result whatever happens, unless it is cancelled."""
+    """Syncs one `DataFlow`. A run returns its result whatever happens, unless it is cancelled.
+
+    Args:
+        data_flow: The flow, from a `Registry`.
+        database: Where its products go.
+        lock: Is given a description of the run, and returns an async context in which nobody else loads. Workers use
+            `RedisLock.for_execution`.
+        settings: The store and the timeouts. By default, those of the environment.
+
+    Attributes:
+        loading: Whether a run is writing to the database now.
+    """
 
     def __init__(self, data_flow: DataFlow, database: Database, *, lock: Lock, settings: Settings | None = None):
         self.data_flow = data_flow
@@ -94,11 +118,21 @@ class Flow:
     async def run(
         self, *, dry_run: bool = False, from_raw: str | None = None, flow_execution_id: UUID | None = None
     ) -> FlowResult:
-        """`from_raw` maps a stored snapshot, by id or "latest", and asks the source nothing."""
+        """Fetch the catalogue, store it raw, map it, and load what has changed.
+
+        Args:
+            dry_run: Count what would change, and write nothing to the database.
+            from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
+            flow_execution_id: The run's id in the timeline. By default, a new one.
+        """
         return await self._execute(_Run(flow_execution_id or uuid4(), dry_run, from_raw))
 
     async def approve(self, *, from_raw: str | None = None) -> FlowResult:
-        """A run that also archives what is held now, if the source still lacks it."""
+        """A run that also archives what is held now, if the source still lacks it. Raises if nothing is held.
+
+        Args:
+            from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
+        """
         hold = await asyncio.to_thread(current_hold, self._database, self.data_flow)
         if hold is None:
             raise CatalogError(f"Nothing of {self.data_flow.name!r} is held, so there is nothing to approve.")

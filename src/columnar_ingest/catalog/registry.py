@@ -21,9 +21,21 @@ Model = TypeVar("Model", bound=BaseModel)
 STATUSES = ("online", "offline", "onboarding", "suspended")
 PLANS = ("billable", "free", "trial")
 
+_MAX_NAME = 200
+_MERCHANT: LiteralString = "id, name, status, plan"
+
 
 @dataclass(frozen=True)
 class Merchant:
+    """The owner of flows. Workers sync those that are online and billable.
+
+    Attributes:
+        id: Its row in `catalog.merchant`.
+        name: Unique among merchants.
+        status: `online`, `offline`, `onboarding` or `suspended`.
+        plan: `billable`, `free` or `trial`.
+    """
+
     id: int
     name: str
     status: str
@@ -32,7 +44,16 @@ class Merchant:
 
 @dataclass(frozen=True)
 class DataFlow:
-    """One source of one merchant's products. `synced_at` is when the newest fetch that has been loaded began."""
+    """One source of one merchant's products.
+
+    Attributes:
+        id: Its row in `catalog.data_flow`.
+        name: Unique among flows.
+        merchant: Whose products these are.
+        config: The configuration as it is stored: `client`, `url` and whatever differs from the defaults.
+        paused: Whether workers leave it alone.
+        synced_at: When the newest fetch that has been loaded began.
+    """
 
     id: int
     name: str
@@ -42,11 +63,12 @@ class DataFlow:
     synced_at: datetime | None = None
 
     def parsed_config(self) -> FlowConfig:
-        """Raises `ConfigurationError`: a row can be edited by hand, and a client can be uninstalled."""
+        """`config`, validated. Raises `ConfigurationError`: a row can be edited, and a client uninstalled."""
         return parse_config(self.config)
 
     @property
     def invalid_because(self) -> str | None:
+        """What is wrong with `config`, if anything is."""
         try:
             self.parsed_config()
         except ConfigurationError as error:
@@ -75,7 +97,18 @@ class DataFlow:
 
 @dataclass(frozen=True)
 class DataFlowTimeline:
-    """One event of one run. `details` has a step's counts, and `seconds` how long it took."""
+    """One event of one run.
+
+    Attributes:
+        data_flow_id: The flow's `id`.
+        flow_execution_id: The run's id.
+        step: `flow`, `extract`, `transform`, `lock`, `load` or `archive`.
+        status: `started`, `completed`, `held`, `skipped`, `failed` or `note`.
+        message: What happened, in words.
+        details: The step's counts.
+        seconds: How long the step took, on the event that ends it.
+        created_at: When the event was written.
+    """
 
     data_flow_id: int
     flow_execution_id: UUID
@@ -87,17 +120,24 @@ class DataFlowTimeline:
     created_at: datetime
 
 
-_MAX_NAME = 200
-_MERCHANT: LiteralString = "id, name, status, plan"
-
-
 class Registry:
-    """The merchants and flows of one database, by name."""
+    """The merchants and flows of one database. An unknown name or a wrong value raises `ConfigurationError`.
+
+    Args:
+        database: One that has been migrated.
+    """
 
     def __init__(self, database: Database) -> None:
         self._query = database.query
 
     def add_merchant(self, name: str, *, status: str = "online", plan: str = "billable") -> Merchant:
+        """Add a merchant.
+
+        Args:
+            name: 1 to 200 printable characters that no other merchant has.
+            status: `online`, `offline`, `onboarding` or `suspended`.
+            plan: `billable`, `free` or `trial`.
+        """
         rows = self._query(
             "INSERT INTO catalog.merchant (name, status, plan) VALUES (%s, %s, %s) "
             f"ON CONFLICT (name) DO NOTHING RETURNING {_MERCHANT}",
@@ -108,6 +148,13 @@ class Registry:
         return Merchant(**rows[0])
 
     def update_merchant(self, name: str, *, status: str | None = None, plan: str | None = None) -> Merchant:
+        """Change a merchant, and return it as it is now.
+
+        Args:
+            name: The merchant's name.
+            status: Its new status, or None to keep it.
+            plan: Its new plan, or None to keep it.
+        """
         [row] = self._query(
             "UPDATE catalog.merchant SET status = coalesce(%s, status), plan = coalesce(%s, plan) "
             f"WHERE id = %s RETURNING {_MERCHANT}",
@@ -116,15 +163,24 @@ class Registry:
         return Merchant(**row)
 
     def merchant(self, name: str) -> Merchant:
+        """The merchant called `name`."""
         if rows := self._query(f"SELECT {_MERCHANT} FROM catalog.merchant WHERE name = %s", [_name(name)]):
             return Merchant(**rows[0])
         hint = nearest(name, [merchant.name for merchant in self.merchants()])
         raise ConfigurationError(f"There is no merchant {name!r}. {hint} Add one with `merchant add`.")
 
     def merchants(self) -> list[Merchant]:
+        """Every merchant, by name."""
         return [Merchant(**row) for row in self._query(f"SELECT {_MERCHANT} FROM catalog.merchant ORDER BY name")]
 
     def add_flow(self, name: str, *, merchant: str, config: Mapping[str, Any]) -> DataFlow:
+        """Add a flow. Its configuration is validated, but its source is not contacted.
+
+        Args:
+            name: 1 to 200 printable characters that no other flow has.
+            merchant: The name of its merchant.
+            config: `client`, `url` and any other keys of a flow's configuration.
+        """
         rows = self._query(
             "INSERT INTO catalog.data_flow (name, merchant_id, config) VALUES (%s, %s, %s) "
             "ON CONFLICT (name) DO NOTHING RETURNING id",
@@ -137,7 +193,13 @@ class Registry:
     def update_flow(
         self, name: str, *, config: Mapping[str, Any] | None = None, paused: bool | None = None
     ) -> DataFlow:
-        """`config` replaces the whole configuration."""
+        """Change a flow, and return it as it is now.
+
+        Args:
+            name: The flow's name.
+            config: Replaces the whole configuration. None keeps it.
+            paused: Whether workers leave the flow alone. None keeps that as it is.
+        """
         self._query(
             "UPDATE catalog.data_flow SET config = coalesce(%s, config), paused = coalesce(%s, paused) WHERE name = %s",
             [None if config is None else _stored(config), paused, _name(name)],
@@ -145,6 +207,7 @@ class Registry:
         return self.flow(name)
 
     def flow(self, name: str) -> DataFlow:
+        """The flow called `name`."""
         if flows := self._flows("WHERE f.name = %s", [_name(name)]):
             return flows[0]
         raise ConfigurationError(f"There is no flow {name!r}. {nearest(name, [flow.name for flow in self.flows()])}")

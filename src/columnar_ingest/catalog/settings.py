@@ -32,7 +32,31 @@ def services_folder() -> Path:
 
 
 class Settings(BaseSettings):
-    """Each field is read from `COLUMNAR_INGEST_<NAME>`. The URLs fall back on the servers of `services up`."""
+    """The product sync's settings. One that is not given is read from `COLUMNAR_INGEST_<NAME>`.
+
+    A duration is a `timedelta`, seconds or `HH:MM:SS`. Timeouts that contradict each other raise `ConfigurationError`.
+
+    Attributes:
+        database_url: PostgreSQL. By default, that of `services up`.
+        redis_url: Redis. By default, that of `services up`.
+        store: The folder or `s3://` URL where snapshots land. By default, `./data`.
+        schedule: When every flow is enqueued: a cron line, in UTC.
+        concurrency: How many flows one worker runs at once.
+        transform_parallelism: How many batches one flow maps at once.
+        waiting_bytes: A larger flow that has to wait for the lock does so in a temporary file.
+        lock_scope: `load` locks only the load, and `flow` the fetch as well.
+        fetch_timeout: The longest fetch.
+        lock_wait: The longest wait for the execution lock.
+        lock_hold: Its holder is stopped after this.
+        lock_lease: A dead holder's lock frees within this.
+        scheduler_lock_expiry: The scheduler is stopped after this.
+        load_idle_timeout: PostgreSQL ends the transaction of a frozen holder after this.
+        job_timeout: A job is stopped after this.
+        job_heartbeat: A job that is silent for this long is requeued.
+        job_attempts: How often a job is tried, in all.
+        job_retry_delay: The time between those attempts.
+        shutdown_grace: How long a load may take to commit once the worker is told to stop.
+    """
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
@@ -83,7 +107,7 @@ class Settings(BaseSettings):
             )
 
     def url(self, name: Literal["database_url", "redis_url"]) -> str:
-        """The URL, password and all, or an error that says how to provide it."""
+        """The URL in the setting `name`, password and all. If it is unset, an error says how to provide it."""
         secret: SecretStr | None = getattr(self, name)
         if secret is None:
             raise ConfigurationError(

@@ -32,6 +32,8 @@ from columnar_ingest.reader.kernel import Oddity
 
 T = TypeVar("T")
 
+_OPENING = re.compile(rb"\s*(?:(?P<xml><)|(?P<json>\{|\[\s*(?:[{\[\]]|\Z))|(?P<nothing>\Z))")
+
 
 async def transform(snapshot: Fetched, config: FlowConfig, *, now: datetime, parallelism: int) -> Mapped:
     """Map at most `parallelism` batches at a time, with prices as of `now`. Raises `InputError`.
@@ -82,9 +84,6 @@ def _report_ambiguous_prices(batches: list[Batch], findings: Findings) -> None:
         if not any(batch.products.height for batch in batches):
             raise InputError(message)
         findings.notes.append(message)
-
-
-_OPENING = re.compile(rb"\s*(?:(?P<xml><)|(?P<json>\{|\[\s*(?:[{\[\]]|\Z))|(?P<nothing>\Z))")
 
 
 def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:

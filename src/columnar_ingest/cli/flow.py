@@ -32,6 +32,13 @@ _config = click.option(
     help="More settings, as JSON or, in a .toml file, TOML.",
 )
 
+_NOT_RUN = {"flow_execution_id": None, "status": "failed", "completeness": "short"} | dict.fromkeys(
+    ("inserted", "updated", "unchanged", "archived", "rejected"), 0
+)
+_from_raw = click.option("--from-raw", is_flag=True, help="Use the newest stored snapshot; ask the source nothing.")
+
+_CELL = 200
+
 
 @click.group("flow")
 def command() -> None:
@@ -110,12 +117,6 @@ def prune(name: str, keep: int, store: str | None) -> None:
     from columnar_ingest.store.partitions import Partitions
 
     click.echo(f"Deleted {snapshots.prune(Partitions(store), registry().flow(name).raw_key, keep):,} snapshots.")
-
-
-_NOT_RUN = {"flow_execution_id": None, "status": "failed", "completeness": "short"} | dict.fromkeys(
-    ("inserted", "updated", "unchanged", "archived", "rejected"), 0
-)
-_from_raw = click.option("--from-raw", is_flag=True, help="Use the newest stored snapshot; ask the source nothing.")
 
 
 @command.command()
@@ -202,9 +203,6 @@ def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
         lines.append(f"Held: archiving {counts.held_products:,} products and {counts.held_skus:,} SKUs{inserts}.")
         lines.append(f"Review with `columnar-ingest flow held {quoted}`, then `columnar-ingest flow approve {quoted}`.")
     return lines
-
-
-_CELL = 200
 
 
 @command.command("list")

@@ -16,12 +16,18 @@ _HTML = {"content-type": "text/html"}
 
 
 def answer(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Fault:
-    """Another answer altogether, such as an error envelope with status 200."""
+    """Another answer altogether, such as an error envelope with status 200.
+
+    Args:
+        body: Bytes, text or a JSON value.
+        status: Its HTTP status.
+        headers: Its headers.
+    """
     return lambda request, reply: Reply(body, status, headers or {})
 
 
 def status(code: int, *, retry_after: float | str | None = None) -> Fault:
-    """An error status, perhaps with `Retry-After`."""
+    """The error status `code`, with `retry_after` (seconds or an HTTP date) as `Retry-After` if that is given."""
     return answer({"error": code}, code, {} if retry_after is None else {"retry-after": str(retry_after)})
 
 
@@ -36,12 +42,17 @@ def empty() -> Fault:
 
 
 def thin(keep: int = 0, *, records: str = "items") -> Fault:
-    """A page with only `keep` of its `records`, though its total and cursor are right."""
+    """A page with too few records, though its total and cursor are right.
+
+    Args:
+        keep: How many stay.
+        records: The key of their list in the body.
+    """
     return lambda request, reply: replace(reply, body={**reply.body, records: reply.body[records][:keep]})
 
 
 def redirect(to: str, status: int = 302) -> Fault:
-    """A redirect."""
+    """A redirect with this `status`, to the URL or path `to`."""
     return answer(b"", status, {"location": to})
 
 
@@ -61,7 +72,7 @@ def compress() -> Fault:
 
 
 def delay(seconds: float) -> Fault:
-    """The right answer, late."""
+    """The right answer, `seconds` late."""
     return lambda request, reply: replace(reply, delay=reply.delay + seconds)
 
 
@@ -90,7 +101,7 @@ def cut_gzip() -> Fault:
 
 
 def cut_json(*, on_inner_brace: bool = False) -> Fault:
-    """The front of the body, correctly framed. Cut on an inner brace, its two ends still match."""
+    """The front of the body, correctly framed. With `on_inner_brace` it ends in `}`, so its two ends still match."""
 
     def cut(request: Received, reply: Reply) -> Reply:
         content = reply.content.rstrip()

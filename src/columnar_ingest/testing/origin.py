@@ -22,7 +22,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Received:
-    """A request as it arrived. Header names are in lower case; `at` is `time.monotonic()`."""
+    """A request as it arrived.
+
+    Attributes:
+        method: Such as GET.
+        url: The whole URL.
+        path: Its path, decoded.
+        query: Its query, as it was sent.
+        headers: By their names in lower case.
+        body: Empty if there was none.
+        at: When it came, by `time.monotonic()`.
+        connection: The number of the connection that it came on, from 1.
+    """
 
     method: str
     url: str
@@ -51,10 +62,15 @@ class Received:
 
 @dataclass(frozen=True)
 class Reply:
-    """A response. `body` is bytes, text or a JSON value.
+    """A response.
 
-    `wire` replaces what is sent: bytes go out as they are, a number is a pause in seconds, and then the
-    connection is closed.
+    Args:
+        body: Bytes, text or a JSON value.
+        status: The HTTP status.
+        headers: Are added to `content-type` and `content-length`.
+        delay: The seconds before it is sent.
+        wire: Replaces what is sent: bytes go out as they are, a number is a pause in seconds, and then the connection
+            is closed.
     """
 
     body: Any = b""
@@ -105,10 +121,17 @@ class Injection:
 
 
 class Origin:
-    """Serves `routes` on a free loopback port, from its creation until `close` or the end of its `with` block.
+    """A server on loopback, from its creation until `close` or the end of its `with` block.
 
-    A route's path may have `*` in it. Its answer is a `Reply`, a body, or a function from `Received` to either.
-    `latency` delays every answer by that many seconds. `requests` is the log.
+    Args:
+        routes: The answer for each path, as `add` takes them.
+        latency: Delays every answer by this many seconds.
+        port: By default, a free one.
+        tls: A server's context, to speak HTTPS.
+
+    Attributes:
+        url: Where it listens, without a final slash.
+        requests: Every request so far.
     """
 
     def __init__(
@@ -133,12 +156,18 @@ class Origin:
         self._acceptor.start()
 
     def add(self, path: str, answer: Any, *, method: str | None = None) -> str:
-        """Serve `answer` at `path`, ahead of earlier routes, and return its URL."""
+        """Add a route, ahead of the earlier ones, and return its URL.
+
+        Args:
+            path: May have `*` in it.
+            answer: A `Reply`, a body, or a function from `Received` to either.
+            method: The only method that it answers. By default, any.
+        """
         self._routes.append((path, method and method.upper(), answer))
         return self.url + path
 
     def route(self, path: str, *, method: str | None = None) -> Callable[[AnyHandler], AnyHandler]:
-        """`add`, as a decorator."""
+        """`add` with this `path` and `method`, as a decorator of the function that answers."""
 
         def register(handler: AnyHandler) -> AnyHandler:
             self.add(path, handler, method=method)
@@ -155,7 +184,15 @@ class Origin:
         nth: int = 1,
         times: int | None = 1,
     ) -> Injection:
-        """Of the requests that match `path` and `when`, spoil `times` (None: all), from the `nth` on."""
+        """Spoil some answers. The result counts them as `hits`.
+
+        Args:
+            fault: One of `faults`, or any function of the request and the healthy reply that returns a `Reply`.
+            path: Only requests for this path match. It may have `*` in it.
+            when: Only requests for which this is true match.
+            nth: The first matching request to spoil, from 1.
+            times: How many to spoil, or None for all.
+        """
         injection = Injection(fault, path, when, nth, times)
         with self._lock:
             self._injections.append(injection)
@@ -167,6 +204,7 @@ class Origin:
             self._injections.clear()
 
     def close(self) -> None:
+        """Stop listening, and end the open connections."""
         if self._closed.is_set():
             return
         self._closed.set()
@@ -217,7 +255,7 @@ class Origin:
         return Received(method, url, unquote(parts.path), parts.query, headers, body, time.monotonic(), number)
 
     def answer(self, request: Received) -> Reply:
-        """Log a request and make its reply, faults included, without sending it."""
+        """Log `request` and make its reply, faults included, without sending it."""
         try:
             with self._lock:
                 self.requests.append(request)

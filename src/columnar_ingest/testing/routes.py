@@ -13,19 +13,28 @@ from columnar_ingest.testing.origin import Handler, Origin, Received, Reply
 
 Record = Mapping[str, Any]
 
+_BODY_CAP = 10_000_000
+_REQUEST_CAP = 400_000
+
 
 @dataclass
 class Catalogue:
-    """A route that serves `records`, or that many generated ones, in every style of paging at once.
+    """A route that serves records in every style of paging at once.
 
     It reads `limit` and one of `offset`, `page` (from 1) and `cursor` from the query, the JSON body or its
     `variables`; any other of them that names a field is a filter. It answers with `items`, `total`, `next_cursor`
     and `next`, and with `Link` and `X-Total-Count` headers.
 
-    `page_cap`: the most on a page, whatever was asked. `result_cap`: nothing is served beyond it, though the total
-    says more. `ignore_position`: always the first page. `repeat_cursor_at`: from this offset on, cursor and link lead
-    to the same page again. `changes`: by the number of a request, from 1, a function that edits the list of records
-    just before it, as a sale or a new sort order would.
+    Args:
+        records: The records, or how many to generate.
+        page_size: The size of a page when no `limit` is given.
+        page_cap: The most on a page, whatever was asked.
+        result_cap: Nothing is served beyond it, though the total says more.
+        state_total: Whether answers have the total.
+        ignore_position: Always serve the first page.
+        repeat_cursor_at: From this offset on, cursor and link lead to the same page again.
+        changes: By the number of a request, from 1, a function that edits the list of records just before it, as a sale
+            or a new sort order would.
     """
 
     records: int | list[Record]
@@ -89,7 +98,17 @@ class Catalogue:
 
 @dataclass
 class TokenServer:
-    """A route that grants OAuth tokens for client credentials. A token is good for `uses` requests, if given."""
+    """A route that grants OAuth tokens for client credentials.
+
+    Args:
+        client_id: The only id that it accepts.
+        client_secret: The secret of that id.
+        uses: How many requests a token is good for. By default, any number.
+        expires_in: The lifetime that it states, in seconds. Only `uses` and `expire` end a token.
+
+    Attributes:
+        issued: Every token so far.
+    """
 
     client_id: str
     client_secret: str
@@ -139,16 +158,16 @@ def _generated(count: int) -> list[Record]:
     return [{"id": n, "name": f"Generated item {n}", "group": n % 10, "price": 1000 + n % 997} for n in range(count)]
 
 
-_BODY_CAP = 10_000_000
-_REQUEST_CAP = 400_000
-
-
 @dataclass(frozen=True)
 class ZyteStandIn:
     """A route that answers as Zyte would if every site were `target`. Redirects are passed on, never followed.
 
     `origin.add("/v1/extract", ZyteStandIn(origin, key))` makes one server both. Faults on `/v1/extract` are then
     Zyte's own, and faults on other paths are the target's.
+
+    Args:
+        target: Answers for every site.
+        key: The only API key that it accepts.
     """
 
     target: Origin

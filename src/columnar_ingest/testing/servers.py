@@ -39,7 +39,11 @@ class ServerError(IngestError):
 
 
 class Servers:
-    """PostgreSQL and Redis with their data in `folder`. They outlive this process unless stopped."""
+    """A PostgreSQL and a Redis on loopback. Once started, they outlive this process unless stopped.
+
+    Args:
+        folder: Keeps their data, ports and password between runs. It is made if need be.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
@@ -52,10 +56,12 @@ class Servers:
 
     @property
     def database_url(self) -> str:
+        """PostgreSQL's URL, with the password. There is none before the first `start`."""
         return self.postgres.url
 
     @property
     def redis_url(self) -> str:
+        """Redis's URL, with the password. There is none before the first `start`."""
         return self.redis.url
 
     @property

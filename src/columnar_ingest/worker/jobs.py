@@ -115,7 +115,11 @@ class Round(TypedDict):
 
 
 async def update_products_hourly(ctx: JobContext) -> Round:
-    """Enqueue every flow that is due."""
+    """The SAQ job that enqueues every flow that is due.
+
+    Args:
+        ctx: SAQ's context, in a worker made from `settings`.
+    """
     async with _heartbeat(ctx["job"]):
         return await schedule_flows(ctx["flows"], ctx["database"])
 
@@ -146,7 +150,12 @@ def _report_invalid(database: Database, flow: DataFlow, problem: str) -> None:
 
 
 async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
-    """Run the flow of this name. Running it twice does no harm, which SAQ requires."""
+    """The SAQ job that runs one flow. Running it twice does no harm, which SAQ requires.
+
+    Args:
+        ctx: SAQ's context, in a worker made from `settings`.
+        flow: The flow's name.
+    """
     job, queue, database = ctx["job"], ctx["flows"], ctx["database"]
     async with _heartbeat(job):
         await queue.take_trigger(flow)
@@ -222,6 +231,10 @@ async def enqueue_flow(name: str, *, settings: Settings | None = None) -> bool:
     """Have a worker run this flow soon. False if it is queued already, or running, in which case it runs once more.
 
     Raises an `IngestError` if the flow is unknown or invalid, or is one that workers leave alone.
+
+    Args:
+        name: The flow's name.
+        settings: Where the servers are. By default, as the environment says.
     """
     settings = settings or Settings()
     with Database(settings.url("database_url")) as database:

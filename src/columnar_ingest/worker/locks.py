@@ -24,48 +24,6 @@ from columnar_ingest.errors import CatalogError, ConfigurationError
 
 _COMMAND_TIMEOUT = 15
 
-
-class _TimedRedis(Redis):
-    """With `socket_timeout`, redis-py sends through `asyncio.wait_for`, which on Python 3.11 loses cancellations."""
-
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
-        try:
-            async with asyncio.timeout(_COMMAND_TIMEOUT):
-                return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
-        except TimeoutError:
-            raise RedisError(f"no answer within {_COMMAND_TIMEOUT} seconds") from None
-
-
-def redis_client(settings: Settings) -> Redis:
-    # A retry replaces a pooled connection that a restart of Redis has broken.
-    retry = Retry(ConstantBackoff(0.1), retries=2)
-    try:
-        client: Redis = _TimedRedis.from_url(settings.url("redis_url"), socket_keepalive=True, retry=retry)
-    except ValueError:  # its message can quote the password
-        raise ConfigurationError(f"{variable('redis_url')} must look like redis://:PASSWORD@HOST:6379/0.") from None
-    return client
-
-
-@asynccontextmanager
-async def connect(settings: Settings) -> AsyncIterator[Redis]:
-    """A client that has been seen to work."""
-    async with redis_client(settings) as redis:
-        with explained():
-            await redis.time()
-            yield redis
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except RedisError as error:
-        raise UnreachableError(
-            f"Redis cannot be used: {str(error).rstrip('.')}. "
-            f"Check {variable('redis_url')}, or run `columnar-ingest services up`."
-        ) from error
-
-
 log = logging.getLogger(__name__)
 
 EXECUTION_LOCK = "product_flow_execution_lock"
@@ -109,6 +67,47 @@ end
 """
 
 
+class _TimedRedis(Redis):
+    """With `socket_timeout`, redis-py sends through `asyncio.wait_for`, which on Python 3.11 loses cancellations."""
+
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        try:
+            async with asyncio.timeout(_COMMAND_TIMEOUT):
+                return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
+        except TimeoutError:
+            raise RedisError(f"no answer within {_COMMAND_TIMEOUT} seconds") from None
+
+
+def redis_client(settings: Settings) -> Redis:
+    # A retry replaces a pooled connection that a restart of Redis has broken.
+    retry = Retry(ConstantBackoff(0.1), retries=2)
+    try:
+        client: Redis = _TimedRedis.from_url(settings.url("redis_url"), socket_keepalive=True, retry=retry)
+    except ValueError:  # its message can quote the password
+        raise ConfigurationError(f"{variable('redis_url')} must look like redis://:PASSWORD@HOST:6379/0.") from None
+    return client
+
+
+@asynccontextmanager
+async def connect(settings: Settings) -> AsyncIterator[Redis]:
+    """A client that has been seen to work."""
+    async with redis_client(settings) as redis:
+        with explained():
+            await redis.time()
+            yield redis
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except RedisError as error:
+        raise UnreachableError(
+            f"Redis cannot be used: {str(error).rstrip('.')}. "
+            f"Check {variable('redis_url')}, or run `columnar-ingest services up`."
+        ) from error
+
+
 class LockLostError(TransientError):
     """The lock was taken from its holder."""
 
@@ -124,9 +123,14 @@ class LockState:
 
 
 class RedisLock:
-    """Granted in order of arrival. `name` is the Redis key, and its value says who holds it.
+    """A lock that is granted in order of arrival: `async with lock("who I am"): ...`.
 
-    The key expires after `lease` unless renewed, and is renewed for at most `hold`.
+    Args:
+        redis: An asyncio client.
+        name: The Redis key. Its value says who holds the lock.
+        wait: The longest wait for it.
+        hold: A holder is stopped after this.
+        lease: The key expires after this unless renewed, which frees a dead holder's lock.
     """
 
     def __init__(self, redis: Redis, name: str, *, wait: timedelta, hold: timedelta, lease: timedelta) -> None:
@@ -138,16 +142,22 @@ class RedisLock:
 
     @classmethod
     def for_execution(cls, redis: Redis, settings: Settings) -> "RedisLock":
+        """The lock on `redis` that flows load under, with the timeouts of `settings`."""
         return cls(redis, EXECUTION_LOCK, wait=settings.lock_wait, hold=settings.lock_hold, lease=settings.lock_lease)
 
     @classmethod
     def for_scheduler(cls, redis: Redis, settings: Settings) -> "RedisLock":
+        """The scheduler's lock on `redis`, with the timeouts of `settings`. Nobody waits for it."""
         hold = settings.scheduler_lock_expiry
         return cls(redis, SCHEDULER_LOCK, wait=timedelta(0), hold=hold, lease=settings.lock_lease)
 
     @asynccontextmanager
     async def __call__(self, owner: str) -> AsyncIterator[None]:
-        """Hold the lock for the block. If it is lost or held too long, the block is cancelled and an error says why."""
+        """Hold the lock for the block. If it is lost or held too long, the block is cancelled and an error says why.
+
+        Args:
+            owner: Describes the holder to those who wait.
+        """
         token = f"{owner} (pid {os.getpid()} on {socket.gethostname()}) #{secrets.token_hex(8)}"
         try:
             await self._acquire(token)
@@ -157,6 +167,7 @@ class RedisLock:
             await uninterrupted(self._leave(token))
 
     async def state(self) -> LockState:
+        """Who holds the lock, and who waits for it, in order."""
         with explained():
             holder = await self._redis.get(self.name)
             waiting = await self._redis.zrange(self._keys[1], 0, -1)

@@ -33,7 +33,11 @@ _WIND_DOWN = 60
 
 
 def settings(chosen: Settings | None = None) -> dict[str, Any]:
-    """The arguments of a `saq.Worker`, from the environment unless `chosen` is given."""
+    """The arguments of a `saq.Worker` that syncs flows.
+
+    Args:
+        chosen: The servers, schedule and timeouts. By default, those of the environment.
+    """
     ours = chosen or Settings()
     if not croniter.is_valid(ours.schedule):
         raise ConfigurationError(f"{variable('schedule')} is {ours.schedule!r}, not a cron line such as '0 * * * *'.")

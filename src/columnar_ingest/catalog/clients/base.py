@@ -15,16 +15,27 @@ from columnar_ingest.errors import ConfigurationError, nearest
 from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store.partitions import Partitions
 
+GROUP = "columnar_ingest.clients"
+
 
 class ClientOptions(BaseModel):
-    """Base of a client's `options`. They are stored, so a secret is given by the name of its variable."""
+    """Base of a client's `options`: a pydantic model with a field for each.
+
+    They are stored, so a secret is given by the name of its environment variable.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 @dataclass(frozen=True)
 class Context:
-    """`validators` are those that the client gave with the newest stored snapshot of the same URL."""
+    """What a client is given for one fetch.
+
+    Attributes:
+        cancel: Is set when the fetch should stop. Pass it on to `fetch` and `HttpSession.send`.
+        partitions: The store.
+        validators: Those that the client gave with the newest stored snapshot of the same URL, such as an ETag.
+    """
 
     cancel: threading.Event
     partitions: Partitions
@@ -32,7 +43,14 @@ class Context:
 
 
 class Client(ABC):
-    """Fetches one merchant's catalogue. What the bodies mean is for the formats to say."""
+    """Fetches one merchant's catalogue. What the bodies mean is for the formats to say.
+
+    Args:
+        config: The flow's validated configuration, with its `url` and `options`. It is kept as `self.config`.
+
+    Attributes:
+        Options: The model that validates the flow's `options`.
+    """
 
     Options: ClassVar[type[ClientOptions]] = ClientOptions
 
@@ -46,10 +64,11 @@ class Client(ABC):
 
     @abstractmethod
     def fetch(self, context: Context) -> Fetched | None:
-        """The catalogue, or None if `context.validators` show it unchanged. Runs in a thread."""
+        """The catalogue, or None if `context.validators` show it unchanged. Runs in a thread.
 
-
-GROUP = "columnar_ingest.clients"
+        Args:
+            context: The signal to stop, the store, and what the last fetch left for this one.
+        """
 
 
 @cache

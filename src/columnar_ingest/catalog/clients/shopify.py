@@ -32,6 +32,29 @@ _STOREFRONT_ADVICE = {
     404: f"Some shops switch products.json off on their own domain: try NAME.myshopify.com. {_USE_ADMIN}",
 }
 
+_PRODUCTS = """{ products { edges { node {
+  id title handle descriptionHtml vendor productType tags status onlineStoreUrl
+  featuredMedia { preview { image { url } } }
+  variants { edges { node {
+    id title sku barcode price compareAtPrice availableForSale inventoryQuantity selectedOptions { name value }
+  } } }
+} } } }"""
+_START = """mutation ($query: String!) {
+  bulkOperationRunQuery(query: $query) { bulkOperation { id status } userErrors { field message } }
+}"""
+_POLL = """query ($id: ID!) {
+  node(id: $id) { ... on BulkOperation { id status errorCode objectCount url partialDataUrl } }
+}"""
+_CURRENCY = "{ shop { currencyCode } }"
+_UNDER_WAY = ("CREATED", "RUNNING", "CANCELING")
+_ADMIN_ADVICE = {
+    401: "The token is wrong or has expired.",
+    402: "The shop's bill is unpaid.",
+    403: "The token needs the scope read_products.",
+    404: "The flow's url must be the shop's NAME.myshopify.com.",
+    423: "The shop is locked.",
+}
+
 
 class ShopifyOptions(WebOptions):
     """`poll_interval` and `export_timeout`, in seconds, are for the bulk export."""
@@ -92,30 +115,6 @@ def _decide(error: Exception) -> Decision:
     """430 is the storefront's own "slow down"."""
     throttled = isinstance(error, HTTPStatusError) and error.status == 430
     return Decision.PAUSE if throttled else default_request_error_handler(error)
-
-
-_PRODUCTS = """{ products { edges { node {
-  id title handle descriptionHtml vendor productType tags status onlineStoreUrl
-  featuredMedia { preview { image { url } } }
-  variants { edges { node {
-    id title sku barcode price compareAtPrice availableForSale inventoryQuantity selectedOptions { name value }
-  } } }
-} } } }"""
-_START = """mutation ($query: String!) {
-  bulkOperationRunQuery(query: $query) { bulkOperation { id status } userErrors { field message } }
-}"""
-_POLL = """query ($id: ID!) {
-  node(id: $id) { ... on BulkOperation { id status errorCode objectCount url partialDataUrl } }
-}"""
-_CURRENCY = "{ shop { currencyCode } }"
-_UNDER_WAY = ("CREATED", "RUNNING", "CANCELING")
-_ADMIN_ADVICE = {
-    401: "The token is wrong or has expired.",
-    402: "The shop's bill is unpaid.",
-    403: "The token needs the scope read_products.",
-    404: "The flow's url must be the shop's NAME.myshopify.com.",
-    423: "The shop is locked.",
-}
 
 
 @dataclass

@@ -33,6 +33,8 @@ _ADVICE = {
     404: "Check the flow's url. The REST API needs permalinks other than WordPress's default.",
 }
 
+_SET_ASIDE = "x-columnar-ingest-warnings"
+
 
 class WooCommerceOptions(WebOptions):
     """By default `auth` is `basic` over HTTPS and `oauth1` over plain HTTP, as WooCommerce demands."""
@@ -132,9 +134,6 @@ class _OneLeggedOAuth(Auth):
 
     def secrets(self) -> Collection[str]:
         return read_secret(self.key), read_secret(self.secret)
-
-
-_SET_ASIDE = "x-columnar-ingest-warnings"
 
 
 class PastWarnings(HttpxTransport):

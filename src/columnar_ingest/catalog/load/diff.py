@@ -7,6 +7,11 @@ import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 
+# A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
+_RENUMBERED = 0.9
+
+_EXAMPLES = 10
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -19,10 +24,6 @@ class Candidates:
     @property
     def live(self) -> int:
         return self.identical + int(self.stored["live"].sum())
-
-
-# A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
-_RENUMBERED = 0.9
 
 
 @dataclass(frozen=True)
@@ -68,60 +69,6 @@ class ArchivePlan:
     @property
     def holds_inserts(self) -> bool:
         return self.hold is not None and self.hold.inserts
-
-
-def _plan_archive(
-    absent: RowIds,
-    live: tuple[int, int],
-    new: tuple[int, int],
-    *,
-    complete: bool,
-    config: FlowConfig,
-    earlier: Hold | None,
-    approved: Hold | None,
-) -> ArchivePlan:
-    """Absence is believed only from a complete snapshot, and only in plausible amounts.
-
-    `live` and `new` count products and SKUs. `approved` is the hold that the operator saw.
-    """
-    still_held = absent & earlier.ids if earlier else RowIds.none()
-    allowed = still_held & approved.ids if approved else RowIds.none()
-    doubtful = absent - allowed
-    kinds = [
-        ("products", len(doubtful.products), live[0] - len(allowed.products), new[0]),
-        ("SKUs", len(doubtful.skus), live[1] - len(allowed.skus), new[1]),
-    ]
-    excesses = [f"{gone:,} of {live:,} live {kind}" for kind, gone, live, _ in kinds if _too_many(gone, live, config)]
-    renumbered = not (approved and approved.inserts) and any(
-        _too_many(gone, live, config)
-        and gone >= _RENUMBERED * live
-        and 2 * new >= gone
-        and (complete or gone > config.min_archive_count)
-        for _, gone, live, new in kinds
-    )
-    lacks = f"The snapshot lacks {' and '.join(excesses)}"
-    why_inserts = f"{lacks} and has new ids in their place, as if the shop had changed its id scheme."
-    if complete:
-        if not excesses:
-            return ArchivePlan(absent)
-        return ArchivePlan(allowed, Hold(doubtful, renumbered), why_inserts if renumbered else f"{lacks}.")
-    remaining = still_held - allowed
-    if renumbered:
-        return ArchivePlan(allowed, Hold(remaining, inserts=True), why_inserts)
-    if remaining and earlier and earlier.inserts and any(new):
-        return ArchivePlan(
-            allowed, Hold(remaining, inserts=True), "An earlier snapshot seemed to change the id scheme."
-        )
-    return ArchivePlan(allowed, Hold(remaining, bool(earlier and earlier.inserts)) if remaining else None)
-
-
-def _too_many(gone: int, live: int, config: FlowConfig) -> bool:
-    if gone and gone == live and not config.allow_empty:
-        return True
-    return gone > config.min_archive_count and gone / live > config.max_archive_fraction
-
-
-_EXAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -213,6 +160,57 @@ def diff(
     }
     shown = {name: ids.head(_EXAMPLES).to_list() for name, ids in examples.items() if len(ids)}
     return Changes(written, skus, touched.select("external_id", "id"), plan, counts, shown)
+
+
+def _plan_archive(
+    absent: RowIds,
+    live_counts: tuple[int, int],
+    new_counts: tuple[int, int],
+    *,
+    complete: bool,
+    config: FlowConfig,
+    earlier: Hold | None,
+    approved: Hold | None,
+) -> ArchivePlan:
+    """Absence is believed only from a complete snapshot, and only in plausible amounts.
+
+    The counts are of products and of SKUs. `approved` is the hold that the operator saw.
+    """
+    still_held = absent & earlier.ids if earlier else RowIds.none()
+    allowed = still_held & approved.ids if approved else RowIds.none()
+    doubtful = absent - allowed
+    kinds = [
+        ("products", len(doubtful.products), live_counts[0] - len(allowed.products), new_counts[0]),
+        ("SKUs", len(doubtful.skus), live_counts[1] - len(allowed.skus), new_counts[1]),
+    ]
+    excesses = [f"{gone:,} of {live:,} live {kind}" for kind, gone, live, _ in kinds if _too_many(gone, live, config)]
+    renumbered = not (approved and approved.inserts) and any(
+        _too_many(gone, live, config)
+        and gone >= _RENUMBERED * live
+        and 2 * new >= gone
+        and (complete or gone > config.min_archive_count)
+        for _, gone, live, new in kinds
+    )
+    lacks = f"The snapshot lacks {' and '.join(excesses)}"
+    why_inserts = f"{lacks} and has new ids in their place, as if the shop had changed its id scheme."
+    if complete:
+        if not excesses:
+            return ArchivePlan(absent)
+        return ArchivePlan(allowed, Hold(doubtful, renumbered), why_inserts if renumbered else f"{lacks}.")
+    remaining = still_held - allowed
+    if renumbered:
+        return ArchivePlan(allowed, Hold(remaining, inserts=True), why_inserts)
+    if remaining and earlier and earlier.inserts and any(new_counts):
+        return ArchivePlan(
+            allowed, Hold(remaining, inserts=True), "An earlier snapshot seemed to change the id scheme."
+        )
+    return ArchivePlan(allowed, Hold(remaining, bool(earlier and earlier.inserts)) if remaining else None)
+
+
+def _too_many(gone: int, live: int, config: FlowConfig) -> bool:
+    if gone and gone == live and not config.allow_empty:
+        return True
+    return gone > config.min_archive_count and gone / live > config.max_archive_fraction
 
 
 def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:

@@ -17,6 +17,10 @@ import polars_hash
 
 from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
 
+log = logging.getLogger(__name__)
+
+_SPILL_AFTER = 1.0
+
 
 class Incoming(NamedTuple):
     """`products` and `skus` have an `attributes_hash`, and a `content_hash` of that and every column, id included."""
@@ -73,11 +77,6 @@ _BOTH = [
     pl.col("own").xor(pl.col("pairs").fill_null(0)).reinterpret(signed=True).alias("content_hash"),
     pl.col("pairs").fill_null(0).reinterpret(signed=True).alias("attributes_hash"),
 ]
-
-
-log = logging.getLogger(__name__)
-
-_SPILL_AFTER = 1.0
 
 
 class WaitingRoom:

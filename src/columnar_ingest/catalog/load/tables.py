@@ -20,6 +20,11 @@ _ROWS_A_COPY = 50_000
 # Small enough for the socket's buffer, so that the server stores one batch while the next is encoded.
 _ROWS_A_BATCH = 1_000
 
+_PRODUCT_COLUMNS = ["content_hash", "attributes_hash", *PRODUCTS]
+_SKU_COLUMNS = ["product_id", "content_hash", "attributes_hash", *(n for n in SKUS if n != "product_external_id")]
+# An archived row matches nothing, so one that returns is written.
+_STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
+
 
 class Transaction:
     """Statements are built from names of ours and numbers; outside text goes only through `values` and `copy`."""
@@ -87,12 +92,6 @@ class Transaction:
             if self._stopped:
                 raise stopped from None
             raise
-
-
-_PRODUCT_COLUMNS = ["content_hash", "attributes_hash", *PRODUCTS]
-_SKU_COLUMNS = ["product_id", "content_hash", "attributes_hash", *(n for n in SKUS if n != "product_external_id")]
-# An archived row matches nothing, so one that returns is written.
-_STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
 
 
 class FlowTables:

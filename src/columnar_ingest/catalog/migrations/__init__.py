@@ -12,7 +12,11 @@ _ALEMBIC = threading.Lock()
 
 
 def migrate(database: Database) -> tuple[str | None, str]:
-    """Bring the schema up to date, in one transaction. Returns the revision before and the revision now."""
+    """Bring the schema up to date, in one transaction. Returns the revision before and the revision now.
+
+    Args:
+        database: Where the `catalog` schema is, or is to be created.
+    """
     # Only this command pays for importing them.
     import sqlalchemy
     from alembic import command

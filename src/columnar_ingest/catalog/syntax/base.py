@@ -13,6 +13,11 @@ from columnar_ingest.errors import CatalogError
 
 _EXAMPLES = 3
 
+# The column that says why a record cannot be trusted. No plain name has an underscore.
+FAULT = "_fault"
+FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
+NO_TEXT = pl.lit(None, pl.String)
+
 
 @dataclass
 class Findings:
@@ -36,12 +41,6 @@ def examples(values: Iterable[object]) -> str:
     """The first few values, quoted and short enough for a message."""
     shown = [repr(value)[:80] for value, _ in zip(values, range(_EXAMPLES + 1), strict=False)]
     return ", ".join([*shown[:_EXAMPLES], "…"] if len(shown) > _EXAMPLES else shown)
-
-
-# The column that says why a record cannot be trusted. No plain name has an underscore.
-FAULT = "_fault"
-FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
-NO_TEXT = pl.lit(None, pl.String)
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,12 @@ from columnar_ingest.reader import charset, flaws
 
 _LEADING_BOM = re.compile(rb"\s*(?:\xef\xbb\xbf)+")
 
+_BREAKS = rb"(?:\s|<br ?/?>)*+"
+_MESSAGE = rb"(?:<b>|PHP )?(?:%b)(?:</b>)?: [^\0]{0,4000}? on line (?:<b>)?[0-9]+(?:</b>)?" + _BREAKS
+_WARNINGS = re.compile(_BREAKS + rb"(?:%b)++" % (_MESSAGE % b"Warning|Notice|Deprecated|Strict Standards"))
+_FATAL = re.compile(_MESSAGE % b"Fatal error" + rb"\Z")
+_TAIL = 4200
+
 
 def as_utf8(feed: Response, findings: Findings, *, encoding: str | None, limits: Limits) -> bytes:
     body, content_type = feed.body, feed.headers.get("content-type")
@@ -67,13 +73,6 @@ def _gunzip(body: bytes, findings: Findings, limits: Limits) -> bytes:
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"The gzip file is damaged: {error}. Export it again.") from None
     return inflated.getvalue()
-
-
-_BREAKS = rb"(?:\s|<br ?/?>)*+"
-_MESSAGE = rb"(?:<b>|PHP )?(?:%b)(?:</b>)?: [^\0]{0,4000}? on line (?:<b>)?[0-9]+(?:</b>)?" + _BREAKS
-_WARNINGS = re.compile(_BREAKS + rb"(?:%b)++" % (_MESSAGE % b"Warning|Notice|Deprecated|Strict Standards"))
-_FATAL = re.compile(_MESSAGE % b"Fatal error" + rb"\Z")
-_TAIL = 4200
 
 
 def warnings_length(body: bytes) -> int:
