@@ -56,7 +56,7 @@ def ours(url: str, pages: int, workers: int) -> Callable[[], int]:
 
 def landing(urls: list[str], **options: Any) -> Callable[[], int]:
     """Work that lands a day of these queries in a new store, and gives its distinct records if it is complete."""
-    import columnar_ingest.store.disk  # noqa: F401  # start-up, as dlt's imports are
+    import columnar_ingest.store.blobs  # noqa: F401  # start-up, as dlt's imports are
     from columnar_ingest.http import Request
     from columnar_ingest.raw.landing import land
     from columnar_ingest.raw.source import Source

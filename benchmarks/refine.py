@@ -11,18 +11,21 @@ from benchmarks.cars import DAY, inventory, pipeline, write_raw
 from benchmarks.measure import Measured, interleaved
 from benchmarks.refine_duckdb import by_hand
 from benchmarks.tracked import scaled
-from chaos.daily.stages import Stages
+from columnar_ingest.pipeline.checks import run_checks
+from columnar_ingest.pipeline.stages import Stages
 from columnar_ingest.store import layout
+from columnar_ingest.store.partitions import Partitions
 
 
 def stages(store: Path) -> Callable[[], tuple]:
     def work() -> tuple:
-        run = Stages(pipeline, store, DAY)
+        run, results = Stages(pipeline, Partitions(store), DAY), []
         for entity in pipeline.entities:
             for transform in entity.transforms:
-                run.transformed(entity, transform)
-            run.consolidated(entity)
-        checks = {(key.rpartition("/")[2], name): result.metadata for (key, name), result in run.checks.items()}
+                results += run_checks(run.transformed(entity, transform))
+            results += run.compare(entity)
+            results += run_checks(run.consolidated(entity))
+        checks = {(result.asset.rpartition("/")[2], result.name): result.metadata for result in results}
         side = checks["graph_inventory", "cross_source_overlap"]["pairs"][0]["sides"][0]
         return (
             checks["graph_inventory", "discrepancies"]["entities"],

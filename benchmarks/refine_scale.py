@@ -15,7 +15,7 @@ from benchmarks.cars import DAY, graph, inventory, pipeline, write_raw
 from benchmarks.measure import Measured, interleaved, measure
 from benchmarks.refine_duckdb import find_vin
 from benchmarks.tracked import scaled
-from columnar_ingest.pipeline.refine import extract_records
+from columnar_ingest.pipeline.tiers import extract_records
 from columnar_ingest.store import layout
 from columnar_ingest.store.partitions import Partitions
 

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from benchmarks.cars import DAY, graph, inventory, pipeline, write_raw
 from benchmarks.measure import Measured, interleaved
 from benchmarks.tracked import scaled
-from columnar_ingest.pipeline.refine import extract_records
+from columnar_ingest.pipeline.tiers import extract_records
 from columnar_ingest.store import layout
 from columnar_ingest.store.partitions import Partitions
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 from chaos.trial import Invariant
 from columnar_ingest.catalog.load.diff import diff
 from columnar_ingest.catalog.load.tables import FlowTables
-from columnar_ingest.store.disk import DiskBlobs
+from columnar_ingest.store.blobs import DiskBlobs
 
 Job = Literal["daily", "flows"]
 
@@ -46,7 +46,7 @@ def _diff_as_if_complete(*found: Any, **how: Any) -> Any:
 
 GUARDS = {
     "counting": Guard("daily", Invariant.TRUTH, {"http.judge._shortfall": lambda *_, **__: (0, "")}),
-    "rename": Guard("daily", Invariant.WHOLE, {"store.disk.DiskBlobs.put": _write_in_place}),
+    "rename": Guard("daily", Invariant.WHOLE, {"store.blobs.DiskBlobs.put": _write_in_place}),
     "better-raw": Guard("daily", Invariant.KEPT, {"raw.day._worth": lambda _: ()}),
     "resuming": Guard("daily", Invariant.CONVERGES, {"raw.landing._is_done": lambda *_: True}),
     "transaction": Guard("flows", Invariant.WHOLE, {"catalog.load.tables.FlowTables.upsert": _upsert_and_commit}),

@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 import columnar_ingest as ci
 from chaos.daily.stages import run_day
 from columnar_ingest.demo import audi
-from columnar_ingest.demo.pipeline import live_pipeline
+from columnar_ingest.demo.days import live_pipeline
 
 NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "inventory.ipynb"
 

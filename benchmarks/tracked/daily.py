@@ -7,13 +7,15 @@ import polars as pl
 from benchmarks.cars import DAY, dealers, graph, inventory, pipeline, write_raw
 from benchmarks.refine import stages
 from benchmarks.tracked import Tracked, scaled
-from columnar_ingest.frames import discrepancies, references
-from columnar_ingest.frames.deduplicate import deduplicate, mark_repeats
-from columnar_ingest.frames.identity import identify
-from columnar_ingest.pipeline.compare import check_overlaps, join_sources, read_transforms
-from columnar_ingest.pipeline.consolidate import consolidate
-from columnar_ingest.pipeline.refine import extract_records
-from columnar_ingest.pipeline.tier import Tier
+from columnar_ingest.frames.compare import (
+    conflicts_across,
+    summarize_conflicts,
+)
+from columnar_ingest.frames.identity import deduplicate, identify, mark_repeats
+from columnar_ingest.frames.merge import count_references, resolve_references
+from columnar_ingest.pipeline.checks import measure_overlaps
+from columnar_ingest.pipeline.stages import Stages
+from columnar_ingest.pipeline.tiers import Tier, consolidate, extract_records, join_sources
 from columnar_ingest.store.partitions import Partitions
 
 
@@ -32,7 +34,7 @@ class _Stage(Tracked):
 
     def setup(self, store: Path) -> None:
         self.store, self.partitions = store, Partitions(store)
-        self.tiers = read_transforms(pipeline, inventory, self.partitions, DAY)
+        self.tiers = Stages(pipeline, self.partitions, DAY).read_transforms(inventory)
         self.dealers = Tier.read(self.partitions, pipeline.consolidated_key(dealers), DAY)
 
 
@@ -50,19 +52,19 @@ class Deduplicate(_Stage):
 class Discrepancies(_Stage):
     def _work(self) -> None:
         joined, _ = join_sources(inventory, self.tiers)
-        discrepancies.summarize(discrepancies.across(joined.wide, joined.sides).collect(engine="in-memory"))
+        summarize_conflicts(conflicts_across(joined.wide, joined.sides).collect(engine="in-memory"))
 
 
 class Overlap(_Stage):
     def _work(self) -> None:
-        check_overlaps(inventory.overlaps, join_sources(inventory, self.tiers, only=["dealer_id"])[0])
+        measure_overlaps(inventory.overlaps, join_sources(inventory, self.tiers, only=["dealer_id"])[0])
 
 
 class ForeignKeys(_Stage):
     def _work(self) -> None:
         cars, (key,) = self.tiers[graph].frame, inventory.foreign_keys
-        resolved = references.resolve(cars, self.dealers.frame, key.pairs, key.column)
-        pl.collect_all([resolved, references.tally(cars, self.dealers.frame, key.pairs)], engine="in-memory")
+        resolved = resolve_references(cars, self.dealers.frame, key.pairs, key.column)
+        pl.collect_all([resolved, count_references(cars, self.dealers.frame, key.pairs)], engine="in-memory")
 
 
 class Consolidate(_Stage):

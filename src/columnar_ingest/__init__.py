@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from columnar_ingest.analysis.store import Store
     from columnar_ingest.errors import IngestError
-    from columnar_ingest.frames.fields import path
+    from columnar_ingest.frames.extract import path
     from columnar_ingest.http import (
         Cursor,
         Header,
@@ -23,12 +24,9 @@ if TYPE_CHECKING:
         Throttle,
         distributed_throttle,
     )
-    from columnar_ingest.pipeline.entity import Entity
+    from columnar_ingest.pipeline.entity import Entity, ForeignKey, Overlap, Transform
     from columnar_ingest.pipeline.pipeline import Pipeline
-    from columnar_ingest.pipeline.relations import ForeignKey, Overlap
-    from columnar_ingest.pipeline.transform import Transform
     from columnar_ingest.raw.source import Match, Source
-    from columnar_ingest.store import Store
     from columnar_ingest.verdict import Verdict
 
 __all__ = [
@@ -59,16 +57,16 @@ __all__ = [
 
 _HOMES = dict.fromkeys(__all__, "http") | {
     "Entity": "pipeline.entity",
-    "ForeignKey": "pipeline.relations",
+    "ForeignKey": "pipeline.entity",
     "IngestError": "errors",
     "Match": "raw.source",
-    "Overlap": "pipeline.relations",
+    "Overlap": "pipeline.entity",
     "Pipeline": "pipeline.pipeline",
     "Source": "raw.source",
-    "Store": "store",
-    "Transform": "pipeline.transform",
+    "Store": "analysis.store",
+    "Transform": "pipeline.entity",
     "Verdict": "verdict",
-    "path": "frames.fields",
+    "path": "frames.extract",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

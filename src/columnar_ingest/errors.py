@@ -69,3 +69,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -13,7 +13,7 @@ import columnar_ingest as ci
 from chaos.daily.stages import run_day
 from columnar_ingest.assets import definitions, materialize
 from columnar_ingest.assets.instance import open_instance
-from columnar_ingest.pipeline.registry import registered
+from columnar_ingest.pipeline.pipeline import registered
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker

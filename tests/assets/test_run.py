@@ -1,17 +1,19 @@
 """Real Dagster runs."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 import polars as pl
 import pytest
+import time_machine
 
 import columnar_ingest as ci
 from chaos.daily.stages import run_day
 from columnar_ingest.assets import definitions, materialize
+from columnar_ingest.assets.deployment import asset_key
 from columnar_ingest.assets.instance import open_instance
-from columnar_ingest.assets.scope import asset_key
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
@@ -135,6 +137,19 @@ def test_a_run_that_crosses_midnight_finishes_in_its_own_day(acme, tmp_path, mon
 
     acme.inject(pass_midnight, path="/dealers")
     report = materialize(pipeline, store=tmp_path, origin=acme.url)
+    assert (report.day, report.assets[SCS].rows) == (TODAY, 10)
+
+
+def test_a_run_begun_just_before_midnight_fetches_its_own_day(acme, tmp_path, monkeypatch):
+    def open_after_midnight(home):
+        clock.shift(timedelta(minutes=2))
+        return open_instance(home)
+
+    monkeypatch.setattr("columnar_ingest.assets.run.open_instance", open_after_midnight)
+    with time_machine.travel(datetime.combine(TODAY, time(23, 59), ZoneInfo(pipeline.timezone)).timestamp()) as clock:
+        report = materialize(pipeline, store=tmp_path, origin=acme.url)
+        assert pipeline.today() == TODAY + timedelta(1)
+    assert report.errors == {}
     assert (report.day, report.assets[SCS].rows) == (TODAY, 10)
 
 

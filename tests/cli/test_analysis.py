@@ -10,7 +10,7 @@ from chaos.daily.stages import run_day
 from columnar_ingest.cli import main
 from tests import acme as maker
 from tests.acme import INVENTORY, RAW_STOCK, pipeline
-from tests.store.analysis.helpers import HOSTILE, story
+from tests.analysis.helpers import HOSTILE, story
 
 
 @pytest.fixture

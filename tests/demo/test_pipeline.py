@@ -4,7 +4,7 @@ import pytest
 
 from columnar_ingest import demo
 from columnar_ingest.assets import definitions, materialize
-from columnar_ingest.demo.pipeline import live_pipeline
+from columnar_ingest.demo.days import live_pipeline
 from columnar_ingest.errors import ConfigurationError
 
 

@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from columnar_ingest.frames.diff import Side, changes, lacking
+from columnar_ingest.frames.history import DayRows, changes, lacking
 
 SOURCES, FIELDS = ["best", "next"], ["field", "source"]
 VALUES = st.tuples(*[st.none() | st.integers(0, 2)] * len(FIELDS))
@@ -28,7 +28,7 @@ def side(day):
     def merged(part):
         return {entity: [winner(day, entity, column)[part] for column in (0, 1)] for entity in entities(day)}
 
-    return Side(frame(merged(1)), frame(merged(0), pl.String), {source: frame(rows) for source, rows in day.items()})
+    return DayRows(frame(merged(1)), frame(merged(0), pl.String), {source: frame(rows) for source, rows in day.items()})
 
 
 def model(before, after):
@@ -66,7 +66,7 @@ def test_rows_with_no_id_are_never_lacking():
 def test_lists_and_nan_are_compared_by_value():
     def day(tags):
         rows = pl.LazyFrame({"entity_id": ["a"], "tags": [tags], "ratio": [float("nan")]})
-        return Side(rows, rows.select("entity_id", tags=pl.lit("best"), ratio=pl.lit("best")))
+        return DayRows(rows, rows.select("entity_id", tags=pl.lit("best"), ratio=pl.lit("best")))
 
     found = changes(day(["x"]), day(["x", "y"]), ["tags", "ratio"]).collect()
     assert found.rows() == [("a", "tags", "[x]", "[x, y]", "best", "best", False)]

@@ -4,9 +4,12 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from columnar_ingest.frames import discrepancies
-from columnar_ingest.frames.deduplicate import deduplicate, mark_repeats
-from columnar_ingest.frames.identity import id_order, identify
+from columnar_ingest.frames.compare import (
+    conflicts_across,
+    conflicts_within,
+    summarize_conflicts,
+)
+from columnar_ingest.frames.identity import deduplicate, id_order, identify, mark_repeats
 from columnar_ingest.frames.merge import align, merge, side_by_side
 
 SCHEMA = pl.Schema({"vin": pl.String, "dealer": pl.String, "stock": pl.String, "price": pl.Int64})
@@ -149,7 +152,7 @@ def model_patterns(rows):
 
 @given(ROWS)
 def test_a_pattern_is_the_fields_with_two_values(rows):
-    assert patterns(discrepancies.within(identify(frame(rows), [["vin"]]), FIELDS, pl.lit(""))) == model_patterns(rows)
+    assert patterns(conflicts_within(identify(frame(rows), [["vin"]]), FIELDS, pl.lit(""))) == model_patterns(rows)
 
 
 @given(st.lists(ROWS, min_size=2, max_size=3))
@@ -157,14 +160,14 @@ def test_a_pattern_across_sources_is_the_same(sources):
     frames = {f"s{n}": entities(rows) for n, rows in enumerate(sources)}
     joined = side_by_side(frames)
     rows = [row for one in frames.values() for row in one.drop("entity_id").collect().rows()]
-    assert patterns(discrepancies.across(joined.wide, joined.sides)) == model_patterns(rows)
+    assert patterns(conflicts_across(joined.wide, joined.sides)) == model_patterns(rows)
 
 
 def test_a_summary_counts_every_entity_and_samples_fifty():
     joined = side_by_side(
         {name: entities([(f"V{n:02}", "d", None, price) for n in range(60)]) for name, price in [("a", 1), ("b", 2)]}
     )
-    summary = discrepancies.summarize(discrepancies.across(joined.wide, joined.sides).collect())
+    summary = summarize_conflicts(conflicts_across(joined.wide, joined.sides).collect())
     [pattern] = summary["patterns"]
     assert (summary["by_field"], pattern["fields"], pattern["entities"]) == ({"price": 60}, ["price"], 60)
     assert len(pattern["samples"]) == 50

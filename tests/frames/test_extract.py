@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from columnar_ingest import path
 from columnar_ingest.errors import DeclarationError
-from columnar_ingest.frames.extract import Extractor, Responses
-from columnar_ingest.frames.fields import RECORD, RESPONSE
+from columnar_ingest.frames.extract import RECORD, RESPONSE, Extractor, Responses
 from columnar_ingest.paths import parse_path, scalar_text
 from columnar_ingest.reader.kernel import Texts
 from tests.records import records_at

@@ -2,7 +2,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from columnar_ingest.frames.references import resolve, tally
+from columnar_ingest.frames.merge import count_references, resolve_references
 
 DEALERS = pl.LazyFrame(
     {
@@ -16,7 +16,7 @@ NAMES = st.lists(st.sampled_from([None, "x", "y", "z"]), max_size=6)
 
 
 def refs(rows, on):
-    return resolve(pl.LazyFrame(rows), DEALERS, on, "ref").collect()["ref"].to_list()
+    return resolve_references(pl.LazyFrame(rows), DEALERS, on, "ref").collect()["ref"].to_list()
 
 
 def test_a_composite_renamed_key_needs_every_part():
@@ -35,14 +35,20 @@ def test_their_list_matches_by_any_element():
 
 def test_the_tally_tells_orphans_from_ambiguous_keys_and_skips_nulls():
     rows = pl.LazyFrame({"name": ["Ace", "Nope", "Nope", "Bay", None]})
-    assert tally(rows, DEALERS, {"name": "name"}).collect().rows() == [("Nope", 2, 0), ("Ace", 1, 2), ("Bay", 1, 1)]
+    assert count_references(rows, DEALERS, {"name": "name"}).collect().rows() == [
+        ("Nope", 2, 0),
+        ("Ace", 1, 2),
+        ("Bay", 1, 1),
+    ]
 
 
 @given(NAMES, NAMES)
 def test_no_row_is_dropped_moved_or_multiplied(ours, theirs):
     schema = {"entity_id": pl.String, "name": pl.String}
     target = pl.LazyFrame({"entity_id": [str(n) for n in range(len(theirs))], "name": theirs}, schema)
-    found = resolve(pl.LazyFrame({"name": ours}, {"name": pl.String}), target, {"name": "name"}, "ref").collect()
+    found = resolve_references(
+        pl.LazyFrame({"name": ours}, {"name": pl.String}), target, {"name": "name"}, "ref"
+    ).collect()
     assert found.rows() == [
         (name, str(theirs.index(name)) if name and theirs.count(name) == 1 else None) for name in ours
     ]

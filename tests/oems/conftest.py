@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import columnar_ingest as ci
-from columnar_ingest.pipeline.registry import load_pipelines
+from columnar_ingest.pipeline.pipeline import load_pipelines
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import oems
-from columnar_ingest.pipeline.registry import load_pipelines
+from columnar_ingest.pipeline.pipeline import load_pipelines
 from oems import vehicles
 
 MARKETS = {"audi": ["us"], "bmw": ["de", "us"], "genesis": ["us"], "gm": ["us"], "toyota": ["us"]}

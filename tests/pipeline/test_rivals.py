@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from chaos.daily.stages import run_day
-from columnar_ingest.pipeline.acquire import Acquisition, acquire
-from columnar_ingest.pipeline.refine import refine
+from columnar_ingest.pipeline.stages import Stages
+from columnar_ingest.pipeline.tiers import refine
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import faults
 from tests.acme import RAW_SEARCH, dealers, locator, pipeline, search
@@ -30,13 +30,14 @@ def test_the_slower_run_does_not_make_a_complete_day_short(acme, stale, tmp_path
     run_day(pipeline, tmp_path, DAY, origin=acme.url)
     whole = partitions.footer(RAW_SEARCH, DAY)
     stale.write(partitions, LOCATOR, DAY)
-    acquire(pipeline, search, partitions, DAY, Acquisition(datetime.now(UTC), from_raw=from_raw, origin=acme.url))
+    Stages(pipeline, partitions, DAY).raw(search, datetime.now(UTC), from_raw=from_raw, origin=acme.url)
     assert (whole.verdict, partitions.footer(RAW_SEARCH, DAY)) == ("complete", whole)
 
 
 def test_requests_and_their_verdict_come_from_the_same_version_of_the_upstream(acme, stale, tmp_path):
-    partitions, how = Partitions(tmp_path), Acquisition(datetime.now(UTC), origin=acme.url)
-    acquire(pipeline, locator.source, partitions, DAY, how)
+    partitions, now = Partitions(tmp_path), datetime.now(UTC)
+    stages = Stages(pipeline, partitions, DAY)
+    stages.raw(locator.source, now, origin=acme.url)
     refine(pipeline, dealers, locator, partitions, DAY).write(partitions, LOCATOR, DAY)
     opening = partitions.blobs.open
 
@@ -47,5 +48,5 @@ def test_requests_and_their_verdict_come_from_the_same_version_of_the_upstream(a
         return blob
 
     partitions.blobs.open = open_and_be_overwritten
-    footer = acquire(pipeline, search, partitions, DAY, how)
+    footer = stages.raw(search, now, origin=acme.url).footer
     assert (footer.verdict, footer.raw.distinct) == ("complete", 10)

@@ -9,7 +9,7 @@ import pytest
 import columnar_ingest as ci
 from chaos.daily.stages import run_day
 from columnar_ingest.errors import BlockedError, StoreError
-from columnar_ingest.pipeline.compare import check_across
+from columnar_ingest.pipeline.stages import Stages
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
@@ -193,7 +193,7 @@ def test_a_transform_built_under_other_types_is_not_merged(run, tmp_path):
     run()
     wider = replace(pipeline.entities[1], schema={**pipeline.entities[1].schema, "price": pl.Float64})
     with pytest.raises(StoreError, match="--from-raw"):
-        check_across(pipeline, wider, Partitions(tmp_path), pipeline.today())
+        Stages(pipeline, Partitions(tmp_path), pipeline.today()).compare(wider)
 
 
 def test_drift_notices_a_renamed_field_and_a_halved_count_and_ignores_short_days(acme, run):

@@ -3,7 +3,7 @@ from datetime import date
 import orjson
 
 from columnar_ingest.http import Request
-from columnar_ingest.pipeline.checks import raw_checks
+from columnar_ingest.pipeline.checks import Subject, completeness, fetch_attempts
 from columnar_ingest.raw.capture import import_capture
 from columnar_ingest.raw.landing import land
 from columnar_ingest.raw.rebuild import rebuild
@@ -56,7 +56,8 @@ class Day:
 
     @property
     def checks(self):
-        return {check.name: check for check in raw_checks(self.partitions, self.key, DATE)}
+        subject = Subject(self.partitions, self.key, DATE, self.partitions.footer(self.key, DATE))
+        return {check.name: check.compute(subject) for check in (fetch_attempts, completeness)}
 
     @property
     def journal(self):

@@ -14,7 +14,7 @@ import pytest
 
 from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.http import FetchCancelledError, HTTPStatusError, LinkHeader, NoMatch, QueryKey, Request
-from columnar_ingest.pipeline.checks import observation
+from columnar_ingest.pipeline.stages import observation
 from columnar_ingest.raw.day import RawDay
 from columnar_ingest.raw.journal import Journal, open_spool
 from columnar_ingest.raw.landing import Progress, land_nothing

@@ -5,8 +5,7 @@ import pytest
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import NoMatch, Offset, Request
-from columnar_ingest.pipeline.entity import Entity
-from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.raw.source import Source
 
 URL = "https://cars.example"

@@ -8,9 +8,9 @@ from playwright.sync_api import sync_playwright
 import columnar_ingest as ci
 from columnar_ingest import report
 from columnar_ingest.errors import MissingPartitionError
-from columnar_ingest.report.chart import line_chart
+from columnar_ingest.report.page import line_chart
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK
-from tests.store.analysis.helpers import D1, D2, D4, D5, put, story
+from tests.analysis.helpers import D1, D2, D4, D5, put, story
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ import pytest
 
 from columnar_ingest import Store, Verdict
 from columnar_ingest.errors import ConfigurationError, ConflictError, MissingPartitionError, StoreError
-from columnar_ingest.store import layout, rows, s3
+from columnar_ingest.store import layout, s3
 from columnar_ingest.store.footer import Footer, TierDetails
-from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.partitions import Partitions, RowWriter
 
 KEY, DAY = "acme/us/raw/search", date(2026, 3, 1)
 
@@ -140,7 +140,7 @@ def test_an_open_partition_never_mixes_versions(any_store):
 
 
 def test_row_groups_are_bounded_by_bytes(tmp_path):
-    writer = rows.RowWriter(tmp_path / "rows", pa.schema({"body": pa.binary()}))
+    writer = RowWriter(tmp_path / "rows", pa.schema({"body": pa.binary()}))
     for size in (3, 3, 3, 20, 1, 1):
         writer.append({"body": bytes(size * 2**20)})
     writer.close()

@@ -1,68 +1,271 @@
-"""A pipeline's assets, job, schedule and sensor as one `Definitions`."""
+"""A pipeline's assets, checks, job, schedule and sensor as one `Definitions`. `Stages` does the work."""
 
 import os
 import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
-from columnar_ingest.assets.cross_checks import cross_checks
-from columnar_ingest.assets.io_manager import StoreIOManager
-from columnar_ingest.assets.scope import Scope, asset_key
+from columnar_ingest.assets.io_manager import StoreIOManager, describe
 from columnar_ingest.assets.sensor import failed_checks_sensor
-from columnar_ingest.assets.tiers import OnProgress, consolidated_asset, raw_asset, source_spec, transformed_asset
-from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.errors import IngestError
+from columnar_ingest.pipeline.checks import AssetCheck, Check, Subject, checks_across, checks_on, run_checks
+from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.pipeline import Pipeline, load_pipelines
+from columnar_ingest.pipeline.stages import Stages, observation
+from columnar_ingest.raw.landing import Progress
+from columnar_ingest.raw.source import Source
 from columnar_ingest.store.blobs import Location
+from columnar_ingest.store.layout import as_day
 
 DAILY = "0 6 * * *"
+
+# Told when work on an asset begins, and as a fetch goes on.
+OnProgress = Callable[[str, Progress | None], None]
 
 
 def definitions(*pipelines: Pipeline, store: Location | None = None, cron: str | None = DAILY) -> dg.Definitions:
     """Everything that Dagster needs to run `pipelines`.
 
-    `store` defaults to the setting COLUMNAR_INGEST_STORE, read where each step runs. `cron` is in each pipeline's
-    time zone; None gives no schedule, nor has a pipeline that is only imported or not `daily`. Schedules start off.
+    Args:
+        *pipelines: Each gets its assets, checks, job, schedule and sensor.
+        store: By default that of `COLUMNAR_INGEST_STORE`, read where each step runs.
+        cron: When to run, in each pipeline's zone. Schedules start off. None gives no schedule, nor has a pipeline
+            that is only imported or not `daily`.
     """
-    return dg.Definitions.merge(dg.Definitions(), *(build(Scope(one), store, cron) for one in pipelines))
+    return dg.Definitions.merge(dg.Definitions(), *(Deployment(one).definitions(store, cron) for one in pipelines))
 
 
-def build(
-    scope: Scope, store: Location | None, cron: str | None, on_progress: OnProgress = lambda *_: None
-) -> dg.Definitions:
-    pipeline = scope.pipeline
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", dg.PreviewWarning)  # for checks that are kept by partition
-        assets: list[dg.AssetSpec | dg.AssetsDefinition] = [
-            *(source_spec(scope, source) for source in pipeline.sources),
-            *(raw_asset(scope, source, on_progress) for source in pipeline.sources),
-            *(
-                transformed_asset(scope, entity, transform, on_progress)
-                for entity in pipeline.entities
-                for transform in entity.transforms
-            ),
-            *(consolidated_asset(scope, entity, on_progress) for entity in pipeline.entities),
+class PipelineComponent(dg.Component, dg.Model, dg.Resolvable):
+    """A columnar-ingest pipeline, with its checks, job, schedule and sensor, for a project's `defs.yaml`.
+
+    Attributes:
+        pipeline: A registered `oem/market`, a bare `oem`, or a Python file, relative to `defs.yaml`.
+        store: As for `definitions`.
+        cron: As for `definitions`.
+    """
+
+    pipeline: str
+    store: str | None = None
+    cron: str | None = DAILY
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        """Dagster calls this, with the folder of `defs.yaml` in `context`."""
+        spec = str(context.path / self.pipeline) if self.pipeline.endswith(".py") else self.pipeline
+        return definitions(*load_pipelines(spec), store=self.store, cron=self.cron)
+
+
+class FetchConfig(dg.Config):
+    refetch: bool = Field(False, description="Ask for everything again. The earlier raw stays if the new is worse.")
+    from_raw: bool = Field(False, description="Use no network: judge the stored responses again.")
+    origin: str | None = Field(None, description="Send the requests to this scheme, host and port.")
+
+
+def asset_key(key: str) -> dg.AssetKey:
+    return dg.AssetKey(key.split("/"))
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Makes one pipeline's definitions. `started_at` is for those of a single run that began before Dagster knew."""
+
+    pipeline: Pipeline
+    on_progress: OnProgress = lambda *_: None
+    started_at: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        """The job's name, and the start of the other names."""
+        return f"{self.pipeline.oem}_{self.pipeline.market}"
+
+    def definitions(self, store: Location | None, cron: str | None) -> dg.Definitions:
+        pipeline = self.pipeline
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dg.PreviewWarning)  # for checks that are kept by partition
+            assets: list[dg.AssetSpec | dg.AssetsDefinition] = [
+                *map(self._source, pipeline.sources),
+                *map(self._raw, pipeline.sources),
+                *(self._transformed(entity, one) for entity in pipeline.entities for one in entity.transforms),
+                *map(self._consolidated, pipeline.entities),
+            ]
+            checks = [self._cross_source(entity) for entity in pipeline.entities if checks_across(entity)]
+        keys = list(map(asset_key, pipeline.keys))
+        return dg.Definitions(
+            assets=assets,
+            asset_checks=checks,
+            jobs=[dg.define_asset_job(self.name, keys, description=f"One day of {pipeline.name}.")],
+            schedules=[self._schedule(cron)] if cron and pipeline.scheduled else [],
+            sensors=[failed_checks_sensor(pipeline.name, f"{self.name}_failed_checks")],
+            resources={self._store_key: StoreIOManager(base_dir=os.fspath(store) if store else None)},
+        )
+
+    def _source(self, source: Source) -> dg.AssetSpec:
+        fed = "fetched daily" if source.fetchable else "fed by import only"
+        return dg.AssetSpec(**self._spec(self.pipeline.source_key(source)), description=f"An outside API, {fed}.")
+
+    def _raw(self, source: Source) -> dg.AssetsDefinition:
+        key, outside = self.pipeline.raw_key(source), self.pipeline.source_key(source)
+        description = "The responses, verbatim. A past day is judged again, never fetched."
+
+        @self._stored(key, [outside, *self.pipeline.upstream_keys(source)], description)
+        def raw(context: dg.AssetExecutionContext, config: FetchConfig) -> Iterator[Any]:
+            self.on_progress(key, None)
+            with self._stages(context) as stages:
+                started_at = self.started_at or _started_at(context)
+                built = stages.raw(source, started_at, **dict(config), on_progress=partial(self.on_progress, key))
+                seen = observation(source, built.footer)
+                context.log_event(
+                    dg.AssetObservation(asset_key(outside), partition=context.partition_key, metadata=seen)
+                )
+                yield from _events(built, **seen)
+
+        return raw
+
+    def _transformed(self, entity: Entity, transform: Transform) -> dg.AssetsDefinition:
+        key = self.pipeline.transformed_key(entity, transform)
+        description = f"The {entity.name} in {transform.source.name}: typed, and one row each."
+
+        @self._stored(key, [self.pipeline.raw_key(transform.source)], description)
+        def transformed(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            self.on_progress(key, None)
+            with self._stages(context) as stages:
+                yield from _events(stages.transformed(entity, transform))
+
+        return transformed
+
+    def _consolidated(self, entity: Entity) -> dg.AssetsDefinition:
+        key = self.pipeline.consolidated_key(entity)
+        inputs = [self.pipeline.transformed_key(entity, one) for one in entity.transforms]
+        inputs += [self.pipeline.consolidated_key(one.entity) for one in entity.foreign_keys]
+        description = f"The {entity.name} of {', '.join(one.name for one in entity.transforms)}, merged by priority."
+
+        @self._stored(key, inputs, description)
+        def consolidated(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            self.on_progress(key, None)
+            with self._stages(context) as stages:
+                yield from _events(stages.consolidated(entity))
+
+        return consolidated
+
+    def _cross_source(self, entity: Entity) -> dg.AssetChecksDefinition:
+        """The checks that need all of an entity's transforms, as one step that runs after them."""
+        keys = {one: self.pipeline.transformed_key(entity, one) for one in entity.transforms}
+        # Dagster would hold back every follower of a blocked transform, and deadlock if one is the pair's other side.
+        # Consolidation enforces the block itself, so the flag can be left off there.
+        followed = any(one in keys for source in self.pipeline.sources for one in source.after)
+        specs = [
+            self._check_spec(
+                check,
+                keys[one],
+                additional_deps=[asset_key(key) for other, key in keys.items() if other is not one],
+                blocking=check.blocks(entity, one) and not followed,
+            )
+            for check, one in checks_across(entity)
         ]
-        checks = [cross_checks(scope, entity) for entity in pipeline.entities if len(entity.transforms) > 1]
-    job = dg.define_asset_job(
-        scope.name, list(map(asset_key, pipeline.keys)), description=f"One day of {pipeline.name}."
-    )
-    return dg.Definitions(
-        assets=assets,
-        asset_checks=checks,
-        jobs=[job],
-        schedules=[_schedule(scope, cron)] if cron and pipeline.scheduled else [],
-        sensors=[failed_checks_sensor(scope)],
-        resources={scope.store_key: StoreIOManager(base_dir=os.fspath(store) if store else None)},
+
+        @dg.multi_asset_check(
+            name=f"{self.name}__{entity.name}__cross_source",
+            specs=specs,
+            required_resource_keys={self._store_key},
+            can_subset=True,
+        )
+        def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+            def selected(key: str, name: str) -> bool:
+                return dg.AssetCheckKey(asset_key(key), name) in context.selected_asset_check_keys
+
+            with self._stages(context) as stages:
+                yield from map(_check_result, stages.compare(entity, selected))
+
+        return checks
+
+    def _schedule(self, cron: str) -> dg.ScheduleDefinition:
+        def today(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+            return dg.RunRequest(partition_key=self.pipeline.today(context.scheduled_execution_time).isoformat())
+
+        return dg.ScheduleDefinition(
+            f"{self.name}_daily",
+            job_name=self.name,
+            cron_schedule=cron,
+            execution_timezone=self.pipeline.timezone,
+            execution_fn=today,
+        )
+
+    @property
+    def _store_key(self) -> str:
+        return f"{self.name}_store"
+
+    @cached_property
+    def _days(self) -> dg.DailyPartitionsDefinition:
+        start = as_day(self.pipeline.start).isoformat()
+        return dg.DailyPartitionsDefinition(start_date=start, timezone=self.pipeline.timezone, end_offset=1)
+
+    def _spec(self, key: str) -> dict[str, Any]:
+        """The arguments that every asset has."""
+        return {
+            "key": asset_key(key),
+            "group_name": key.split("/")[2],
+            "tags": {"oem": self.pipeline.oem, "market": self.pipeline.market},
+            "partitions_def": self._days,
+        }
+
+    def _stored(self, key: str, inputs: Iterable[str], description: str) -> Callable[[Any], dg.AssetsDefinition]:
+        """The decorator of an asset that is kept in the store."""
+        decorator: Callable[[Any], dg.AssetsDefinition] = dg.asset(
+            **self._spec(key),
+            deps=list(map(asset_key, dict.fromkeys(inputs))),
+            description=description,
+            kinds={"polars", "parquet"},
+            io_manager_key=self._store_key,
+            required_resource_keys={self._store_key},
+            check_specs=[self._check_spec(check, key) for check in checks_on(key)],
+        )
+        return decorator
+
+    def _check_spec(self, check: Check, key: str, **options: Any) -> dg.AssetCheckSpec:
+        return dg.AssetCheckSpec(
+            check.name,
+            asset=asset_key(key),
+            description=f"Passes when {check.passes_when}",
+            metadata={"advice": check.advice},
+            partitions_def=self._days,
+            **options,
+        )
+
+    @contextmanager
+    def _stages(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Iterator[Stages]:
+        """An error that we raised on purpose fails the step with its message and no traceback."""
+        try:
+            partitions = getattr(context.resources, self._store_key).partitions
+            yield Stages(self.pipeline, partitions, as_day(context.partition_key))
+        except IngestError as error:
+            raise dg.Failure(str(error)) from None
+
+
+def _events(built: Subject, **metadata: Any) -> Iterator[Any]:
+    """A stage has written its asset, so there is no value left for the IO manager."""
+    metadata |= describe(built.partitions, built.key, built.day)
+    yield dg.MaterializeResult(asset_key=asset_key(built.key), metadata=metadata)
+    yield from map(_check_result, run_checks(built))
+
+
+def _check_result(result: AssetCheck) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=asset_key(result.asset),
+        check_name=result.name,
+        passed=result.passed,
+        severity=dg.AssetCheckSeverity[result.severity],
+        description=result.summary,
+        metadata=result.metadata,
     )
 
 
-def _schedule(scope: Scope, cron: str) -> dg.ScheduleDefinition:
-    def today(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        return dg.RunRequest(partition_key=scope.pipeline.today(context.scheduled_execution_time).isoformat())
-
-    return dg.ScheduleDefinition(
-        f"{scope.name}_daily",
-        job_name=scope.name,
-        cron_schedule=cron,
-        execution_timezone=scope.pipeline.timezone,
-        execution_fn=today,
-    )
+def _started_at(context: dg.AssetExecutionContext) -> datetime:
+    """When the run began, not the step: a run that crosses midnight finishes in its own day."""
+    record = context.instance.get_run_record_by_id(context.run.run_id)
+    return datetime.fromtimestamp(record.start_time, UTC) if record and record.start_time else datetime.now(UTC)

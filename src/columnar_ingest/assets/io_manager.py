@@ -9,8 +9,9 @@ import polars as pl
 from dagster_polars import PolarsParquetIOManager
 from upath import UPath
 
-from columnar_ingest.pipeline.tier import Tier
-from columnar_ingest.store import Store, layout
+from columnar_ingest.analysis.store import Store
+from columnar_ingest.pipeline.tiers import Tier
+from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -20,7 +21,7 @@ _NOWHERE = UPath("memory://columnar-ingest")
 
 
 class StoreIOManager(PolarsParquetIOManager):
-    """`base_dir` is the store. The pipeline's own assets pass a `Tier`: a lazy frame with its verdict.
+    """`base_dir` is the store. The pipeline's own assets read and write its `partitions` themselves.
 
     Other assets may take any days of an asset as one `pl.LazyFrame` or `pl.DataFrame` with a `day` column, and
     may return a frame, which is stored with the verdict `unknown`.
@@ -34,10 +35,7 @@ class StoreIOManager(PolarsParquetIOManager):
         self._base_path = _NOWHERE
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        if isinstance(obj, Tier):
-            obj.write(self.partitions, *_place(context))
-        else:
-            self.dump_to_path(context, obj, _NOWHERE)
+        self.dump_to_path(context, obj, _NOWHERE)
         context.add_output_metadata(describe(self.partitions, *_place(context)))
 
     def sink_df_to_path(self, context: dg.OutputContext, df: pl.LazyFrame, path: UPath) -> None:
@@ -47,8 +45,6 @@ class StoreIOManager(PolarsParquetIOManager):
         self.sink_df_to_path(context, df.lazy(), path)
 
     def load_input(self, context: dg.InputContext) -> Any:
-        if context.dagster_type.typing_type is Tier:
-            return Tier.read(self.partitions, *_place(context))
         _NOWHERE.mkdir(exist_ok=True)
         return self.load_from_path(context, _NOWHERE)
 
@@ -79,5 +75,5 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)[:200]
 
 
-def _place(context: dg.InputContext | dg.OutputContext) -> tuple[str, date]:
+def _place(context: dg.OutputContext) -> tuple[str, date]:
     return context.asset_key.to_user_string(), layout.as_day(context.asset_partition_key)

@@ -1,23 +1,72 @@
-"""One day of one pipeline, through Dagster, in this process."""
+"""One day of one pipeline, through Dagster, in this process, and what it came to."""
 
-from datetime import date
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
 
 import dagster as dg
 
-from columnar_ingest.assets.deployment import build
+from columnar_ingest.assets.deployment import Deployment, OnProgress, asset_key
 from columnar_ingest.assets.instance import dagster_home, explained, open_instance
-from columnar_ingest.assets.scope import Scope, asset_key
 from columnar_ingest.assets.sensor import as_asset_check
-from columnar_ingest.assets.tiers import OnProgress
-from columnar_ingest.pipeline.acquire import require_runnable
-from columnar_ingest.pipeline.outcome import AssetOutcome, RunReport
+from columnar_ingest.pipeline import checks
+from columnar_ingest.pipeline.checks import AssetCheck, urgency
 from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.pipeline.stages import Stages
 from columnar_ingest.store.blobs import Location
-from columnar_ingest.store.layout import Day, as_day
+from columnar_ingest.store.layout import Day, as_day, is_raw
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
-__all__ = ["RunReport", "materialize"]
+
+@dataclass(frozen=True)
+class AssetOutcome:
+    """An asset's count of `rows`, and its verdict."""
+
+    rows: int
+    completeness: Verdict
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """What a run of one day came to.
+
+    Attributes:
+        day: The day that was built.
+        assets: The `rows` and `completeness` of each asset that was written, by key.
+        checks: The result of every check that ran.
+        errors: A message for each step that raised, by key.
+        unwritten: The keys of the assets that were not written.
+    """
+
+    day: date
+    assets: Mapping[str, AssetOutcome]
+    checks: Sequence[AssetCheck]
+    errors: Mapping[str, str]
+    unwritten: Sequence[str]
+
+    @property
+    def failed_checks(self) -> list[AssetCheck]:
+        """Raw trouble first, since only raw gaps are permanent."""
+        return sorted((check for check in self.checks if not check.passed), key=urgency)
+
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        """What is said of raw that is not short, such as why it is unknown, and the assets that it is said of."""
+        said: dict[str, list[str]] = {}
+        for check in self.checks:
+            if check.name == checks.completeness.name and check.passed:
+                for text in (*check.metadata["reasons"], *check.metadata["notes"]):
+                    said.setdefault(text, []).append(check.asset)
+        return said
+
+    @property
+    def ok(self) -> bool:
+        """False if a step failed or was blocked, or if a source gave nothing at all."""
+        lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())
+        blocked = any(check.severity == "ERROR" for check in self.failed_checks)
+        return not (self.errors or self.unwritten or lost or blocked)
+
 
 _QUIET = {"console": {"config": {"log_level": "CRITICAL"}}}
 
@@ -32,11 +81,23 @@ def materialize(
     origin: str | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> RunReport:
-    """What `columnar-ingest run` does. A step that fails is in the report; a run that cannot start raises."""
-    partitions, scope = Partitions(store), Scope(pipeline)
-    chosen = pipeline.today() if day is None else as_day(day)
-    require_runnable(pipeline, partitions, chosen, from_raw=from_raw, refetch=refetch, origin=origin)
-    job = build(scope, partitions.location, None, on_progress).resolve_job_def(scope.name)
+    """What `columnar-ingest run` does. A step that fails is in the report; a run that cannot start raises.
+
+    Args:
+        pipeline: The pipeline to run.
+        day: By default today, in the pipeline's zone. A past day needs `from_raw`.
+        store: A folder or `s3://bucket/prefix`; by default that of `COLUMNAR_INGEST_STORE`, or else `./data`.
+        from_raw: Rebuild from the stored responses, with no network.
+        refetch: Ask for everything again. The earlier raw stays if the new is worse.
+        origin: Send the requests to this scheme, host and port.
+        on_progress: Is given an asset's key and None when work on it begins, and the counts so far as a fetch goes on.
+    """
+    # The clock is read once, since midnight may pass before Dagster records the run's start.
+    partitions, now = Partitions(store), datetime.now(UTC)
+    chosen = pipeline.today(now) if day is None else as_day(day)
+    Stages(pipeline, partitions, chosen).require_runnable(now, from_raw=from_raw, refetch=refetch, origin=origin)
+    deployment = Deployment(pipeline, on_progress, now)
+    job = deployment.definitions(partitions.location, None).resolve_job_def(deployment.name)
     fetch = {"config": {"from_raw": from_raw, "refetch": refetch, "origin": origin}}
     steps = {asset_key(pipeline.raw_key(source)).to_python_identifier(): fetch for source in pipeline.sources}
     home = dagster_home(partitions)
@@ -53,7 +114,6 @@ def _report(pipeline: Pipeline, day: date, result: dg.ExecuteInProcessResult) ->
         asset = event.step_materialization_data.materialization
         rows, verdict = (asset.metadata[name].value for name in ("dagster/row_count", "completeness"))
         made[asset.asset_key.to_user_string()] = AssetOutcome(int(str(rows)), Verdict(str(verdict)))
-    checks = [as_asset_check(evaluation) for evaluation in result.get_asset_check_evaluations()]
     keys = {asset_key(key).to_python_identifier(): key for key in pipeline.keys}
     failures = {
         keys.get(event.step_key or "", event.step_key or ""): _message(event)
@@ -62,7 +122,7 @@ def _report(pipeline: Pipeline, day: date, result: dg.ExecuteInProcessResult) ->
     return RunReport(
         day=day,
         assets={key: made[key] for key in pipeline.keys if key in made},
-        checks=checks,
+        checks=list(map(as_asset_check, result.get_asset_check_evaluations())),
         errors={key: message for key, message in failures.items() if message},
         unwritten=[key for key in pipeline.keys if key not in made],
     )

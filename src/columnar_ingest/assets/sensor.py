@@ -13,8 +13,7 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from columnar_ingest.assets.scope import Scope
-from columnar_ingest.pipeline.outcome import AssetCheck, urgency
+from columnar_ingest.pipeline.checks import AssetCheck, urgency
 
 WEBHOOK_SETTING = "COLUMNAR_INGEST_WEBHOOK_URL"
 
@@ -25,12 +24,12 @@ _REMEMBERED = 5000
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
-def failed_checks_sensor(scope: Scope) -> dg.SensorDefinition:
+def failed_checks_sensor(pipeline: str, name: str) -> dg.SensorDefinition:
     @dg.sensor(
-        name=f"{scope.name}_failed_checks",
+        name=name,
         minimum_interval_seconds=60,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description=f"Posts each failed check of {scope.pipeline.name} once to ${WEBHOOK_SETTING}.",
+        description=f"Posts each failed check of {pipeline} once to ${WEBHOOK_SETTING}.",
     )
     def failed_checks(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         url, now = os.environ.get(WEBHOOK_SETTING), time.time()
@@ -38,10 +37,10 @@ def failed_checks_sensor(scope: Scope) -> dg.SensorDefinition:
             return dg.SkipReason(f"{WEBHOOK_SETTING} is not set.")
         cursor = json.loads(context.cursor or "{}")
         after, posted = cursor.get("after", now - _FIRST_LOOK_BACK), cursor.get("posted", [])
-        found = dict(_failures(context.instance, scope.pipeline.name, after - _CLOCK_SLACK))
+        found = dict(_failures(context.instance, pipeline, after - _CLOCK_SLACK))
         new = {mark: failure for mark, failure in found.items() if mark not in posted}
         if new:
-            _post(url, scope.pipeline.name, sorted(new.values(), key=lambda one: urgency(one[1])))
+            _post(url, pipeline, sorted(new.values(), key=lambda one: urgency(one[1])))
         remembered = [*posted, *new][-max(_REMEMBERED, len(found)) :]
         context.update_cursor(json.dumps({"after": now, "posted": remembered}))
         return dg.SkipReason(f"Posted {len(new)} failed checks.")

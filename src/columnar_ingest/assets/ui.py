@@ -10,12 +10,12 @@ from typing import NoReturn
 
 from columnar_ingest.assets.instance import dagster_home, open_instance
 from columnar_ingest.errors import ConfigurationError
-from columnar_ingest.pipeline.registry import load_pipelines, registered
+from columnar_ingest.pipeline.pipeline import load_pipelines, registered
 from columnar_ingest.store.blobs import STORE_SETTING, Location
 from columnar_ingest.store.partitions import Partitions
 
 _DEMO = "audi_demo"
-_FROM_REGISTRY = "from columnar_ingest.pipeline.registry import load_pipelines\npipelines = load_pipelines({!r})\n"
+_FROM_REGISTRY = "from columnar_ingest.pipeline.pipeline import load_pipelines\npipelines = load_pipelines({!r})\n"
 _FROM_DEMO = "from columnar_ingest.demo import demo_pipeline\npipelines = [demo_pipeline()]\n"
 _DEFINE = "from columnar_ingest.assets import definitions\ndefs = definitions(*pipelines)\n"
 

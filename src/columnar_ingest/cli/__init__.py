@@ -1,4 +1,4 @@
-"""The `columnar-ingest` command. Each module here has one `command`, and imports the library only when it runs."""
+"""The `columnar-ingest` command. Each subcommand imports the library only when it runs."""
 
 import logging
 import sys
@@ -10,15 +10,16 @@ import click
 from columnar_ingest.cli._common import report_failure, start_invocation
 from columnar_ingest.errors import IngestError
 
+# Where each subcommand is: `module:name`, or a module that calls it `command`.
 _MODULES = {
     "demo": "demo",
-    "run": "run",
-    "import": "capture",
-    "status": "status",
-    "diff": "diff",
-    "explain": "explain",
-    "report": "report",
-    "ui": "ui",
+    "run": "run:run_command",
+    "import": "run:import_command",
+    "status": "analysis:status_command",
+    "diff": "analysis:diff_command",
+    "explain": "analysis:explain_command",
+    "report": "analysis:report_command",
+    "ui": "run:ui_command",
     "services": "services",
     "db": "db",
     "merchant": "merchant",
@@ -34,7 +35,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = import_module(f"{__name__}.{_MODULES[cmd_name]}").command
+        module, _, name = _MODULES[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name or "command")
         return command
 
 
@@ -51,7 +53,11 @@ def _cli(context: click.Context, store: str | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit code: 0 done, 1 failed, blocked or held, 2 wrong usage."""
+    """Run one command and return its exit code: 0 done, 1 failed, blocked or held, 2 wrong usage.
+
+    Args:
+        arguments: The words after `columnar-ingest`; by default, this process's.
+    """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     start_invocation(as_json="--json" in arguments)

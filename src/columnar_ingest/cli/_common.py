@@ -106,7 +106,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: st
 def _stored_name(spec: str) -> str:
     if not spec.endswith(".py"):
         return spec
-    from columnar_ingest.pipeline.registry import load_pipelines
+    from columnar_ingest.pipeline.pipeline import load_pipelines
 
     return load_pipelines(spec)[0].name
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import click
 
 from columnar_ingest.cli._common import console, plain, store_option
-from columnar_ingest.cli._runs import progress, show
+from columnar_ingest.cli.run import progress, show
 
 if TYPE_CHECKING:
-    from columnar_ingest.pipeline.outcome import RunReport
+    from columnar_ingest.assets.run import RunReport
 
 _INVENTORY = "audi_demo/us/consolidated/inventory"
 
@@ -28,7 +28,7 @@ def command(days: int, no_sync: bool, store: str | None) -> None:
 
     Runs the real audi/us pipeline against a stand-in on loopback, and stores the result under audi_demo/us.
     """
-    from columnar_ingest.demo.pipeline import live_pipeline
+    from columnar_ingest.demo.days import live_pipeline
     from columnar_ingest.store.partitions import Partitions
 
     location, today = Partitions(store).location, live_pipeline().today()

@@ -1,14 +1,151 @@
-"""`columnar-ingest run`."""
+"""`run`, `import` and `ui`, with the progress, summary and exit code that `demo` shares."""
 
+import gc
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import date
-from typing import Any
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from columnar_ingest.cli._common import DayType, json_option, store_option
-from columnar_ingest.cli._runs import expect_report, finish, pipelines_named, progress, strict_option
+from columnar_ingest.cli._common import (
+    DayType,
+    console,
+    emit_json,
+    err_console,
+    json_option,
+    on_failure,
+    plain,
+    store_option,
+    table,
+)
 from columnar_ingest.errors import IngestError
-from columnar_ingest.pipeline.outcome import RunReport
+from columnar_ingest.store.layout import is_raw
+
+if TYPE_CHECKING:
+    from columnar_ingest.assets import RunReport
+    from columnar_ingest.assets.deployment import OnProgress
+    from columnar_ingest.pipeline.pipeline import Pipeline
+    from columnar_ingest.raw.landing import Progress
+
+
+strict_option = click.option("--strict", is_flag=True, help="Exit 1 if any check fails.")
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+_STYLES = {"complete": "green", "unknown": "yellow", "short": "bold red"}
+
+
+def expect_report(day: date | None) -> None:
+    on_failure({"day": day, "assets": {}, "checks": []})
+
+
+def pipelines_named(spec: str) -> list["Pipeline"]:
+    """It also imports Dagster, which running them takes."""
+    with _only_importing():
+        from columnar_ingest.pipeline.pipeline import UnknownPipelineError, load_pipelines
+
+        try:
+            pipelines = load_pipelines(spec)
+        except UnknownPipelineError as error:
+            raise click.UsageError(str(error)) from None
+        import_module("columnar_ingest.assets")
+        import_module("dagster._core.storage.sqlite_storage")
+    return pipelines
+
+
+@contextmanager
+def _only_importing() -> Iterator[None]:
+    """Modules are never garbage, and looking through them again and again is a fifth of a small day's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def progress() -> Iterator["OnProgress"]:
+    """A spinner on a terminal. In a log, a line now and then while work goes on."""
+    errors, logged_at = err_console(), time.monotonic()
+
+    def update(key: str, fetched: "Progress | None") -> None:
+        nonlocal logged_at
+        text = key
+        if fetched:
+            text += f": {fetched.queries_done:,} of {fetched.queries:,} queries, {fetched.records:,} records"
+        if errors.is_terminal:
+            status.update(text)
+        elif time.monotonic() - logged_at >= _SECONDS_BETWEEN_LOG_LINES:
+            logged_at = time.monotonic()
+            errors.print(text)
+
+    with errors.status("starting") as status:
+        yield update
+
+
+def finish(
+    reports: Sequence["RunReport"], *, strict: bool, as_json: bool, more: Mapping[str, Any] | None = None
+) -> None:
+    if as_json:
+        emit_json({**_document(reports), **(more or {})})
+    for report in reports:
+        show(report, only_errors=as_json)
+    if not all(report.ok and not (strict and report.failed_checks) for report in reports):
+        click.get_current_context().exit(1)
+
+
+def show(report: "RunReport", *, only_errors: bool = False) -> None:
+    """Raw trouble comes first, since only raw gaps are permanent."""
+    if not only_errors:
+        _show_results(report)
+    for key, message in report.errors.items():
+        err_console().print(plain(f"Error: {key}: {message}"), soft_wrap=True)
+
+
+def _show_results(report: "RunReport") -> None:
+    from rich.padding import Padding
+    from rich.text import Text
+
+    out, failed = console(), report.failed_checks
+
+    def show_checks(heading: str, style: str, *, raw: bool) -> None:
+        if checks := [check for check in failed if is_raw(check.asset) == raw]:
+            out.print(heading, style=style)
+            for check in checks:
+                out.print(f"  {check.severity:<5} {check.asset}  {check.name}", style="bold")
+                out.print(Padding(plain(check.summary), (0, 0, 0, 8), expand=False))
+            out.print()
+
+    show_checks("Raw trouble. What is missing can be fetched only while the day lasts:", "bold red", raw=True)
+    rows: list[Sequence[object]] = [
+        (key, one.rows, Text(one.completeness, _STYLES[one.completeness])) for key, one in report.assets.items()
+    ]
+    rows += [(key, None, Text("not written", "bold red")) for key in report.unwritten]
+    out.print(table([report.day.isoformat(), "rows", "completeness"], rows))
+    out.print()
+    for text, keys in report.remarks.items():
+        out.print(plain(f"{', '.join(key.split('/', 2)[2] for key in keys)}: {text}"), style="yellow")
+    if report.remarks:
+        out.print()
+    show_checks("Other checks that failed:", "yellow", raw=False)
+    if report.checks:
+        out.print(f"{len(report.checks) - len(failed)} of {len(report.checks)} checks passed.")
+
+
+def _document(reports: Sequence["RunReport"]) -> dict[str, Any]:
+    document: dict[str, Any] = {
+        "day": reports[0].day,
+        "assets": {key: asdict(one) for report in reports for key, one in report.assets.items()},
+        "checks": [asdict(check) for report in reports for check in report.checks],
+    }
+    if errors := [f"{key}: {message}" for report in reports for key, message in report.errors.items()]:
+        document["error"] = "\n".join(errors)
+    return document
 
 
 @click.command("run")
@@ -20,7 +157,7 @@ from columnar_ingest.pipeline.outcome import RunReport
 @strict_option
 @store_option
 @json_option
-def command(
+def run_command(
     pipeline: str,
     day: date | None,
     from_raw: bool,
@@ -40,7 +177,7 @@ def command(
         raise click.UsageError("--from-raw fetches nothing, so it goes with neither --refetch nor --origin.")
     pipelines = pipelines_named(pipeline)
 
-    from columnar_ingest.assets import materialize
+    from columnar_ingest.assets import RunReport, materialize
 
     how: dict[str, Any] = {"day": day, "store": store, "from_raw": from_raw, "refetch": refetch, "origin": origin}
     reports = []
@@ -53,3 +190,54 @@ def command(
                     raise
                 reports.append(RunReport(day or one.today(), {}, [], {one.name: str(error)}, one.keys))
     finish(reports, strict=strict, as_json=as_json)
+
+
+@click.command("import")
+@click.argument("pipeline")
+@click.argument(
+    "files", metavar="FILE.har...", nargs=-1, required=True, type=click.Path(True, dir_okay=False, path_type=Path)
+)
+@click.option("--day", type=DayType(), help="The day to file it under.  [default: the day on which it was captured]")
+@strict_option
+@store_option
+@json_option
+def import_command(
+    pipeline: str, files: tuple[Path, ...], day: date | None, strict: bool, store: str | None, as_json: bool
+) -> None:
+    """File a browser's HAR capture as a day's raw, and build the later tiers.
+
+    It uses no network, and drops cookies and credentials. Files may be gzipped.
+    """
+    expect_report(day)
+    pipelines = pipelines_named(pipeline)
+
+    from columnar_ingest.assets import materialize
+    from columnar_ingest.pipeline.importing import import_day
+
+    with progress() as on_progress:
+        on_progress("reading the capture", None)
+        imported = import_day(pipelines, files, store, day)
+        reports = [
+            materialize(one, day=imported.day, store=store, from_raw=True, on_progress=on_progress)
+            for one in imported.pipelines
+        ]
+    say = console(stderr=as_json).print
+    for line in imported.sentences():
+        say(plain(line))
+    finish(reports, strict=strict, as_json=as_json, more=imported.counts())
+
+
+@click.command("ui")
+@click.argument("pipelines", metavar="[PIPELINE]...", nargs=-1)
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@store_option
+def ui_command(pipelines: tuple[str, ...], port: int, store: str | None) -> None:
+    """Open Dagster on loopback, with the runs that the command line made.
+
+    It shows every installed maker, or the PIPELINEs that you name. Needs the extra `ui`.
+    """
+    from columnar_ingest.assets.ui import prepare
+
+    serve = prepare(pipelines, store, port)
+    click.echo(f"Dagster will be at http://127.0.0.1:{port}. Stop it with Ctrl-C.", err=True)
+    serve()

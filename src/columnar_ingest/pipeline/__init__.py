@@ -1,1 +1,1 @@
-"""Declarations, the three stages and their checks."""
+"""Declarations, the stages of a day, and their checks. No Dagster."""

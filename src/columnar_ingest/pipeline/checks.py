@@ -1,43 +1,178 @@
-"""The checks on one tier, from its footer and its own tables."""
+"""Every check. Each is one object, from which Dagster's specs, the steps, `status` and the report all derive.
 
-from datetime import date
-from typing import Any
+To add one, write a function here under `@check`. Its name is the check's.
+"""
 
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from statistics import median
+from typing import TYPE_CHECKING, Any, Literal
+
+import orjson
 import polars as pl
 
-from columnar_ingest.frames import discrepancies
+from columnar_ingest.errors import StoreError, counted
+from columnar_ingest.frames.compare import SAMPLES, conflicts_across, coverage, summarize_conflicts, summarize_coverage
 from columnar_ingest.frames.identity import ID
-from columnar_ingest.pipeline.check import CheckResult
-from columnar_ingest.pipeline.tier import Tier
-from columnar_ingest.raw.source import Source
-from columnar_ingest.store.analysis.display import counted
-from columnar_ingest.store.footer import Footer, RawDetails
+from columnar_ingest.frames.merge import SideBySide
+from columnar_ingest.store import layout, schemas
+from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
+if TYPE_CHECKING:  # `status` reads this module, and should not wait for the HTTP client to load
+    from columnar_ingest.pipeline.entity import Entity, Overlap, Transform
+
+Stage = Literal["raw", "transformed", "cross_source", "consolidated"]
+Condition = Callable[["Entity", "Transform"], bool]
+
 _COUNTS = ("stated", "received", "distinct", "queries", "short_queries", "tolerated")
+_SAMPLES_OF_A_KIND = 5
+_BASELINE_DAYS = 7
+_DAYS_SEARCHED = 30
+# A sparse column's rate jumps by chance, so a fall counts only from this many values, or from most rows to none.
+_VALUES_LOST = 10
 
 
-def raw_checks(partitions: Partitions, key: str, day: date) -> list[CheckResult]:
-    """`fetch_attempts` and `completeness`. Raises `MissingPartitionError`."""
-    with partitions.open(key, day) as partition:
-        footer = partition.footer
-    return [_fetch_attempts(footer.raw), _completeness(footer)]
+@dataclass(frozen=True)
+class Subject:
+    """What a check on `raw` is given: one stored day of the asset `key`."""
+
+    partitions: Partitions
+    key: str
+    day: date
+    footer: Footer
 
 
-def observation(source: Source, footer: Footer) -> dict[str, Any]:
-    """How the outside API behaved. Latency is in seconds."""
-    details = footer.raw
-    return {
-        "endpoint": details.endpoint or next((rule.url.partition("?")[0] for rule in source.match_rules), None),
-        "statuses": details.statuses,
-        "latency": details.latency,
-        "stated_total": details.stated,
-        "meter": details.meter,
-    }
+@dataclass(frozen=True)
+class TierSubject(Subject):
+    """What a check on `transformed` or `consolidated` is given: also the rows, and the side tables by name."""
+
+    entity: "Entity"
+    frame: pl.LazyFrame
+    tables: Mapping[str, pl.DataFrame]
 
 
-def _fetch_attempts(details: RawDetails) -> CheckResult:
+@dataclass(frozen=True)
+class CrossSubject(Subject):
+    """What a `cross_source` check on one `transform` is given. `joined` has the fields that the sources share."""
+
+    entity: "Entity"
+    transform: "Transform"
+    joined: SideBySide
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """`summary` is one sentence for a person. `metadata` holds only JSON values."""
+
+    passed: bool
+    summary: str
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    severity: Literal["WARN", "ERROR"] = "WARN"
+
+
+@dataclass(frozen=True)
+class AssetCheck:
+    """The result of one check on one day of one asset.
+
+    Attributes:
+        asset: The asset's key.
+        name: The check's.
+        passed: Whether it found nothing wrong.
+        severity: "WARN", or "ERROR" if a failure blocks later steps.
+        summary: One sentence for a person.
+        metadata: Its counts and samples, as JSON values.
+    """
+
+    asset: str
+    name: str
+    passed: bool
+    severity: str
+    summary: str
+    metadata: Mapping[str, Any]
+
+
+def urgency(check: AssetCheck) -> tuple[bool, bool, str, str]:
+    return not layout.is_raw(check.asset), check.severity != "ERROR", check.asset, check.name
+
+
+@dataclass(frozen=True)
+class Check:
+    """One question that is asked of every day of some assets.
+
+    Attributes:
+        name: Names it in Dagster, in the store and in all output.
+        on: The tier whose assets it runs on, or "cross_source" for the transforms of an entity that has several.
+        passes_when: Ends the sentence "Passes when".
+        advice: What to do about a failure.
+        compute: Is given the kind of `Subject` that goes with `on`.
+        applies: Across sources only: whether it runs on this transform.
+        blocks: Across sources only: whether Dagster holds back later steps when it fails as an ERROR.
+    """
+
+    name: str
+    on: Stage
+    passes_when: str
+    advice: str
+    compute: Callable[[Any], CheckResult]
+    applies: Condition = lambda *_: True
+    blocks: Condition = lambda *_: False
+
+    def run(self, subject: Subject) -> AssetCheck:
+        """Compute the result, and keep it in the store in place of this check's last one for the day."""
+        result = AssetCheck(subject.key, self.name, **vars(self.compute(subject)))
+        row = vars(result) | {
+            "day": subject.day,
+            "metadata": orjson.dumps(dict(result.metadata)).decode(),
+            "fingerprint": subject.footer.fingerprint,
+            "checked_at": datetime.now(UTC),
+        }
+        path = f"{layout.checks_folder(subject.key, subject.day)}/{self.name}.parquet"
+        subject.partitions.put_table(path, pl.DataFrame([row], schemas.CHECKS))
+        return result
+
+
+CHECKS: list[Check] = []
+
+
+def check(
+    *, on: Stage, passes_when: str, advice: str, **conditions: Condition
+) -> Callable[[Callable[[Any], CheckResult]], Check]:
+    """Make a function a `Check` of the same name, and add it to `CHECKS`."""
+
+    def declare(compute: Callable[[Any], CheckResult]) -> Check:
+        CHECKS.append(Check(compute.__name__, on, passes_when, advice, compute, **conditions))
+        return CHECKS[-1]
+
+    return declare
+
+
+def checks_on(key: str) -> list[Check]:
+    """The checks that run when the asset `key` has been built."""
+    return [one for one in CHECKS if one.on == layout.tier_of(key)]
+
+
+def checks_across(entity: "Entity") -> list[tuple[Check, "Transform"]]:
+    """The checks that run when all of an entity's transforms have been built, each with the one that it is on."""
+    across = [one for one in CHECKS if one.on == "cross_source" and len(entity.transforms) > 1]
+    return [(one, transform) for one in across for transform in entity.transforms if one.applies(entity, transform)]
+
+
+def run_checks(subject: Subject) -> list[AssetCheck]:
+    return [one.run(subject) for one in checks_on(subject.key)]
+
+
+@check(
+    on="raw",
+    passes_when="every request ended in a whole 2xx, or in the source's declared empty answer.",
+    advice="Read the patterns, or `Store.attempts`. Mend the key, pace or request, and run again today: only "
+    "unfinished queries are repeated. If an envelope was renamed, mend the declaration and use `--from-raw`.",
+)
+def fetch_attempts(subject: Subject) -> CheckResult:
+    details = subject.footer.raw
     failed = details.failed_requests
     if failed:
         summary = f"{counted(failed, 'request')} failed. {details.failures[0]['sample']}"
@@ -48,11 +183,17 @@ def _fetch_attempts(details: RawDetails) -> CheckResult:
     metadata = {
         name: getattr(details, name) for name in ("tracking", "attempts", "failed_requests", "failures", "retried")
     }
-    return CheckResult("fetch_attempts", not failed, summary, metadata)
+    return CheckResult(not failed, summary, metadata)
 
 
-def _completeness(footer: Footer) -> CheckResult:
-    details = footer.raw
+@check(
+    on="raw",
+    passes_when="nothing is known to be missing.",
+    advice="Read the reasons. A lost page or a shifting total: run again today. A cap: declare `split`. "
+    "An origin that never holds still: declare a `tolerance`.",
+)
+def completeness(subject: Subject) -> CheckResult:
+    footer, details = subject.footer, subject.footer.raw
     stated = "" if details.stated is None else f" of {details.stated:,} stated"
     counts = f"{counted(details.distinct, 'distinct record')}{stated}"
     why = next((f": {text.rstrip('.')}" for text in (*details.reasons, *details.notes)), "")
@@ -61,63 +202,174 @@ def _completeness(footer: Footer) -> CheckResult:
         **{name: getattr(details, name) for name in (*_COUNTS, "reasons", "notes")},
     }
     summary = f"{footer.verdict.capitalize()}, with {counts}{why}."
-    return CheckResult("completeness", footer.verdict is not Verdict.SHORT, summary, metadata)
+    return CheckResult(footer.verdict is not Verdict.SHORT, summary, metadata)
 
 
-_SAMPLES = 50
-_SAMPLES_OF_A_KIND = 5
+@check(
+    on="transformed",
+    passes_when="no rows of one entity conflict.",
+    advice="If many do, the key is too coarse. A field that differs by nature belongs in `uncompared`.",
+)
+def discrepancies(subject: TierSubject) -> CheckResult:
+    return _conflicts(subject.tables["discrepancies"], "repeated records conflict")
 
 
-def transformed_checks(tier: Tier) -> list[CheckResult]:
-    conflicts = discrepancy_check("discrepancies", tier.tables["discrepancies"], "repeated records conflict")
-    return [conflicts, _rejects(tier.tables["rejects"])]
-
-
-def consolidated_checks(tier: Tier) -> list[CheckResult]:
-    return [_integrity(tier), _unresolved_refs(tier)]
-
-
-def discrepancy_check(name: str, table: pl.DataFrame, what: str) -> CheckResult:
-    found = discrepancies.summarize(table)
+def _conflicts(table: pl.DataFrame, what: str) -> CheckResult:
+    found = summarize_conflicts(table)
     if not found["entities"]:
-        return CheckResult(name, True, "no conflicts", found)
+        return CheckResult(True, "no conflicts", found)
     commonest = sorted(found["by_field"].items(), key=lambda item: -item[1])[:4]
     fields = ", ".join(f"{field} {count:,}" for field, count in commonest)
-    return CheckResult(name, False, f"{what} on {found['entities']:,} entities ({fields})", found)
+    return CheckResult(False, f"{what} on {found['entities']:,} entities ({fields})", found)
 
 
-def _rejects(rejects: pl.DataFrame) -> CheckResult:
-    kind = ["kind", "field", "reason"]
-    counts = rejects.group_by(kind).len("count").sort("count", *kind, descending=[True, False, False, False])
-    samples = rejects.group_by(kind, maintain_order=True).head(_SAMPLES_OF_A_KIND).head(_SAMPLES)
-    metadata = {"rejects": rejects.height, "counts": counts.head(_SAMPLES).to_dicts(), "samples": samples.to_dicts()}
-    if rejects.is_empty():
-        return CheckResult("rejects", True, "nothing was rejected", metadata)
+@check(
+    on="transformed",
+    passes_when="no value, rule or document was rejected.",
+    advice="Read the samples, or `Store.rejects`. Mend the path, type or expression, and use `--from-raw`.",
+)
+def rejects(subject: TierSubject) -> CheckResult:
+    table, kind = subject.tables["rejects"], ["kind", "field", "reason"]
+    counts = table.group_by(kind).len("count").sort("count", *kind, descending=[True, False, False, False])
+    samples = table.group_by(kind, maintain_order=True).head(_SAMPLES_OF_A_KIND).head(SAMPLES)
+    metadata = {"rejects": table.height, "counts": counts.head(SAMPLES).to_dicts(), "samples": samples.to_dicts()}
+    if table.is_empty():
+        return CheckResult(True, "nothing was rejected", metadata)
     commonest = "; ".join(
         f"{field or kind}: {reason} ({count:,})" for kind, field, reason, count in counts.head(3).rows()
     )
-    return CheckResult("rejects", False, f"{rejects.height:,} rejected. {commonest}", metadata)
+    return CheckResult(False, f"{table.height:,} rejected. {commonest}", metadata)
 
 
-def _integrity(tier: Tier) -> CheckResult:
-    rows = tier.footer.rows
-    keyless = rows - tier.footer.tier.filled[ID]
+@check(
+    on="transformed",
+    passes_when="the row count and each column's fill rate are in line with recent complete days.",
+    advice="A column that is suddenly null was renamed: mend its path, and use `--from-raw`. "
+    "Fewer rows on a complete day mean that the query now matches less.",
+)
+def drift(subject: TierSubject) -> CheckResult:
+    today, max_drift = subject.footer, subject.entity.max_drift
+    earlier = _baseline(subject.partitions, subject.key, subject.day)
+    metadata: dict[str, Any] = {"rows": today.rows, "baseline_days": sorted(map(str, earlier))}
+    if not earlier:
+        return CheckResult(True, "no earlier day to compare with", metadata)
+    usual_rows = median(footer.rows for footer in earlier.values())
+    columns = _fallen_columns(today, list(earlier.values()), max_drift)
+    findings = [f"{name} is {one['rate']:.0%} filled, usually {one['usual_rate']:.0%}" for name, one in columns.items()]
+    if usual_rows and not usual_rows * (1 - max_drift) < today.rows < usual_rows * 2:
+        findings.insert(0, f"{today.rows:,} rows, usually {usual_rows:,.0f}")
+    summary = "; ".join(findings) or f"in line with the last {len(earlier)} days"
+    return CheckResult(not findings, summary, metadata | {"usual_rows": usual_rows, "columns": columns})
+
+
+def _baseline(partitions: Partitions, key: str, day: date) -> dict[date, Footer]:
+    """The latest complete days before `day`. A source that is only ever imported has to do with `unknown` ones."""
+    found: dict[Verdict, dict[date, Footer]] = {verdict: {} for verdict in Verdict}
+    for earlier in [one for one in partitions.days(key) if one < day][: -_DAYS_SEARCHED - 1 : -1]:
+        # A damaged file of last week must not fail today's step, and with it the fetches that come after.
+        with suppress(StoreError):
+            if footer := partitions.footer(key, earlier):
+                found[footer.verdict][earlier] = footer
+        if len(found[Verdict.COMPLETE]) == _BASELINE_DAYS:
+            break
+    return found[Verdict.COMPLETE] or dict(list(found[Verdict.UNKNOWN].items())[:_BASELINE_DAYS])
+
+
+def _fallen_columns(today: Footer, earlier: Sequence[Footer], max_drift: float) -> dict[str, dict[str, float]]:
+    fallen = {}
+    for name, count in today.tier.filled.items():
+        rates = [one.tier.filled[name] / one.rows for one in earlier if one.rows and name in one.tier.filled]
+        if not rates or not today.rows:
+            continue
+        rate, usual = count / today.rows, median(rates)
+        noticeable = (usual - rate) * today.rows >= _VALUES_LOST or (not count and usual >= 0.5)
+        if rate <= usual * (1 - max_drift) and noticeable:
+            fallen[name] = {"rate": rate, "usual_rate": usual}
+    return fallen
+
+
+@check(
+    on="cross_source",
+    applies=lambda entity, transform: transform is entity.transforms[0],
+    passes_when="the sources agree on every shared field.",
+    advice="One pattern on most entities means that the fields differ in meaning or unit. "
+    "Scattered ones are the sources' own lag.",
+)
+def cross_source_discrepancies(subject: CrossSubject) -> CheckResult:
+    """The whole table of them is kept under the check's name, for `Store.discrepancies`."""
+    entity, sides = subject.entity, subject.joined.sides
+    compared = {name: sides[name] for name in entity.columns if name in sides and name not in entity.uncompared}
+    table = conflicts_across(subject.joined.wide, compared).collect(engine="in-memory")
+    path = layout.table_path(subject.key, subject.day, subject.footer.fingerprint, cross_source_discrepancies.name)
+    subject.partitions.put_table(path, table)
+    return _conflicts(table, "the sources disagree")
+
+
+@check(
+    on="cross_source",
+    applies=lambda entity, transform: any(pair.first is transform for pair in entity.overlaps),
+    blocks=lambda entity, transform: any(pair.first is transform and pair.blocking for pair in entity.overlaps),
+    passes_when="each side's coverage by the other is within the declared range.",
+    advice="See `missing_by`. Gaps in a few groups point to queries that are not made; no overlap at all, "
+    "to keys that are spelled differently.",
+)
+def cross_source_overlap(subject: CrossSubject) -> CheckResult:
+    return measure_overlaps([one for one in subject.entity.overlaps if one.first is subject.transform], subject.joined)
+
+
+def measure_overlaps(pairs: Sequence["Overlap"], joined: SideBySide) -> CheckResult:
+    """One result for the overlaps that share their first transform. It is an ERROR if a blocking one fails."""
+    measured = [_measure(pair, joined) for pair in pairs]
+    failed = [pair for pair, result in zip(pairs, measured, strict=True) if not result["passed"]]
+    sides = [side for result in measured for side in result["sides"]]
+    summary = "; ".join(map(_sentence, [side for side in sides if not side["passed"]] or sides))
+    blocking = any(pair.blocking for pair in failed or pairs)
+    return CheckResult(not failed, summary, {"pairs": measured}, "ERROR" if blocking else "WARN")
+
+
+def _measure(pair: "Overlap", joined: SideBySide) -> dict[str, Any]:
+    directions = [(pair.first.name, pair.second.name), (pair.second.name, pair.first.name)]
+    groups = pl.collect_all([coverage(joined, *names, pair.by) for names in directions], engine="in-memory")
+    sides = []
+    for (source, other), own, others, (low, high) in zip(directions, groups, groups[::-1], pair.ranges, strict=True):
+        side = summarize_coverage(own, other_entities=int(others["entities"].sum()), by=pair.by)
+        bounds = {"at_least": low, "at_most": high, "passed": low <= side["coverage"] <= high}
+        sides.append({"source": source, "covered_by": other, **side, **bounds})
+    return {"passed": all(side["passed"] for side in sides), "blocking": pair.blocking, "by": pair.by, "sides": sides}
+
+
+def _sentence(side: Mapping[str, Any]) -> str:
+    if not side["entities"]:
+        return f"{side['source']} is empty"
+    wanted = "" if side["passed"] else f" (declared {side['at_least']:.1%} to {side['at_most']:.1%})"
+    return f"{side['covered_by']} has {side['coverage']:.1%} of the {side['entities']:,} in {side['source']}{wanted}"
+
+
+@check(on="consolidated", passes_when="no entity_id is null.", advice="Mend the key's path, or add a key group.")
+def integrity(subject: TierSubject) -> CheckResult:
+    rows = subject.footer.rows
+    keyless = rows - subject.footer.tier.filled[ID]
     summary = f"{keyless:,} of {rows:,} rows have no key" if keyless else f"all {rows:,} rows have a key"
-    return CheckResult("integrity", not keyless, summary, {"rows": rows, "null_ids": keyless})
+    return CheckResult(not keyless, summary, {"rows": rows, "null_ids": keyless})
 
 
-def _unresolved_refs(tier: Tier) -> CheckResult:
+@check(
+    on="consolidated",
+    passes_when="every non-null reference resolved.",
+    advice="See the commonest orphans: the target is short, or the two sides spell the key differently.",
+)
+def unresolved_refs(subject: TierSubject) -> CheckResult:
     keys = {}
-    for column, references in tier.footer.tier.references.items():
-        orphans = tier.tables["unresolved"].filter(column=column).drop("column")
+    for column, references in subject.footer.tier.references.items():
+        orphans = subject.tables["unresolved"].filter(column=column).drop("column")
         keys[column] = {
             "references": references,
             "unresolved": orphans["references"].sum(),
             "ambiguous": orphans.filter(pl.col("matches") > 1)["references"].sum(),
-            "orphans": orphans.head(_SAMPLES).to_dicts(),
+            "orphans": orphans.head(SAMPLES).to_dicts(),
         }
     failed = [
         f"{name}: {key['unresolved']:,} of {key['references']:,}" for name, key in keys.items() if key["unresolved"]
     ]
     summary = f"unresolved in {'; '.join(failed)}" if failed else "every reference resolved"
-    return CheckResult("unresolved_refs", not failed, summary, {"keys": keys})
+    return CheckResult(not failed, summary, {"keys": keys})

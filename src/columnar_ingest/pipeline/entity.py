@@ -1,4 +1,4 @@
-"""`Entity`: one kind of thing, its types, and how its sources are merged."""
+"""`Entity` and its parts: where its fields are, how its sources are merged, and how it refers to other entities."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,25 +11,161 @@ import polars as pl
 from columnar_ingest.declarations import all_of, require_distinct, require_known, require_name
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames import values
-from columnar_ingest.frames.extract import Extractor
-from columnar_ingest.frames.fields import try_expression
+from columnar_ingest.frames.extract import Extractor, Field, try_expression
 from columnar_ingest.frames.identity import ID, can_be_key
 from columnar_ingest.frames.merge import SOURCES
-from columnar_ingest.pipeline.relations import ForeignKey, Overlap
-from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.frames.values import element_type
+from columnar_ingest.paths import parse_path
+from columnar_ingest.raw.source import Source
+from columnar_ingest.reader.columns import Wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """One source's view of one entity. The types come from the `Entity` that lists it.
+
+    Args:
+        name: Names the transformed asset, `<name>_<entity>`, and this source in a merged row.
+        source: The source whose responses are read.
+        fields: For each column, a path in the record, or a Polars expression over `path(...)` and earlier fields.
+            A path can also start at `$envelope`, `$parent`, `$request` or `$key`.
+        records: The path of this entity's records, if they are not at the source's `records`.
+        where: Records for which this expression is false are left out.
+        rules: Named expressions that a good row satisfies, besides the entity's.
+    """
+
+    name: str
+    source: Source
+    fields: Mapping[str, Field]
+    _: KW_ONLY
+    records: str | None = None
+    where: pl.Expr | None = None
+    rules: Mapping[str, pl.Expr] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_name(self.name, "a transform")
+        all_of(Source, [self.source], f"The transform {self.name!r}")
+        if not isinstance(self.fields, Mapping) or not self.fields:
+            raise DeclarationError(f"The transform {self.name!r} needs `fields`, such as {{'vin': 'vehicle.vin'}}.")
+        for name, value in self.fields.items():
+            if isinstance(value, str):
+                Wanted.parse(value)
+            elif not isinstance(value, pl.Expr):
+                raise DeclarationError(
+                    f"The field {name!r} of the transform {self.name!r} is {value!r}. Give a path or a Polars "
+                    "expression; a constant is pl.lit(...)."
+                )
+        all_of(pl.Expr, self.where, f"`where` of the transform {self.name!r}")
+        if self.records is not None:
+            parse_path(self.records)
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignKey:
+    """Adds a column with the `entity_id` of the one row of another entity that matches on that day, or else null.
+
+    Args:
+        entity: The entity that is referred to.
+        on: A column, several, or a mapping from our columns to theirs. A list column of ours gives a list of
+            references; a list column of theirs matches by any element.
+        name: The column is `<name>_ref`; by default `<entity>_ref`.
+    """
+
+    entity: "Entity"
+    on: str | Sequence[str] | Mapping[str, str]
+    _: KW_ONLY
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        all_of(Entity, [self.entity], "A ForeignKey")
+        if self.name is not None:
+            require_name(self.name, "a foreign key")
+        if not self.pairs:
+            raise DeclarationError(f"The foreign key to {self.entity.name!r} has no column in `on`.")
+        require_known(self.pairs.values(), [ID, *self.entity.columns], f"The foreign key to {self.entity.name!r}")
+
+    @property
+    def pairs(self) -> dict[str, str]:
+        """Our columns, each with theirs."""
+        if isinstance(self.on, Mapping):
+            return dict(self.on)
+        return {name: name for name in all_of(str, self.on, "`on`")}
+
+    @property
+    def column(self) -> str:
+        """The name of the column that it adds."""
+        return (self.name or self.entity.name).removesuffix("_ref") + "_ref"
+
+    def check_against(self, columns: pl.Schema, owner: str) -> None:
+        """Raise `DeclarationError` unless this key fits the `columns` of the entity named `owner`."""
+        what = f"The foreign key {self.column!r} of {owner!r}"
+        require_known(self.pairs, columns, what)
+        if sum(isinstance(columns[name], pl.List) for name in self.pairs) > 1:
+            raise DeclarationError(f"{what} has more than one list column, so its references have no order.")
+        for ours, theirs in self.pairs.items():
+            left, right = element_type(columns[ours]), element_type(self.entity.columns.get(theirs, pl.String()))
+            if left != right and not (left.is_integer() and right.is_integer()):
+                raise DeclarationError(f"{what} compares {ours!r} ({left}) with {theirs!r} ({right}). Use one type.")
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """The share of each transform's entities that the other must have too.
+
+    Args:
+        first: One transform of the entity. The check's result is on its asset.
+        second: Another.
+        at_least: The lowest share, from 0 to 1: one for both sides, or that of `first` and that of `second`.
+        at_most: The highest share, likewise.
+        by: The column by which missing entities are counted.
+        blocking: On a failure, consolidate neither this entity nor those that refer to it.
+    """
+
+    first: Transform
+    second: Transform
+    _: KW_ONLY
+    at_least: float | tuple[float, float] = 0.0
+    at_most: float | tuple[float, float] = 1.0
+    by: str | None = None
+    blocking: bool = False
+
+    def __post_init__(self) -> None:
+        all_of(Transform, [self.first, self.second], "An Overlap")
+        what = f"The overlap of {self.first.name!r} and {self.second.name!r}"
+        if self.first is self.second:
+            raise DeclarationError(f"{what} needs two different transforms.")
+        if not all(0 <= low <= high <= 1 for low, high in self.ranges):
+            raise DeclarationError(f"{what} needs 0 <= at_least <= at_most <= 1. Ninety percent is 0.9.")
+        if all(bounds == (0, 1) for bounds in self.ranges):
+            raise DeclarationError(f"{what} could never fail. Give `at_least` or `at_most`.")
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """The lowest and highest coverage of `first`, then of `second`."""
+        lows, highs = (
+            bound if isinstance(bound, Sequence) else (bound,) * 2 for bound in (self.at_least, self.at_most)
+        )
+        return [(lows[0], highs[0]), (lows[-1], highs[-1])]
+
 
 _RESERVED = (ID, SOURCES, "day", "oem", "market")
 
 
 @dataclass(frozen=True, eq=False)
 class Entity:
-    """One row a thing, merged from `transforms`, highest priority first.
+    """One kind of thing, such as cars or dealers, with one row for each, merged from its sources.
 
-    key:        a column, a list of columns, or key groups that are tried in order: `[["vin"], ["dealer", "stock"]]`.
-    together:   groups of fields that must come from one source, such as a dealer and its price.
-    uncompared: fields that differ by nature, left out of discrepancies and of changes between days.
-    rules:      named expressions that a good row satisfies, applied in each transform that has their columns.
-    max_drift:  the share by which the row count, or a column's fill rate, may fall against recent days.
+    Args:
+        name: Names the consolidated asset: letters, digits and underscores.
+        schema: Each column's Polars type.
+        key: A column, a list of columns, or key groups that are tried in order: `[["vin"], ["dealer", "stock"]]`.
+        transforms: Its sources, highest priority first.
+        foreign_keys: Its references to other entities of the pipeline.
+        overlap: How much its sources must have in common: an `Overlap`, or several.
+        together: Groups of fields that must come from one source, such as a dealer and its price.
+        uncompared: Fields that differ by nature, left out of discrepancies and of changes between days.
+        rules: Named expressions that a good row satisfies, applied in each transform that has their columns.
+        max_drift: The share by which the row count, or a column's fill rate, may fall against recent days.
     """
 
     name: str
@@ -77,6 +213,7 @@ class Entity:
         return {transform: self._extractor(transform) for transform in self.transforms}
 
     def rules_of(self, transform: Transform) -> dict[str, pl.Expr]:
+        """The rules that apply to `transform`: its own, and those of the entity whose columns it has."""
         shared = {
             name: rule for name, rule in self.rules.items() if set(rule.meta.root_names()) <= set(transform.fields)
         }

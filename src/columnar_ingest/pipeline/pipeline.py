@@ -1,24 +1,33 @@
-"""`Pipeline`: one maker in one market, its days, and the keys of its assets."""
+"""`Pipeline`: one maker in one market, its days and the keys of its assets; and finding one by name or in a file."""
 
+import runpy
+import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime
 from functools import cached_property
+from importlib.metadata import entry_points
+from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from columnar_ingest.declarations import all_of, require_distinct, require_name
 from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
-from columnar_ingest.pipeline.entity import Entity
-from columnar_ingest.pipeline.transform import Transform
+from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.raw.source import Source
 from columnar_ingest.store.layout import Day, as_day
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """The entities of one maker in one market. Its days are those of `timezone`, from `start` on.
+    """The entities of one maker in one market.
 
-    One that is not `daily` is run by hand: it has no schedule, and `status` misses no day of it.
+    Args:
+        oem: The maker: the first segment of every asset key.
+        market: The second segment, such as "us".
+        entities: What it builds. Their transforms name the sources.
+        timezone: The IANA zone in which its days begin and end.
+        start: Its first day.
+        daily: False for one that is run by hand: it has no schedule, and `status` misses no day of it.
     """
 
     oem: str
@@ -47,6 +56,7 @@ class Pipeline:
 
     @property
     def name(self) -> str:
+        """`oem/market`."""
         return f"{self.oem}/{self.market}"
 
     @cached_property
@@ -85,15 +95,19 @@ class Pipeline:
         ]
 
     def source_key(self, source: Source) -> str:
+        """The key of the outside API behind `source`."""
         return f"{self.name}/sources/{source.name}"
 
     def raw_key(self, source: Source) -> str:
+        """The key of the stored responses of `source`."""
         return f"{self.name}/raw/{source.name}"
 
     def transformed_key(self, entity: Entity, transform: Transform) -> str:
+        """The key of the rows of `entity` as `transform` gives them."""
         return f"{self.name}/transformed/{transform.name}_{entity.name}"
 
     def consolidated_key(self, entity: Entity) -> str:
+        """The key of the merged rows of `entity`."""
         return f"{self.name}/consolidated/{entity.name}"
 
     def upstream_keys(self, source: Source) -> list[str]:
@@ -104,10 +118,12 @@ class Pipeline:
         ]
 
     def today(self, now: datetime | None = None) -> date:
+        """The day in the pipeline's zone at the time `now`; by default, at present."""
         zone = ZoneInfo(self.timezone)
         return (now or datetime.now(zone)).astimezone(zone).date()
 
     def require_day(self, day: date) -> None:
+        """Raise `ConfigurationError` if `day` is before the start, or has not come yet."""
         if day < as_day(self.start):
             raise ConfigurationError(f"{day} is before {self.name} starts, on {self.start}. See Pipeline's `start`.")
         if day > self.today():
@@ -132,3 +148,42 @@ class Pipeline:
                     raise DeclarationError(
                         f"{entity.name!r} has a foreign key to {key.entity.name!r}. Add that entity to {self.name}."
                     )
+
+
+GROUP = "columnar_ingest.pipelines"
+
+
+class UnknownPipelineError(ConfigurationError):
+    """No pipeline has this name, or there is no such file."""
+
+
+def registered() -> list[str]:
+    """The `oem/market` of every installed pipeline. None is imported, so a broken one stops no other."""
+    return sorted(entry_points(group=GROUP).names)
+
+
+def load_pipelines(spec: str) -> list[Pipeline]:
+    """The pipelines of a registered `oem/market`, of a bare `oem`, or of a Python file that defines `pipeline`."""
+    if spec.endswith(".py"):
+        return [_from_file(Path(spec))]
+    names = [name for name in registered() if spec in (name, name.partition("/")[0])]
+    if not names:
+        known = {part for name in registered() for part in (name, name.partition("/")[0])}
+        raise UnknownPipelineError(f"There is no pipeline {spec!r}. {nearest(spec, known)} A .py file also works.")
+    return [_checked(entry_points(group=GROUP)[name].load(), f"The entry point {name}") for name in names]
+
+
+def _from_file(file: Path) -> Pipeline:
+    if not file.is_file():
+        raise UnknownPipelineError(f"There is no file {file}.")
+    folder = str(file.resolve().parent)
+    if folder not in sys.path:  # so that it can import its neighbours
+        sys.path.append(folder)
+    return _checked(runpy.run_path(str(file)).get("pipeline"), f"`pipeline` in {file}")
+
+
+def _checked(found: object, what: str) -> Pipeline:
+    if not isinstance(found, Pipeline):
+        is_now = "is not defined" if found is None else f"is a {type(found).__name__}"
+        raise DeclarationError(f"{what} must be a columnar_ingest.Pipeline, and {is_now}.")
+    return found

@@ -13,10 +13,8 @@ from columnar_ingest.http.errors import HTTPStatusError
 from columnar_ingest.http.models import Attempt, Response
 from columnar_ingest.reader.charset import other_charset
 from columnar_ingest.store import layout
-from columnar_ingest.store.draft import Draft
 from columnar_ingest.store.footer import Footer
-from columnar_ingest.store.partition import Partition
-from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.partitions import Draft, Partition, Partitions
 from columnar_ingest.store.schemas import RAW
 
 _SUPERSEDED = re.compile(rf"/day=([\d-]+)/([\w-]+)/{layout.DATA}\.parquet$")

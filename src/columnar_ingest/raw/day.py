@@ -22,10 +22,9 @@ from columnar_ingest.http.queries import QueryResult
 from columnar_ingest.raw.commit import Row, commit
 from columnar_ingest.raw.journal import Spool
 from columnar_ingest.raw.source import JUDGE, Source, judging_fingerprint
-from columnar_ingest.store.draft import Draft
 from columnar_ingest.store.footer import Footer, PlanDetails, RawDetails
 from columnar_ingest.store.layout import is_raw
-from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.partitions import Draft, Partitions
 from columnar_ingest.store.schemas import ATTEMPTS, QUERIES, RAW
 from columnar_ingest.verdict import Verdict
 

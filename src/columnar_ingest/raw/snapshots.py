@@ -16,9 +16,8 @@ from columnar_ingest.errors import MissingPartitionError, StoreError, nearest
 from columnar_ingest.http.judge import Evidence, judge
 from columnar_ingest.http.models import Response
 from columnar_ingest.raw.commit import commit, delete_version, open_version, raw_row, response_of, versions
-from columnar_ingest.store.draft import Draft
 from columnar_ingest.store.footer import Footer, SnapshotDetails
-from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.partitions import Draft, Partitions
 from columnar_ingest.store.schemas import RAW
 from columnar_ingest.verdict import Verdict
 

@@ -17,7 +17,7 @@ from columnar_ingest.http.queries import make_queries
 if TYPE_CHECKING:
     import polars as pl
 
-    from columnar_ingest.pipeline.transform import Transform
+    from columnar_ingest.pipeline.entity import Transform
 
 
 # Raised when a release judges the same bodies differently, so that a rebuild looks at older days again.

@@ -1,12 +1,17 @@
-"""The few operations on whole files that a store needs from a disk or a bucket."""
+"""The few operations on whole files that a store needs, and how a folder does them. `s3` has those of a bucket."""
 
 import os
-from contextlib import AbstractContextManager
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from columnar_ingest.errors import ConfigurationError
+from filelock import FileLock, Timeout
+
+from columnar_ingest.errors import ConflictError, StoreError
 
 STORE_SETTING = "COLUMNAR_INGEST_STORE"
 
@@ -51,16 +56,95 @@ class Blobs(Protocol):
         """Remove a file, or a folder with everything below it, if it is there."""
 
 
-def open_blobs(location: Location | None) -> Blobs:
-    """The folder or bucket at `location`; by default, that of the setting, or else `./data`."""
-    text = os.fspath(location or os.environ.get(STORE_SETTING) or "data")
-    if text.startswith("s3://"):
-        from columnar_ingest.store.s3 import S3Blobs
+class DiskBlobs:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.location = str(self.root)
+        if self.root.is_file():
+            raise StoreError(f"The store {self.location} is a file. Name a folder.")
 
-        return S3Blobs(text)
-    if "://" in text:
-        scheme = text.partition("://")[0]
-        raise ConfigurationError(f"A store is a folder or s3://bucket/prefix; {scheme}:// is not supported.")
-    from columnar_ingest.store.disk import DiskBlobs
+    def scan_options(self) -> None:
+        return None
 
-    return DiskBlobs(Path(text))
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        # Inside the store, so that `put` is a rename. A folder is in use while its lock is held.
+        parent = self.root / "_tmp"
+        folder = parent / uuid.uuid4().hex
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreError(f"Cannot write to the store {self.location}: {error.strerror}.") from error
+        _clear_abandoned(parent)
+        with FileLock(folder.with_suffix(".lock"), thread_local=False):
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                _remove_scratch(folder)
+
+    def open(self, path: str) -> Blob | None:
+        try:
+            file = (self.root / path).open("rb")
+        except FileNotFoundError:
+            return None
+        return Blob(file, _tag(os.fstat(file.fileno())))
+
+    def put(self, path: str, file: Path) -> None:
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _flush(file)
+        file.replace(target)
+        _flush(target.parent)
+
+    def swap(self, path: str, file: Path, *, tag: str | None, keep_as: str | None) -> None:
+        target = self.root / path
+        _flush(file)  # the slow part, kept outside the lock
+        with FileLock(self.root / "_tmp" / "commit"):
+            if (_tag(target.stat()) if target.exists() else None) != tag:
+                raise ConflictError(f"Another run wrote {target} first.")
+            if keep_as and tag:
+                copy = file.with_name("superseded")
+                shutil.copyfile(target, copy)
+                self.put(keep_as, copy)
+            self.put(path, file)
+
+    def list(self, folder: str) -> list[str]:
+        found: list[str] = []
+        for parent, folders, files in os.walk(self.root / folder, followlinks=True):
+            if parent == self.location:
+                folders[:] = [name for name in folders if not name.startswith("_")]
+            relative = Path(parent).relative_to(self.root)
+            found += [(relative / name).as_posix() for name in files]
+        return sorted(found)
+
+    def delete(self, path: str) -> None:
+        target = self.root / path
+        if target.is_dir():
+            shutil.rmtree(target, ignore_errors=True)
+        else:
+            target.unlink(missing_ok=True)
+
+
+def _tag(stat: os.stat_result) -> str:
+    return f"{stat.st_ino}-{stat.st_mtime_ns}-{stat.st_size}"
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_scratch(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _clear_abandoned(parent: Path) -> None:
+    for folder in parent.iterdir():
+        if folder.is_dir():
+            with suppress(Timeout, PermissionError), FileLock(folder.with_suffix(".lock"), timeout=0):
+                _remove_scratch(folder)

@@ -14,6 +14,7 @@ from columnar_ingest.errors import ConfigurationError
 
 DATA = "data"
 JOURNALS = "_journal"
+RAW, TRANSFORMED, CONSOLIDATED = TIERS = ("raw", "transformed", "consolidated")
 
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
@@ -74,3 +75,9 @@ def partition_at(path: str) -> tuple[str, date] | None:
 
 def is_raw(key: str) -> bool:
     return key.split("/")[2:3] == ["raw"]
+
+
+def tier_of(key: str) -> str | None:
+    """None for what no pipeline made, such as a product feed's snapshots."""
+    segments = key.split("/")
+    return segments[2] if len(segments) == 4 and segments[2] in TIERS else None

@@ -1,27 +1,228 @@
-"""The partitions of one store: finding, opening and drafting them."""
+"""A store's partitions: reading one version of a file, writing the next, and finding them."""
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from datetime import date
+from functools import cached_property
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import Any, BinaryIO, Literal
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from columnar_ingest.errors import MissingPartitionError, StoreError, nearest
+from columnar_ingest.errors import ConfigurationError, ConflictError, MissingPartitionError, StoreError, nearest
 from columnar_ingest.store import layout
-from columnar_ingest.store.blobs import Location, open_blobs
-from columnar_ingest.store.draft import Draft
+from columnar_ingest.store.blobs import STORE_SETTING, Blobs, DiskBlobs, Location
 from columnar_ingest.store.footer import Footer
-from columnar_ingest.store.partition import Partition
+
+_CURE = "A later tier is mended by --from-raw. Raw must be restored, or moved away and fetched again on its day."
+
+
+class Partition:
+    """The footer and the rows belong together, even if the partition is replaced while this is open."""
+
+    def __init__(self, file: BinaryIO, where: str) -> None:
+        self._file, self._where = file, where
+        self._source = pa.PythonFile(file, mode="r")  # it seeks and reads under one lock
+        with self._explained():
+            self._parquet = pq.ParquetFile(self._source)
+
+    @cached_property
+    def footer(self) -> Footer:
+        metadata = self._parquet.metadata
+        return Footer.decode(metadata.metadata, rows=metadata.num_rows, where=self._where)
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.DataFrame(self._parquet.schema_arrow.empty_table()).schema
+
+    def first_rows(self) -> list[int]:
+        """The number of the first row of each row group."""
+        metadata = self._parquet.metadata
+        return [*accumulate((metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)), initial=0)][:-1]
+
+    def row_group(self, number: int, columns: Sequence[str] | None = None) -> pa.Table:
+        """Several threads may call this at once."""
+        with self._explained():
+            reader = pq.ParquetFile(self._source, metadata=self._parquet.metadata, pre_buffer=False)
+            return reader.read_row_group(number, columns=columns, use_threads=False)
+
+    def row_groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return (self.row_group(number, columns) for number in range(self._parquet.num_row_groups))
+
+    def rows(self, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+        """Every row, holding one row group at a time."""
+        for group in self.row_groups(columns):
+            yield from group.to_pylist()
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        with self._explained():
+            return pl.DataFrame(self._parquet.read(columns=columns))
+
+    def head(self, rows: int = 5) -> pl.DataFrame:
+        """The first rows, with binary columns left empty, since one body can be very large."""
+        schema = self.schema
+        small = [name for name, dtype in schema.items() if dtype != pl.Binary]
+        first = [pl.DataFrame(group.slice(0, rows)) for group in islice(self.row_groups(small), 1)]
+        return pl.concat([schema.to_frame(), *first], how="diagonal")
+
+    def scan(self) -> pl.LazyFrame:
+        """A lazy frame over this version's compressed bytes, which it holds in memory."""
+        self._file.seek(0)
+        return pl.scan_parquet(self._file.read())
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowInvalid, OSError) as error:
+            raise StoreError(f"{self._where} cannot be read as Parquet: {str(error).rstrip('.')}. {_CURE}") from error
+
+
+# A reader holds one row group at a time, so this decides the memory of every later stage.
+ROW_GROUP_BYTES = 8 * 2**20
+_ROW_OVERHEAD = 500
+_SIZED = (bytes, str)
+
+Compression = Literal["zstd", "snappy"]
+
+
+class RowWriter:
+    """Not thread-safe. A row that is larger than the bound gets a row group of its own."""
+
+    def __init__(self, file: Path, schema: pa.Schema, compression: Compression = "zstd") -> None:
+        self.file = file
+        self.schema = schema
+        self.rows = 0
+        self._waiting: list[Mapping[str, Any]] = []
+        self._bytes = 0
+        small = [field.name for field in schema if field.type not in (pa.binary(), pa.large_binary())]
+        self._writer = pq.ParquetWriter(
+            file,
+            schema,
+            compression=compression,
+            compression_level=1 if compression == "zstd" else None,
+            use_dictionary=small,
+            write_statistics=small,
+            store_schema=False,
+        )
+
+    def append(self, row: Mapping[str, Any]) -> None:
+        size = _ROW_OVERHEAD + sum([len(value) for value in row.values() if isinstance(value, _SIZED)])
+        if self._bytes + size > ROW_GROUP_BYTES:
+            self._flush()
+        self._waiting.append(row)
+        self._bytes += size
+        self.rows += 1
+
+    def close(self, metadata: Mapping[str, str] | None = None) -> None:
+        self._flush()
+        if metadata:
+            self._writer.add_key_value_metadata(metadata)
+        self._writer.close()
+
+    def _flush(self) -> None:
+        waiting, self._waiting, self._bytes = self._waiting, [], 0
+        if waiting:
+            columns = [_column([row.get(field.name) for row in waiting], field.type) for field in self.schema]
+            self._writer.write_table(pa.Table.from_arrays(columns, schema=self.schema))
+
+
+def _column(values: list[Any], type: pa.DataType) -> pa.Array:
+    if len(values) == 1 and isinstance(body := values[0], bytes) and type == pa.binary():  # may be huge: not copied
+        offsets = pa.array([0, len(body)], pa.int32()).buffers()[1]
+        return pa.Array.from_buffers(type, 1, [None, offsets, pa.py_buffer(body)])
+    return pa.array(values, type)
+
+
+class Draft:
+    """The data and its side tables. Tables go first, under the new fingerprint, so one swap publishes them all."""
+
+    def __init__(self, blobs: Blobs, key: str, day: date, folder: Path) -> None:
+        self._blobs, self._key, self._day, self._folder = blobs, key, day, folder
+        self._path = layout.data_path(key, day)
+        self._writers: dict[str, RowWriter] = {}
+        self._frames: dict[str, pl.LazyFrame] = {}
+
+    def rows(self, schema: pa.Schema, table: str = layout.DATA, *, compression: Compression = "zstd") -> RowWriter:
+        """Stream the data, or a side table, to disk row by row."""
+        self._writers[table] = RowWriter(self._file(table), schema, compression)
+        return self._writers[table]
+
+    def frame(self, frame: pl.LazyFrame | pl.DataFrame, table: str = layout.DATA) -> None:
+        """Give the data, or a side table, as a frame."""
+        self._frames[table] = frame.lazy()
+
+    def commit(self, footer: Footer, *, replacing: Footer | None) -> None:
+        """Publish what cannot be made again, if the partition still is `replacing`, which is then kept.
+
+        Raises `ConflictError` if another writer came first; `set_aside` can still save the draft.
+        """
+        self._finish(footer)
+        found, tag = self._current()
+        if found != (replacing.fingerprint if replacing else None):
+            raise ConflictError(f"Another run wrote {self._key} for {self._day} first.")
+        keep_as = self._table_path(found, layout.DATA) if found else None
+        self._blobs.swap(self._path, self._file(layout.DATA), tag=tag, keep_as=keep_as)
+
+    def overwrite(self, footer: Footer) -> None:
+        """Publish what can be made again.
+
+        The old version's tables stay: a reader may hold its footer, and a slower run may be about to publish it again.
+        """
+        self._finish(footer)
+        self._blobs.put(self._path, self._file(layout.DATA))
+
+    def set_aside(self, footer: Footer) -> None:
+        """Keep the draft among the superseded versions, and leave the partition as it is."""
+        self._finish(footer)
+        self._blobs.put(self._table_path(footer.fingerprint, layout.DATA), self._file(layout.DATA))
+
+    def discard(self) -> None:
+        for writer in self._writers.values():
+            with suppress(OSError):
+                writer.close()
+
+    def _finish(self, footer: Footer) -> None:
+        metadata = footer.encode()
+        for table, writer in self._writers.items():
+            writer.close(metadata if table == layout.DATA else None)
+        sinks = [
+            frame.sink_parquet(
+                self._file(table), compression_level=1, metadata=metadata if table == layout.DATA else None, lazy=True
+            )
+            for table, frame in self._frames.items()
+        ]
+        if sinks:
+            pl.collect_all(sinks)
+        for table in {*self._writers, *self._frames} - {layout.DATA}:
+            self._blobs.put(self._table_path(footer.fingerprint, table), self._file(table))
+        self._writers, self._frames = {}, {}
+
+    def _current(self) -> tuple[str | None, str | None]:
+        blob = self._blobs.open(self._path)
+        if blob is None:
+            return None, None
+        with closing(blob.file):
+            return Partition(blob.file, f"{self._blobs.location}/{self._path}").footer.fingerprint, blob.tag
+
+    def _file(self, table: str) -> Path:
+        return self._folder / f"{table}.part"
+
+    def _table_path(self, fingerprint: str, table: str) -> str:
+        return layout.table_path(self._key, self._day, fingerprint, table)
+
 
 _WRITE_FAILURES = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG}
 
 
 class Partitions:
     def __init__(self, location: Location | None = None) -> None:
-        self.blobs = open_blobs(location)
+        self.blobs = _open_blobs(location)
         self.location = self.blobs.location
 
     def listing(self, folder: str = "") -> dict[str, list[date]]:
@@ -106,3 +307,16 @@ class Partitions:
         keys = self.listing()
         hint = nearest(key, keys) if keys else "The store is empty."
         return MissingPartitionError(f"There is no {key} in {self.location}. {hint}")
+
+
+def _open_blobs(location: Location | None) -> Blobs:
+    """The folder or bucket at `location`; by default, that of the setting, or else `./data`."""
+    text = os.fspath(location or os.environ.get(STORE_SETTING) or "data")
+    if text.startswith("s3://"):
+        from columnar_ingest.store.s3 import S3Blobs
+
+        return S3Blobs(text)
+    if "://" in text:
+        scheme = text.partition("://")[0]
+        raise ConfigurationError(f"A store is a folder or s3://bucket/prefix; {scheme}:// is not supported.")
+    return DiskBlobs(Path(text))

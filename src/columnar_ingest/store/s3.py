@@ -51,7 +51,7 @@ class S3Blobs:
                 if _code(error) in ("404", "NoSuchKey"):
                     return None
                 raise
-        version = _Version(self, path, head["ETag"], head["ContentLength"])
+        version = _RangeReader(self, path, head["ETag"], head["ContentLength"])
         return Blob(io.BufferedReader(version, 2**16), head["ETag"])
 
     def put(self, path: str, file: Path) -> None:
@@ -113,7 +113,7 @@ class S3Blobs:
         file.unlink()
 
 
-class _Version(io.RawIOBase):
+class _RangeReader(io.RawIOBase):
     """Ranged reads that fail, and do not mix two versions, if the object is replaced between them."""
 
     def __init__(self, blobs: S3Blobs, path: str, tag: str, size: int) -> None:

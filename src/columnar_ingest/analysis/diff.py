@@ -1,0 +1,156 @@
+"""`Store.diff`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from columnar_ingest.analysis.display import Block, Grid, Shown, Span
+from columnar_ingest.analysis.history import Entities
+from columnar_ingest.analysis.selection import LATEST, one_asset
+from columnar_ingest.errors import ConfigurationError, MissingPartitionError, counted
+from columnar_ingest.frames.history import DAY, DayRows, changes, lacking
+from columnar_ingest.frames.identity import ID
+from columnar_ingest.store.layout import Day, as_day
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Compared:
+    day: date
+    rows: int
+    verdict: Verdict
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diff(Shown):
+    """Two days of one asset.
+
+    Attributes:
+        asset: Its key.
+        before: The earlier `day`, with its `rows` and `verdict`.
+        after: The later one.
+        added: The later day's rows of the entities that the earlier day lacks.
+        removed: The earlier day's rows of those that the later day lacks. `gone` is false where that proves nothing.
+        changed: One row for each field that differs. `source_switch` marks what is only another source winning.
+        warnings: Sentences on what the figures cannot be trusted for.
+    """
+
+    asset: str
+    before: Compared
+    after: Compared
+    added: pl.LazyFrame
+    removed: pl.LazyFrame
+    changed: pl.LazyFrame
+    warnings: list[str]
+
+    def summary(self, examples: int = _EXAMPLES) -> dict[str, Any]:
+        """The counts, overall and by field, each with its first few `examples`."""
+        added, removed, changed = pl.collect_all([self.added.select(ID), self.removed.select(ID, "gone"), self.changed])
+        fields = {
+            str(name): {
+                "changed": own.height,
+                "source_switches": own["source_switch"].sum(),
+                "examples": own.sort("source_switch", ID).drop("field").head(examples).to_dicts(),
+            }
+            for (name,), own in sorted(changed.group_by("field"), key=lambda group: (-group[1].height, group[0]))
+        }
+        return {
+            "asset": self.asset,
+            "before": asdict(self.before),
+            "after": asdict(self.after),
+            "warnings": self.warnings,
+            "added": added.height,
+            "removed": removed.height,
+            "gone": removed["gone"].sum(),
+            "changed": changed[ID].n_unique(),
+            "fields": fields,
+            "examples": {"added": added[ID].head(examples).to_list(), "removed": removed[ID].head(examples).to_list()},
+        }
+
+    def _blocks(self) -> Iterator[Block]:
+        found = self.summary()
+        sides = (f"{one.day} ({counted(one.rows, 'row')}, {one.verdict})" for one in (self.before, self.after))
+        yield Span(self.asset, "title")
+        yield Span(" to ".join(sides))
+        yield from (Span(warning, "doubt") for warning in self.warnings)
+        ids = {name: ", ".join(examples) for name, examples in found["examples"].items()}
+        rows = [("added", found["added"], ids["added"]), ("removed", found["removed"], ids["removed"])]
+        if unproven := found["removed"] - found["gone"]:
+            rows += [("  gone", found["gone"], ""), ("  perhaps only missed", unproven, "")]
+        yield Grid(["", "entities", "such as"], [*rows, ("changed", found["changed"], "")])
+        if found["fields"]:
+            yield Grid(
+                ["field", "changed", "only another source", "such as"],
+                [
+                    (name, one["changed"], one["source_switches"], _spelled(one["examples"][0]))
+                    for name, one in found["fields"].items()
+                ],
+            )
+
+
+def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None) -> Diff:
+    key, days = one_asset(partitions, key)
+    last = days[-1] if after is None or after == LATEST else as_day(after)
+    later = Entities(partitions, key, [last])
+    if before is None and last == days[0]:
+        raise MissingPartitionError(f"{key} has no day before {last} to compare it with.")
+    first = days[days.index(last) - 1] if before is None else as_day(before)
+    if first > last:
+        raise ConfigurationError(f"{first} is after {last}. Give the earlier day first.")
+    earlier, both = Entities(partitions, key, [first]), Entities(partitions, key, sorted({first, last}))
+
+    old, new = _side(earlier), _side(later)
+    removed = lacking(old.rows, new.rows)
+    gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=True)
+    removed = removed.join(gone, on=ID, how="left", maintain_order="left", suffix="_value")
+    uncompared = {name for one in both.versions.values() for name in one.footer.tier.uncompared}
+    fields = [name for name in later.fields if name in earlier.fields and name not in uncompared]
+    return Diff(
+        key,
+        _compared(earlier, first),
+        _compared(later, last),
+        added=lacking(new.rows, old.rows),
+        removed=removed.with_columns(pl.col("gone").fill_null(False)),
+        changed=changes(old, new, fields),
+        warnings=[
+            *_doubts(earlier, first, "some of the added may have been there already"),
+            *_doubts(later, last, "some of the removed may still be there"),
+            *_own_fields(earlier, later, first),
+            *_own_fields(later, earlier, last),
+        ],
+    )
+
+
+def _side(day: Entities) -> DayRows:
+    return DayRows(day.rows.drop(DAY), day.winners, day.said())
+
+
+def _compared(entities: Entities, day: date) -> Compared:
+    footer = entities.versions[day].footer
+    return Compared(day, footer.rows, footer.verdict)
+
+
+def _doubts(entities: Entities, day: date, consequence: str) -> Iterator[str]:
+    footer = entities.versions[day].footer
+    if footer.verdict is not Verdict.COMPLETE:
+        yield f"{day} is {footer.verdict}, not complete: {consequence}."
+    if keyless := footer.rows - footer.tier.filled.get(ID, footer.rows):
+        yield f"{day} has {counted(keyless, 'row')} with no key, which cannot be compared."
+    if rebuilt := entities.rebuilt(day):
+        yield f"{day} is stale: {', '.join(rebuilt)} changed since it was built. Rebuild it with --from-raw."
+
+
+def _own_fields(entities: Entities, other: Entities, day: date) -> Iterator[str]:
+    if own := [name for name in entities.fields if name not in other.fields]:
+        yield f"Not compared, since only {day} has the column: {', '.join(own)}."
+
+
+def _spelled(change: dict[str, Any]) -> str:
+    before, after = ("null" if change[side] is None else change[side][:40] for side in ("before", "after"))
+    return f"{change[ID]}: {before} → {after}"

@@ -1,0 +1,183 @@
+"""The steps of one day of one pipeline. Dagster's assets call these, and so does anything that runs without it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+import polars as pl
+
+from columnar_ingest.errors import ConfigurationError, MissingPartitionError
+from columnar_ingest.http.session import stand_in_site
+from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
+from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.pipeline.tiers import Tier, consolidate, join_sources, refine, require_overlap
+from columnar_ingest.raw.landing import Progress, land, land_nothing
+from columnar_ingest.raw.rebuild import rebuild
+from columnar_ingest.raw.source import Source
+from columnar_ingest.store import layout
+from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+_IMPORT_INSTEAD = "That day cannot be fetched; import a capture that was made on it."
+
+
+@dataclass(frozen=True)
+class Stages:
+    """`raw`, `transformed` and `consolidated` each read the store, write one asset, and return it for `run_checks`."""
+
+    pipeline: Pipeline
+    partitions: Partitions
+    day: date
+
+    def require_runnable(self, started_at: datetime, *, from_raw: bool, refetch: bool, origin: str | None) -> None:
+        """Refuse, before anything starts, a run that could not do what was asked."""
+        pipeline = self.pipeline
+        pipeline.require_day(self.day)
+        if from_raw:
+            if refetch or origin:
+                raise ConfigurationError("A rebuild from raw fetches nothing, so it takes neither refetch nor origin.")
+            self._require_some_raw()
+        elif not pipeline.fetchable:
+            raise ConfigurationError(
+                f"{pipeline.name} is fed by import only. Use `columnar-ingest import {pipeline.name} FILE.har`, "
+                "or rebuild an imported day with --from-raw."
+            )
+        elif self.day != pipeline.today(started_at):
+            raise _not_today(pipeline, self.day)
+        elif origin:
+            stand_in_site(origin)
+
+    def raw(
+        self,
+        source: Source,
+        started_at: datetime,
+        *,
+        from_raw: bool = False,
+        refetch: bool = False,
+        origin: str | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Subject:
+        """Fetch the source if the run `started_at` a time on its day. Otherwise, judge its stored responses again."""
+        key, is_today = self.pipeline.raw_key(source), self.day == self.pipeline.today(started_at)
+        if refetch and not is_today:
+            raise _not_today(self.pipeline, self.day)
+        if source.fetchable and is_today and not from_raw:
+            self._fetch(source, key, refetch=refetch, origin=origin, on_progress=on_progress)
+        else:
+            self._rebuild(source, key)
+        with self.partitions.open(key, self.day) as stored:
+            return Subject(self.partitions, key, self.day, stored.footer)
+
+    def transformed(self, entity: Entity, transform: Transform) -> TierSubject:
+        tier = refine(self.pipeline, entity, transform, self.partitions, self.day)
+        return self._write(self.pipeline.transformed_key(entity, transform), entity, tier)
+
+    def compare(self, entity: Entity, wanted: Callable[[str, str], bool] = lambda *_: True) -> list[AssetCheck]:
+        """Run the checks across the entity's stored transforms: those whose asset key and name are `wanted`."""
+        keys = {one: self.pipeline.transformed_key(entity, one) for one in entity.transforms}
+        checks = [(check, one) for check, one in checks_across(entity) if wanted(keys[one], check.name)]
+        if not checks:
+            return []
+        try:
+            tiers = self.read_transforms(entity)
+        except MissingPartitionError as error:
+            summary = f"could not compare: {error}"
+            return [AssetCheck(keys[one], check.name, False, "WARN", summary, {}) for check, one in checks]
+        joined, _ = join_sources(entity, tiers, only=_compared_fields(entity))
+        return [
+            check.run(CrossSubject(self.partitions, keys[one], self.day, tiers[one].footer, entity, one, joined))
+            for check, one in checks
+        ]
+
+    def consolidated(self, entity: Entity) -> TierSubject:
+        """Raises `BlockedError` if a blocking overlap fails, of this entity or of one that it refers to."""
+        key_of, tiers = self.pipeline.consolidated_key, self.read_transforms(entity)
+        targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
+        self._require_targets_unblocked(entity)
+        return self._write(key_of(entity), entity, consolidate(self.pipeline, entity, tiers, targets))
+
+    def read_transforms(self, entity: Entity) -> dict[Transform, Tier]:
+        key_of = self.pipeline.transformed_key
+        return {one: Tier.read(self.partitions, key_of(entity, one), self.day) for one in entity.transforms}
+
+    def _write(self, key: str, entity: Entity, tier: Tier) -> TierSubject:
+        tier.write(self.partitions, key, self.day)
+        return TierSubject(self.partitions, key, self.day, tier.footer, entity, tier.frame, tier.tables)
+
+    def _fetch(self, source: Source, key: str, **options: Any) -> None:
+        inputs, frames = self._upstream(source)
+        requests = source.build_requests(*frames)
+        try:
+            land(source, requests, self.partitions, key, self.day, inputs=inputs, **options)
+        except ConfigurationError as error:
+            stored = self.partitions.footer(key, self.day)
+            if stored and (stored.rows or stored.verdict is not Verdict.SHORT):
+                raise
+            # Without its key, a source is as one whose every request failed: the others still consolidate.
+            log.error("%s: %s", key, error)
+            land_nothing(source, self.partitions, key, self.day, why=str(error))
+
+    def _rebuild(self, source: Source, key: str) -> None:
+        self._require_some_raw()
+        inputs, frames = self._upstream(source)
+        known = source.build_requests(*frames) if source.fetchable and source.after else None
+        if not rebuild(source, self.partitions, key, self.day, inputs=inputs, requests=known):
+            land_nothing(source, self.partitions, key, self.day)
+
+    def _upstream(self, source: Source) -> tuple[dict[str, Footer], list[pl.DataFrame]]:
+        """From one opening each, or another run could put a complete verdict beside a short version's rows."""
+        inputs, frames = {}, []
+        for key in self.pipeline.upstream_keys(source):
+            with self.partitions.open(key, self.day) as upstream:
+                inputs[key] = upstream.footer
+                frames.append(upstream.read())
+        return inputs, frames
+
+    def _require_some_raw(self) -> None:
+        pipeline, partitions, day = self.pipeline, self.partitions, self.day
+        for key in map(pipeline.raw_key, pipeline.sources):
+            if partitions.footer(key, day) or partitions.blobs.list(layout.journal_folder(key, day)):
+                return
+        raise MissingPartitionError(
+            f"{pipeline.name} has no raw for {day} in {partitions.location}, so there is nothing to rebuild from. "
+            + ("Run it without --from-raw." if pipeline.fetchable and day == pipeline.today() else _IMPORT_INSTEAD)
+        )
+
+    def _require_targets_unblocked(self, entity: Entity) -> None:
+        """An entity that is blocked may still have an older partition, which must not be referred to."""
+        for target in {key.entity: None for key in entity.foreign_keys}:
+            self._require_targets_unblocked(target)
+            if any(pair.blocking for pair in target.overlaps):
+                require_overlap(target, join_sources(target, self.read_transforms(target), only=())[0])
+
+
+def observation(source: Source, footer: Footer) -> dict[str, Any]:
+    """How the outside API behaved. Latency is in seconds."""
+    details = footer.raw
+    return {
+        "endpoint": details.endpoint or next((rule.url.partition("?")[0] for rule in source.match_rules), None),
+        "statuses": details.statuses,
+        "latency": details.latency,
+        "stated_total": details.stated,
+        "meter": details.meter,
+    }
+
+
+def _compared_fields(entity: Entity) -> set[str]:
+    """The fields that the checks across sources read."""
+    shared = {name for name in entity.columns if sum(name in one.fields for one in entity.transforms) > 1}
+    return (shared - set(entity.uncompared)) | {pair.by for pair in entity.overlaps if pair.by}
+
+
+def _not_today(pipeline: Pipeline, day: date) -> ConfigurationError:
+    return ConfigurationError(
+        f"Refusing a live fetch for the past day {day}: the origin answers with today's data "
+        f"({pipeline.today()} in {pipeline.timezone}), which would be filed under the wrong date. "
+        "Rebuild that day with --from-raw, or import a capture that was made on it."
+    )

@@ -1,0 +1,235 @@
+"""How the later tiers are made.
+
+`refine` takes raw to transformed: extract, apply rules, identify, deduplicate. `consolidate` takes transformed to
+consolidated: merge by priority, resolve foreign keys.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import partial, reduce
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import orjson
+import polars as pl
+import pyarrow.compute as pc
+
+from columnar_ingest.errors import BlockedError, StoreError
+from columnar_ingest.frames.compare import (
+    conflicts_within,
+)
+from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extractor, Responses, apply_rules
+from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
+from columnar_ingest.frames.merge import SideBySide, align, count_references, merge, resolve_references, side_by_side
+from columnar_ingest.pipeline.checks import measure_overlaps
+from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
+from columnar_ingest.reader.columns import texts_in
+from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.kernel import Texts
+from columnar_ingest.store.footer import Footer, TierDetails, derived_fingerprint
+from columnar_ingest.store.partitions import Partition, Partitions
+from columnar_ingest.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Tier:
+    """`tables` are the side tables of a tier that was just built; reading leaves them in the store."""
+
+    frame: pl.LazyFrame
+    footer: Footer
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, partitions: Partitions, key: str, day: date) -> "Tier":
+        with partitions.open(key, day) as partition:
+            return cls(partition.scan(), partition.footer)
+
+    def write(self, partitions: Partitions, key: str, day: date) -> None:
+        with partitions.draft(key, day) as draft:
+            draft.frame(self.frame)
+            for name, table in self.tables.items():
+                draft.frame(table, name)
+            draft.overwrite(self.footer)
+
+
+def filled(frame: pl.DataFrame) -> dict[str, int]:
+    """The number of non-null values in each column."""
+    return {column.name: column.count() for column in frame}
+
+
+_REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
+
+
+def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions: Partitions, day: date) -> Tier:
+    """The transform's entities for a day, with the tables `rejects`, `discrepancies`, `lineage` and `duplicates`."""
+    raw_key, extractor = pipeline.raw_key(transform.source), entity.extractors[transform]
+    with partitions.open(raw_key, day) as raw:
+        extracted = extract_records(extractor, raw)
+        origins, raw_footer = raw.read(["url", "query"]), raw.footer
+    frame, tables = _fold(entity, transform, extracted, origins)
+
+    # Records that raw has and this tier lacks would read as gone.
+    unread = tables["rejects"].filter(kind="document")["response"].n_unique()
+    inputs = {raw_key: raw_footer.fingerprint}
+    details = TierDetails(
+        records=extracted.rows.height,
+        filled=filled(frame),
+        uncompared=list(entity.uncompared),
+        reasons=[f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
+    )
+    declared = (entity.columns, entity.key_groups, transform.records, transform.source.records, transform.where)
+    declaration = repr([*map(str, declared), *map(_spelled, (transform.fields, entity.rules_of(transform)))])
+    verdict = Verdict.SHORT if unread else raw_footer.verdict
+    footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
+    return Tier(frame.lazy(), footer, tables)
+
+
+def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
+    columns = ["body", "status", "records", "headers", *(_REQUEST_COLUMNS if extractor.reads_requests else ())]
+    return extractor(partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
+
+
+def _spelled(expressions: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(expression) for name, expression in expressions.items()}
+
+
+def _fold(
+    entity: Entity, transform: Transform, extracted: Extracted, origins: pl.DataFrame
+) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    fields = list(entity.extractors[transform].schema)
+    keys = {name for group in entity.key_groups for name in group}
+    ruled, broken = apply_rules(extracted.rows.lazy(), entity.rules_of(transform), protected=keys)
+    rows = mark_repeats(identify(ruled, entity.key_groups)).collect(engine="in-memory").lazy()
+
+    places = rows.select(ID, response=RESPONSE, record=RECORD)
+    repeats = rows.filter(REPEATED).drop(REPEATED)
+    compared = [name for name in fields if name not in entity.uncompared]
+    plans = {
+        "rejects": pl.concat([extracted.rejects.lazy(), broken])
+        .join(places, on=["response", "record"], how="left")
+        .with_columns(url=pl.lit(origins["url"]).gather("response"))
+        .sort("response", "record", "kind", "field", "reason", "text"),
+        "discrepancies": conflicts_within(repeats, compared, pl.format("response {}, record {}", RESPONSE, RECORD)),
+        "lineage": places.with_columns(query=pl.lit(origins["query"].cast(pl.Categorical)).gather("response")),
+        "duplicates": repeats.select(ID, RESPONSE, RECORD, *fields),
+    }
+    frame, *tables = pl.collect_all(
+        [deduplicate(rows, fields, entity.key_groups[0]), *plans.values()], engine="in-memory"
+    )
+    return frame, dict(zip(plans, tables, strict=True))
+
+
+def _answers(raw: Partition, group: int, first: int, columns: list[str]) -> Responses:
+    """The 2xx answers of one row group, whose first row has the number `first`."""
+    table = raw.row_group(group, columns)
+    numbers = pl.int_range(first, first + table.num_rows, dtype=pl.UInt32, eager=True)
+    answered = pc.and_(pc.greater_equal(table["status"], 200), pc.less(table["status"], 300))
+    if not pc.all(answered).as_py():
+        table, numbers = table.filter(answered), numbers.filter(pl.Series(answered))
+    bodies, headers = table["body"], table["headers"]
+    texts = texts_in(bodies)
+    signs = [pc.match_substring(headers, "charset", ignore_case=True), *(pc.starts_with(bodies, b) for b in WIDE_BOMS)]
+    for row in pc.indices_nonzero(reduce(pc.or_kleene, signs)).to_pylist():
+        texts.put(row, as_utf8(bodies[row].as_py(), orjson.loads(headers[row].as_py() or "{}").get("content-type"))[0])
+    requests = Texts.of(map(_request, table.select(_REQUEST_COLUMNS).to_pylist())) if "url" in columns else None
+    return Responses(texts, numbers, numbers.filter(pl.Series(pc.equal(table["records"], 0))), requests)
+
+
+def _request(row: dict[str, Any]) -> bytes:
+    """What a path that starts at `$request` sees."""
+    sent, fault = read_document((row["request_body"] or "null").encode())
+    return orjson.dumps(
+        {
+            "url": row["url"],
+            "method": row["method"],
+            "params": dict(parse_qsl(urlsplit(row["url"]).query, keep_blank_values=True)),
+            "json": None if fault else orjson.Fragment(sent.body[sent.start : sent.end]),
+            "context": orjson.Fragment(row["context"] or "null"),
+            "fetched_at": row["fetched_at"],
+        }
+    )
+
+
+def join_sources(
+    entity: Entity, tiers: Mapping[Transform, Tier], *, only: Iterable[str] | None = None
+) -> tuple[SideBySide, pl.DataFrame]:
+    """The sources joined, with all their fields or `only` some, and the ids that joining them changed."""
+    frames = {}
+    for transform in entity.transforms:
+        frame = tiers[transform].frame
+        if frame.collect_schema() != pl.Schema({ID: pl.String(), **entity.extractors[transform].schema}):
+            raise StoreError(
+                f"{transform.name}_{entity.name} was built with other columns than are declared now. "
+                "Rebuild the day with --from-raw."
+            )
+        frames[transform.name] = frame
+    aligned, aliases = align(frames, entity.key_groups)
+    if only is not None:
+        kept = pl.selectors.by_name(ID, *only, require_all=False)
+        aligned = {name: frame.select(kept) for name, frame in aligned.items()}
+    changed, *sides = pl.collect_all([aliases, *aligned.values()], engine="in-memory")
+    # A join gathers rows, which is ten times faster from one chunk than from several.
+    sides = [sides.pop(0).rechunk() for _ in aligned]
+    joined = side_by_side({name: side.lazy() for name, side in zip(aligned, sides, strict=True)})
+    return replace(joined, wide=joined.wide.collect(engine="in-memory").lazy()), changed
+
+
+_REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})
+
+
+def consolidate(
+    pipeline: Pipeline, entity: Entity, tiers: Mapping[Transform, Tier], targets: Mapping[Entity, Tier]
+) -> Tier:
+    """The entity's day, with the tables `winners`, `aliases` and `unresolved`.
+
+    Raises `BlockedError` if one of its blocking overlaps fails.
+    """
+    joined, aliases = join_sources(entity, tiers)
+    require_overlap(entity, joined)
+    frame, winners = _merged(entity, joined)
+
+    rows, tallies = frame.lazy(), [pl.LazyFrame(schema=_REFERENCES)]
+    for key in entity.foreign_keys:
+        target = targets[key.entity].frame
+        rows = resolve_references(rows, target, key.pairs, key.column)
+        tallies.append(
+            count_references(frame.lazy(), target, key.pairs).select(pl.lit(key.column).alias("column"), pl.all())
+        )
+    frame, tally = pl.collect_all([rows, pl.concat(tallies)], engine="in-memory")
+
+    sources = {one.name: pipeline.transformed_key(entity, one) for one in entity.transforms}
+    inputs = {sources[one.name]: tiers[one].footer.fingerprint for one in entity.transforms}
+    inputs |= {pipeline.consolidated_key(target): tier.footer.fingerprint for target, tier in targets.items()}
+    details = TierDetails(
+        sources=sources,
+        timezone=pipeline.timezone,
+        fetched=pipeline.scheduled,
+        assets=pipeline.keys,
+        filled=filled(frame),
+        uncompared=list(entity.uncompared),
+        references={
+            key.column: int(tally.filter(column=key.column)["references"].sum()) for key in entity.foreign_keys
+        },
+    )
+    keys = [(key.column, key.pairs) for key in entity.foreign_keys]
+    declaration = repr([str(entity.columns), entity.key_groups, entity.together_groups, list(sources), keys])
+    verdict = Verdict.worst(tier.footer.verdict for tier in tiers.values())
+    footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
+    tables = {"winners": winners, "aliases": aliases, "unresolved": tally.filter(pl.col("matches") != 1)}
+    return Tier(frame.lazy(), footer, tables)
+
+
+def require_overlap(entity: Entity, joined: SideBySide) -> None:
+    if blocking := [pair for pair in entity.overlaps if pair.blocking]:
+        result = measure_overlaps(blocking, joined)
+        if not result.passed:
+            raise BlockedError(f"The blocking overlap of {entity.name} failed: {result.summary}.")
+
+
+def _merged(entity: Entity, joined: SideBySide) -> list[pl.DataFrame]:
+    plans = merge(joined, entity.columns, entity.together_groups, entity.key_groups[0])
+    order, *frames = pl.collect_all([joined.wide.select(id_order()), *plans], engine="in-memory")
+    return [frame[order.to_series()] for frame in frames]

@@ -1,1 +1,0 @@
-"""What `Store` answers beyond a scan. It reads the store alone: no pipeline and no Dagster."""
