@@ -3,6 +3,41 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from columnar_ingest.frames.merge import count_references, resolve_references
+from tests.frames.helpers import GROUPS, ROWS, merged, model_fold, same
+
+
+@given(st.lists(ROWS, min_size=1, max_size=3))
+def test_merging_takes_the_best_non_null_value_and_loses_no_row(sources):
+    folded = {f"s{n}": model_fold([row[0] for row in rows], rows) for n, rows in enumerate(sources)}
+    flat = [(name, row) for name, rows in folded.items() for row in rows]
+    groups = [[one] for one in flat if one[1][0] is None]
+    groups += [[one for one in flat if one[1][0] == key] for key in {row[0] for _, row in flat} - {None}]
+    best = [
+        [next(((name, row[n]) for name, row in group if row[n]), (None, None)) for n in range(5)] for group in groups
+    ]
+
+    rows, winners = merged({f"s{n}": rows for n, rows in enumerate(sources)})
+
+    expected = [
+        (*(value for _, value in one), [name for name, _ in group]) for one, group in zip(best, groups, strict=True)
+    ]
+    assert same(rows.rows(), expected)
+    assert same(winners.rows(), [(one[0][1], *(name for name, _ in one[1:])) for one in best])
+
+
+def test_a_row_without_the_first_key_joins_its_entity_in_another_source():
+    rows, _ = merged({"a": [(None, "d1", "s1", 5), (None, "d1", "s2", 6)], "b": [("V", "d1", "s1", 7)]}, GROUPS)
+    assert same(
+        rows.rows(), [("V", "V", "d1", "s1", 5, ["a", "b"]), ("dealer=d1|stock=s2", None, "d1", "s2", 6, ["a"])]
+    )
+
+
+def test_fields_declared_together_come_from_one_source():
+    sources = {"a": [("V", "d1", None, None), ("W", None, None, None)], "b": [("V", "d2", "s", 9), ("W", "d2", "s", 8)]}
+    rows, winners = merged(sources, together=[["dealer", "price"]])
+    assert rows.select("dealer", "stock", "price").rows() == [("d1", "s", None), ("d2", "s", 8)]
+    assert winners.select("dealer", "price").rows() == [("a", None), ("b", "b")]
+
 
 DEALERS = pl.LazyFrame(
     {
