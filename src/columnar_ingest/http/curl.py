@@ -30,7 +30,7 @@ class CurlTransport:
     ) -> None:
         if find_spec("curl_cffi") is None:
             raise ConfigurationError("The curl transport needs an extra: pip install 'columnar-ingest[curl]'.")
-        self._idle_connections = Connections(lambda url: _Connection(impersonate, verify, proxy_for(url, proxy)))
+        self._idle_connections = Connections(lambda url: _CurlHandle(impersonate, verify, proxy_for(url, proxy)))
 
     def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
         with self._idle_connections.to(request.url) as connection:
@@ -60,7 +60,7 @@ class CurlSessionFactory:
         return f"CurlSessionFactory(impersonate={self.impersonate!r})"
 
 
-class _Connection:
+class _CurlHandle:
     def __init__(self, impersonate: str | None, verify: str | Path | None, proxy: str | None) -> None:
         from curl_cffi import Curl
 

@@ -132,10 +132,10 @@ class HttpxTransport:
     def close(self) -> None:
         self._idle_connections.close()
 
-    def _open(self, url: httpx.URL) -> "_Connection":
+    def _open(self, url: httpx.URL) -> "_HttpxConnection":
         with self._opening:
             trust = (self._verify or _default_trust()) if url.scheme == "https" else None
-        return _Connection(url, trust, proxy_for(url, self._proxy))
+        return _HttpxConnection(url, trust, proxy_for(url, self._proxy))
 
 
 @cache
@@ -143,7 +143,7 @@ def _default_trust() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-class _Connection(httpx.HTTPTransport):
+class _HttpxConnection(httpx.HTTPTransport):
     """One connection, which stands where HTTPTransport has its pool: that takes no network backend, and costs time."""
 
     _pool: Any

@@ -24,9 +24,16 @@ from columnar_ingest.verdict import Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class Fetched:
-    """`feeds` hold the products. `context` has the other answers of the conversation, which are only kept.
+    """What a client's fetch brought.
 
-    `currency` is the shop's, where its records name none. `validators` come back to the client on its next fetch.
+    Attributes:
+        feeds: The responses that hold the products.
+        verdict: Whether they hold all of them.
+        reasons: Why it is not `complete`.
+        notes: What is worth knowing although nothing is missing.
+        context: The other answers of the conversation, which are only kept.
+        currency: The shop's, where its records name none.
+        validators: Come back to the client on its next fetch.
     """
 
     feeds: Sequence[Response]
