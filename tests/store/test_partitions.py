@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
@@ -17,7 +19,7 @@ from columnar_ingest import Store, Verdict
 from columnar_ingest.errors import ConfigurationError, ConflictError, MissingPartitionError, StoreError
 from columnar_ingest.store import layout, s3
 from columnar_ingest.store.footer import Footer, TierDetails
-from columnar_ingest.store.partitions import Partitions, RowWriter
+from columnar_ingest.store.partitions import Partition, Partitions, RowWriter
 
 KEY, DAY = "acme/us/raw/search", date(2026, 3, 1)
 
@@ -197,3 +199,17 @@ def test_a_key_cannot_leave_the_store(tmp_path, key):
 def test_a_missing_bucket_is_named(s3_store):
     with pytest.raises(StoreError, match=r"s3://no-such-bucket.*NoSuchBucket"):
         Partitions("s3://no-such-bucket").days(KEY)
+
+
+def test_row_groups_can_be_read_by_several_threads_at_once():
+    class Slow(io.BytesIO):
+        def seek(self, *where):
+            found = super().seek(*where)
+            time.sleep(0.001)  # another thread gets its turn between a seek and its read
+            return found
+
+    file = Slow()
+    pq.write_table(pa.table({"n": range(400)}), file, row_group_size=10)
+    partition = Partition(file, "here")
+    with ThreadPoolExecutor(8) as pool:
+        assert pa.concat_tables(pool.map(partition.row_group, range(40)))["n"].to_pylist() == list(range(400))

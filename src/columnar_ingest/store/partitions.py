@@ -1,7 +1,9 @@
 """A store's partitions: reading one version of a file, writing the next, and finding them."""
 
 import errno
+import io
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date
@@ -22,14 +24,37 @@ from columnar_ingest.store.footer import Footer
 _CURE = "A later tier is mended by --from-raw. Raw must be restored, or moved away and fetched again on its day."
 
 
+class _SharedFile(io.RawIOBase):
+    """One thread's position in a file that others read too. Arrow seeks and reads in two steps."""
+
+    def __init__(self, file: BinaryIO, lock: threading.Lock) -> None:
+        self._file, self._lock, self._position = file, lock, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._lock:
+            self._file.seek(self._position)
+            self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        with self._lock:
+            self._file.seek(self._position)
+            found = self._file.read(size)
+        self._position += len(found)
+        return found
+
+
 class Partition:
     """The footer and the rows belong together, even if the partition is replaced while this is open."""
 
     def __init__(self, file: BinaryIO, where: str) -> None:
         self._file, self._where = file, where
-        self._source = pa.PythonFile(file, mode="r")  # it seeks and reads under one lock
+        self._reading = threading.Lock()
         with self._explained():
-            self._parquet = pq.ParquetFile(self._source)
+            self._parquet = pq.ParquetFile(file)
 
     @cached_property
     def footer(self) -> Footer:
@@ -48,7 +73,8 @@ class Partition:
     def row_group(self, number: int, columns: Sequence[str] | None = None) -> pa.Table:
         """Several threads may call this at once."""
         with self._explained():
-            reader = pq.ParquetFile(self._source, metadata=self._parquet.metadata, pre_buffer=False)
+            own = _SharedFile(self._file, self._reading)
+            reader = pq.ParquetFile(own, metadata=self._parquet.metadata, pre_buffer=False)
             return reader.read_row_group(number, columns=columns, use_threads=False)
 
     def row_groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
