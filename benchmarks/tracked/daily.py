@@ -69,4 +69,4 @@ class ForeignKeys(_Stage):
 
 class Consolidate(_Stage):
     def _work(self) -> None:
-        consolidate(pipeline, inventory, self.tiers, {dealers: self.dealers})
+        consolidate(pipeline, inventory, self.tiers, {dealers: self.dealers}, *join_sources(inventory, self.tiers))

@@ -57,7 +57,7 @@ class TierSubject(Subject):
 
 @dataclass(frozen=True)
 class CrossSubject(Subject):
-    """What a `cross_source` check on one `transform` is given. `joined` has the fields that the sources share."""
+    """What a `cross_source` check on one `transform` is given. `joined` has the sources side by side."""
 
     entity: "Entity"
     transform: "Transform"

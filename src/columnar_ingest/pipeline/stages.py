@@ -1,10 +1,11 @@
 """The steps of one day of one pipeline. Dagster's assets call these, and so does anything that runs without it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.pipeline.tiers import Tier, consolidate, join_sources, refine, require_overlap
+from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
 from columnar_ingest.raw.landing import Progress, land, land_nothing
 from columnar_ingest.raw.rebuild import rebuild
 from columnar_ingest.raw.source import Source
@@ -25,6 +26,8 @@ from columnar_ingest.verdict import Verdict
 log = logging.getLogger(__name__)
 
 _IMPORT_INSTEAD = "That day cannot be fetched; import a capture that was made on it."
+# Each run has its own `Partitions`.
+_LEFT_OVER: WeakKeyDictionary[Partitions, tuple[object, Joined]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Stages:
         except MissingPartitionError as error:
             summary = f"could not compare: {error}"
             return [AssetCheck(keys[one], check.name, False, "WARN", summary, {}) for check, one in checks]
-        joined, _ = join_sources(entity, tiers, only=_compared_fields(entity))
+        joined, _ = self._join(entity, tiers)
         return [
             check.run(CrossSubject(self.partitions, keys[one], self.day, tiers[one].footer, entity, one, joined))
             for check, one in checks
@@ -100,11 +103,23 @@ class Stages:
         key_of, tiers = self.pipeline.consolidated_key, self.read_transforms(entity)
         targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
         self._require_targets_unblocked(entity)
-        return self._write(key_of(entity), entity, consolidate(self.pipeline, entity, tiers, targets))
+        return self._write(
+            key_of(entity), entity, consolidate(self.pipeline, entity, tiers, targets, *self._join(entity, tiers))
+        )
 
     def read_transforms(self, entity: Entity) -> dict[Transform, Tier]:
         key_of = self.pipeline.transformed_key
         return {one: Tier.read(self.partitions, key_of(entity, one), self.day) for one in entity.transforms}
+
+    def _join(self, entity: Entity, tiers: Mapping[Transform, Tier]) -> Joined:
+        """The checks across sources and the merge need the same join. In one run, the first leaves it for the other."""
+        if len(tiers) == 1:
+            return join_sources(entity, tiers)
+        made_of = entity, [tier.footer for tier in tiers.values()]
+        left = _LEFT_OVER.pop(self.partitions, None)
+        if left is None or left[0] != made_of:
+            left = _LEFT_OVER[self.partitions] = made_of, join_sources(entity, tiers)
+        return left[1]
 
     def _write(self, key: str, entity: Entity, tier: Tier) -> TierSubject:
         tier.write(self.partitions, key, self.day)
@@ -167,12 +182,6 @@ def observation(source: Source, footer: Footer) -> dict[str, Any]:
         "stated_total": details.stated,
         "meter": details.meter,
     }
-
-
-def _compared_fields(entity: Entity) -> set[str]:
-    """The fields that the checks across sources read."""
-    shared = {name for name in entity.columns if sum(name in one.fields for one in entity.transforms) > 1}
-    return (shared - set(entity.uncompared)) | {pair.by for pair in entity.overlaps if pair.by}
 
 
 def _not_today(pipeline: Pipeline, day: date) -> ConfigurationError:

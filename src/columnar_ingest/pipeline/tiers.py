@@ -33,6 +33,8 @@ from columnar_ingest.store.footer import Footer, TierDetails, derived_fingerprin
 from columnar_ingest.store.partitions import Partition, Partitions
 from columnar_ingest.verdict import Verdict
 
+Joined = tuple[SideBySide, pl.DataFrame]
+
 
 @dataclass(frozen=True)
 class Tier:
@@ -104,12 +106,17 @@ def _fold(
     ruled, broken = apply_rules(extracted.rows.lazy(), entity.rules_of(transform), protected=keys)
     rows = mark_repeats(identify(ruled, entity.key_groups)).collect(engine="in-memory").lazy()
 
+    rejects = pl.concat([extracted.rejects.lazy(), broken]).collect(engine="in-memory")
     places = rows.select(ID, response=RESPONSE, record=RECORD)
     repeats = rows.filter(REPEATED).drop(REPEATED)
     compared = [name for name in fields if name not in entity.uncompared]
     plans = {
-        "rejects": pl.concat([extracted.rejects.lazy(), broken])
-        .join(places, on=["response", "record"], how="left")
+        "rejects": rejects.lazy()
+        .join(
+            places.filter(pl.col("response").is_in(rejects["response"].unique().implode())),
+            on=["response", "record"],
+            how="left",
+        )
         .with_columns(url=pl.lit(origins["url"]).gather("response"))
         .sort("response", "record", "kind", "field", "reason", "text"),
         "discrepancies": conflicts_within(repeats, compared, pl.format("response {}, record {}", RESPONSE, RECORD)),
@@ -153,9 +160,7 @@ def _request(row: dict[str, Any]) -> bytes:
     )
 
 
-def join_sources(
-    entity: Entity, tiers: Mapping[Transform, Tier], *, only: Iterable[str] | None = None
-) -> tuple[SideBySide, pl.DataFrame]:
+def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Iterable[str] | None = None) -> Joined:
     """The sources joined, with all their fields or `only` some, and the ids that joining them changed."""
     frames = {}
     for transform in entity.transforms:
@@ -181,13 +186,17 @@ _REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl
 
 
 def consolidate(
-    pipeline: Pipeline, entity: Entity, tiers: Mapping[Transform, Tier], targets: Mapping[Entity, Tier]
+    pipeline: Pipeline,
+    entity: Entity,
+    tiers: Mapping[Transform, Tier],
+    targets: Mapping[Entity, Tier],
+    joined: SideBySide,
+    aliases: pl.DataFrame,
 ) -> Tier:
     """The entity's day, with the tables `winners`, `aliases` and `unresolved`.
 
     Raises `BlockedError` if one of its blocking overlaps fails.
     """
-    joined, aliases = join_sources(entity, tiers)
     require_overlap(entity, joined)
     frame, winners = _merged(entity, joined)
 

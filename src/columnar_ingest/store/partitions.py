@@ -219,7 +219,11 @@ class Draft:
             writer.close(metadata if table == layout.DATA else None)
         sinks = [
             frame.sink_parquet(
-                self._file(table), compression_level=1, metadata=metadata if table == layout.DATA else None, lazy=True
+                self._file(table),
+                compression_level=1,
+                statistics=table == layout.DATA,
+                metadata=metadata if table == layout.DATA else None,
+                lazy=True,
             )
             for table, frame in self._frames.items()
         ]
