@@ -1,8 +1,9 @@
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from columnar_ingest.frames.merge import count_references, resolve_references
+from columnar_ingest.frames.merge import count_references, resolve_references, side_by_side
 from tests.frames.helpers import GROUPS, ROWS, merged, model_fold, same
 
 
@@ -87,3 +88,12 @@ def test_no_row_is_dropped_moved_or_multiplied(ours, theirs):
     assert found.rows() == [
         (name, str(theirs.index(name)) if name and theirs.count(name) == 1 else None) for name in ours
     ]
+
+
+@pytest.mark.parametrize("weak_hash", [pl.col("entity_id").str.len_bytes(), pl.col("entity_id").str.head(1)])
+def test_ids_with_one_hash_are_not_taken_for_one_entity(monkeypatch, weak_hash):
+    monkeypatch.setattr("columnar_ingest.frames.merge._HASHED_ID", weak_hash)
+    ids = {"one": ["a1", "b1", None], "two": ["b1", "a2", None]}
+    wide = side_by_side({name: pl.LazyFrame({"entity_id": own, "n": [1, 2, 3]}) for name, own in ids.items()}).wide
+    rows = wide.select("entity_id", "one:n", "two:n").collect().rows()
+    assert rows == [("a1", 1, None), ("b1", 2, 1), (None, 3, None), ("a2", None, 2), (None, None, 3)]

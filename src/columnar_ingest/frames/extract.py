@@ -242,7 +242,7 @@ class Extractor:
         if waiting or not parts:
             parts.append(self._typed(Columns.concat(waiting or [self._reader(Texts())])))
         rejects = pl.concat([part.rejects for part in parts]).sort("response", "record", maintain_order=True)
-        return Extracted(pl.concat([part.rows for part in parts], rechunk=True), rejects)
+        return Extracted(pl.concat([part.rows for part in parts]), rejects)
 
     def _read_all(self, batches: Iterable[Callable[[], Responses]]) -> Iterator[Columns]:
         threads = min(pl.thread_pool_size(), os.cpu_count() or 1)

@@ -5,6 +5,7 @@ A reference resolves to one entity or to null; it never drops or multiplies a ro
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from columnar_ingest.frames.identity import ID, KeyGroups, deduplicate, identify
 from columnar_ingest.frames.values import element_type
 
 SOURCES = "sources"
+_HASHED_ID = pl.when(pl.col(ID).is_not_null()).then(pl.col(ID).hash())
 ALIASES = pl.Schema({ID: pl.String, "source": pl.String, "source_entity_id": pl.String})
 
 
@@ -67,10 +69,26 @@ def side_by_side(frames: Mapping[str, pl.LazyFrame]) -> SideBySide:
         for name in fields:
             sides.setdefault(name, {})[source] = f"{source}:{name}"
         prefixed.append(frame.select(ID, pl.lit(True).alias(f"{source}:"), pl.col(fields).name.prefix(f"{source}:")))
-    wide = prefixed[0]
-    for frame in prefixed[1:]:
-        wide = wide.join(frame, on=ID, how="full", coalesce=True, maintain_order="left_right")
-    return SideBySide(wide, list(frames), sides)
+    wide = reduce(_full_join, pl.collect_all(prefixed, engine="in-memory"))
+    return SideBySide(wide.rechunk().lazy(), list(frames), sides)
+
+
+def _full_join(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    """Each side has an id at most once, so only the right rows have to move. That halves the cost of Polars' own."""
+    right = right.rechunk()  # gathering from one chunk is ten times faster than from several
+    found = _positions(left, right, _HASHED_ID)
+    if found.len() != left.height or not (right[ID].gather(found) == left[ID]).all():  # two ids have one hash
+        found = _positions(left, right, pl.col(ID))
+    only_right = pl.repeat(True, right.height, eager=True).scatter(found.drop_nulls(), False).arg_true()
+    extended = pl.concat([left, right.select(ID)[only_right]], how="diagonal", rechunk=True)
+    return extended.hstack(right.drop(ID)[pl.concat([found, only_right], rechunk=True)])
+
+
+def _positions(left: pl.DataFrame, right: pl.DataFrame, key: pl.Expr) -> pl.Series:
+    """For each left row, the number of the right row with its key."""
+    numbered = right.lazy().select(key.alias(ID)).with_row_index()
+    pairs = left.lazy().select(key.alias(ID)).join(numbered, on=ID, how="left", maintain_order="left")
+    return pairs.select("index").collect(engine="in-memory").to_series()
 
 
 def merge(

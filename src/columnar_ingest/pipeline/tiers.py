@@ -5,7 +5,7 @@ consolidated: merge by priority, resolve foreign keys.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial, reduce
 from typing import Any
@@ -175,11 +175,7 @@ def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Itera
     if only is not None:
         kept = pl.selectors.by_name(ID, *only, require_all=False)
         aligned = {name: frame.select(kept) for name, frame in aligned.items()}
-    changed, *sides = pl.collect_all([aliases, *aligned.values()], engine="in-memory")
-    # A join gathers rows, which is ten times faster from one chunk than from several.
-    sides = [sides.pop(0).rechunk() for _ in aligned]
-    joined = side_by_side({name: side.lazy() for name, side in zip(aligned, sides, strict=True)})
-    return replace(joined, wide=joined.wide.collect(engine="in-memory").lazy()), changed
+    return side_by_side(aligned), aliases.collect(engine="in-memory")
 
 
 _REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})

@@ -5,6 +5,7 @@ import io
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import date
 from functools import cached_property
@@ -229,8 +230,10 @@ class Draft:
         ]
         if sinks:
             pl.collect_all(sinks)
-        for table in {*self._writers, *self._frames} - {layout.DATA}:
-            self._blobs.put(self._table_path(footer.fingerprint, table), self._file(table))
+        tables = {*self._writers, *self._frames} - {layout.DATA}
+        paths = [self._table_path(footer.fingerprint, table) for table in tables]
+        with ThreadPoolExecutor() as pool:  # each mostly waits, for the disk or for S3
+            list(pool.map(self._blobs.put, paths, map(self._file, tables)))
         self._writers, self._frames = {}, {}
 
     def _current(self) -> tuple[str | None, str | None]:
