@@ -1,3 +1,4 @@
+import json
 from datetime import date
 
 import orjson
@@ -17,6 +18,23 @@ KEY, DATE = "acme/us/raw/cars", date(2026, 3, 1)
 def cars(url, groups=None, **options):
     requests = [Request(url, params={"group": group}) for group in groups or [None]]
     return Source("cars", requests, **({"paging": OFFSET} | COUNTED | options))
+
+
+def entry(url, body, status=200, *, method=None, sent=None, at="2026-03-01T12:00:00.000Z", headers=(), answered=()):
+    def pairs(mapping):
+        return [{"name": name, "value": value} for name, value in dict(mapping).items()]
+
+    request = {"method": method or ("POST" if sent else "GET"), "url": url, "headers": pairs(headers)}
+    request |= {"postData": {"text": json.dumps(sent)}} if sent else {}
+    content = {"size": 9} if body is None else {"text": body if isinstance(body, str) else json.dumps(body)}
+    response = {"status": status, "headers": pairs(answered), "content": content}
+    return {"startedDateTime": at, "time": 20.5, "request": request, "response": response}
+
+
+def write_har(folder, entries, encode=bytes):
+    file = folder / f"{len(list(folder.glob('*.har')))}.har"
+    file.write_bytes(encode(json.dumps({"log": {"pages": [{"id": 1}], "entries": entries}}).encode()))
+    return file
 
 
 def in_group(group):

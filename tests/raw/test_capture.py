@@ -18,20 +18,9 @@ from columnar_ingest.raw.source import Match, Source
 from columnar_ingest.testing import Catalogue, faults
 from tests.acme import pipeline
 from tests.http.fetch.helpers import COUNTED, CURSOR, OFFSET
-from tests.raw.helpers import DATE, KEY, Day, cars, groups_asked, in_group
+from tests.raw.helpers import DATE, KEY, Day, cars, entry, groups_asked, in_group, write_har
 
 URL, GRAPHQL = "https://cars.example/cars", "https://cars.example/graphql"
-
-
-def entry(url, body, status=200, *, method=None, sent=None, at="2026-03-01T12:00:00.000Z", headers=(), answered=()):
-    def pairs(mapping):
-        return [{"name": name, "value": value} for name, value in dict(mapping).items()]
-
-    request = {"method": method or ("POST" if sent else "GET"), "url": url, "headers": pairs(headers)}
-    request |= {"postData": {"text": json.dumps(sent)}} if sent else {}
-    content = {"size": 9} if body is None else {"text": body if isinstance(body, str) else json.dumps(body)}
-    response = {"status": status, "headers": pairs(answered), "content": content}
-    return {"startedDateTime": at, "time": 20.5, "request": request, "response": response}
 
 
 def page(start, total=30, url=f"{URL}?", **options):
@@ -41,12 +30,7 @@ def page(start, total=30, url=f"{URL}?", **options):
 
 @pytest.fixture
 def har(tmp_path):
-    def write(*entries, encode=lambda data: data):
-        file = tmp_path / f"{len(list(tmp_path.glob('*.har')))}.har"
-        file.write_bytes(encode(json.dumps({"log": {"pages": [{"id": 1}], "entries": entries}}).encode()))
-        return file
-
-    return write
+    return lambda *entries, encode=bytes: write_har(tmp_path, entries, encode)
 
 
 @pytest.mark.parametrize(

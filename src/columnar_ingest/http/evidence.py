@@ -32,6 +32,11 @@ class PageEvidence:
     hint: str | None = None
     oddities: tuple[str, ...] = ()
 
+    @property
+    def lead(self) -> str | None:
+        """The released name of `hint`, which a subclass of `Paging` may read."""
+        return self.hint
+
 
 class Pass:
     """One walk through the pages of a query: the best answer at each position."""

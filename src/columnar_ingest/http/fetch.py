@@ -10,18 +10,19 @@ import httpx
 
 from columnar_ingest.declarations import suggesting_options
 from columnar_ingest.errors import FetchError, IngestError
-from columnar_ingest.http.jobs import JobOutput, Jobs
 from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.options import Empty, Fetcher, FetchOptions
+from columnar_ingest.http.options import Empty, Fetcher, FetchOptions, NoMatch, PastEnd
 from columnar_ingest.http.paging import Header, Paging
 from columnar_ingest.http.queries import AttemptEvent, Event, Page, Query, QueryResult, make_queries
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
-from columnar_ingest.http.scheduler import Finished, Scheduler, Slot, WorkerPool
+from columnar_ingest.http.scheduler import Finished, Scheduler, WorkerPool
 from columnar_ingest.http.session import HttpSession, SessionFactory
 from columnar_ingest.http.throttle import Throttle
 from columnar_ingest.verdict import Verdict
+
+__all__ = ["Fetch", "NoMatch", "Page", "PastEnd", "QueryResult", "fetch", "run_queries"]
 
 log = logging.getLogger(__name__)
 _KEPT_ERRORS = 100
@@ -38,9 +39,8 @@ def run_queries(
     finished: Finished | None = None,
 ) -> Generator[Event, None, None]:
     """Every attempt, page and verdict as it comes. Closing the iterator stops the work."""
-    with WorkerPool[tuple[Slot, JobOutput]](options.concurrency, cancel) as pool:
-        jobs = Jobs(options, session, pool.stop)
-        for event in Scheduler(options, jobs, pool, finished).run(queries):
+    with WorkerPool(options.concurrency, cancel) as pool:
+        for event in Scheduler(options, session, pool, finished).run(queries):
             yield event
             if options.abort_on_failure and isinstance(event, AttemptEvent) and event.lost and event.attempt.error:
                 raise event.attempt.error

@@ -1,10 +1,11 @@
 """Reading one body: is it a page, the declared empty answer, or something to refuse?"""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from columnar_ingest.errors import IngestError
 from columnar_ingest.http.errors import InvalidResponseError, RefusedResponseError, TruncatedResponseError
@@ -25,14 +26,15 @@ _NOT_RECORDS = ("error", "errors", "warnings", "messages")
 
 
 class PageReader:
-    """The same judge serves a live fetch, a stored body and a capture."""
+    """The same reader serves a live fetch, a stored body and a capture."""
 
     def __init__(self, options: FetchOptions, limits: Limits | None = None) -> None:
         self._options = options
         self._limits = limits or options.limits or Limits()
         self._records = parse_path(options.records)
         self._wildcard = next((step for step in self._records.steps if isinstance(step, Elements | Values)), None)
-        self._is_own_pager = type(options.pager).__module__.startswith("columnar_ingest.")
+        self._is_built_in = type(options.pager).__module__.startswith("columnar_ingest.")
+        self._asks_for_next = has_own_next_request(options.pager)
 
     def read(self, response: Response, position: int, request: Request | None = None) -> PageEvidence:
         """What the page tells. Raises why it is refused. `request` is the one that was sent, if it is at hand."""
@@ -48,15 +50,18 @@ class PageReader:
             raise status_error(response)
         self._check_envelope(response, document)
         page = self._page(response, document, position, oddities)
-        if not has_own_next_request(self._options.pager):
+        if not self._asks_for_next:
             return page
         following = self._next_request(response, page, request or response.stored_request())
         return replace(page, next=following, more=following is not None, hint=None if following else page.hint)
 
-    def verdict(self, response: Response, position: int) -> PageEvidence | IngestError:
-        """`read`, for a body that cannot be asked for again."""
+    def verdict(
+        self, response: Response, position: int, context: Mapping[str, Any] | None = None
+    ) -> PageEvidence | IngestError:
+        """`read`, for a body that cannot be asked for again. `context` is that of its request."""
         try:
-            return self.read(response, position)
+            request = response.stored_request().replace(context=context) if self._asks_for_next else None
+            return self.read(response, position, request)
         except IngestError as error:
             return error
         except Exception as error:
@@ -67,8 +72,9 @@ class PageReader:
         with suppress(IngestError):
             if response and response.ok and (guess := _longest_list(document := read_json(response, self._limits)[0])):
                 onward, more = self._onward(response, document)
-                ids = guess.records.ids("$", self._options.id_paths).hashes
-                count = min(guess.size, getattr(self._options.paging, "size", None) or guess.size)
+                size, _, records = guess
+                ids = records.ids("$", self._options.id_paths).hashes
+                count = min(size, getattr(self._options.paging, "size", None) or size)
                 total = self._total(response, document)
                 return PageEvidence(position, count, ids, total=total, next=onward, more=more, failure=failure)
         return PageEvidence(position, failure=failure)
@@ -83,7 +89,7 @@ class PageReader:
 
     def _onward(self, response: Response, document: Json) -> tuple[Any, bool]:
         """A user's own pager is handed Python objects."""
-        return self._options.pager.onward(response, document if self._is_own_pager else response.json())
+        return self._options.pager.onward(response, document if self._is_built_in else response.json())
 
     def _next_request(self, response: Response, page: PageEvidence, request: Request) -> Request | None:
         place, name = Place(Query("", request, ()), 1, page.position), type(self._options.paging).__name__
@@ -147,15 +153,16 @@ class PageReader:
 
     def _envelope(self, response: Response, document: Json, holder: Json | None) -> Any:
         """The document as Python objects, without its list of records."""
-        if holder and (holder.is_list or self._wildcard) and self._is_own_pager:
+        # An object that holds the records may hold a cursor too, as `data` does for "data.*.items".
+        if holder and holder.is_list and self._is_built_in:
             return document.load_around(holder)
         return response.json()
 
     def _not_found(self, response: Response, document: Json) -> str:
-        guess = _longest_list(document)
+        size, path, _ = _longest_list(document) or (0, "", None)
         start = f"The answer has no records at {self._records.text!r}"
-        if guess and guess.path != self._records.text:
-            return f"{start}, but a list of {guess.size:,} at {guess.path[:100]!r}. If they moved, mend records=."
+        if size and path != self._records.text:
+            return f"{start}, but a list of {size:,} at {path[:100]!r}. If they moved, mend records=."
         return f'{start}: {excerpt(response.body, response.secrets)} If that means "no match", declare empty=.'
 
     def _total(self, response: Response, document: Json) -> int | None:
@@ -168,23 +175,17 @@ class PageReader:
         return int(re.sub(r"\D", "", match[1])) if match else None
 
 
-class _Guess(NamedTuple):
-    path: str
-    records: Json
-    size: int
-
-
-def _longest_list(value: Json, path: str = "", depth: int = 8) -> _Guess | None:
-    """The longest list of objects in a document: where the records probably are."""
+def _longest_list(value: Json, path: str = "", depth: int = 8) -> tuple[int, str, Json] | None:
+    """The length, path and value of the longest list of objects in a document: where the records probably are."""
     if value.is_list:
         elements = value.values("[*]")
         has_objects = value.first_bytes(elements.slice(0, 1)) == b"{"
-        return _Guess(path or "$", value, len(elements)) if has_objects else None
+        return (len(elements), path or "$", value) if has_objects else None
     if not value.is_object or not depth:
         return None
     members = islice(((name, inner) for name, inner in value.members() if name not in _NOT_RECORDS), 200)
     found = (_longest_list(inner, f"{path}.{name}".lstrip("."), depth - 1) for name, inner in members)
-    return max(filter(None, found), key=lambda guess: guess.size, default=None)
+    return max(filter(None, found), key=lambda guess: guess[0], default=None)
 
 
 def _complaint(document: Json) -> Any:
@@ -199,12 +200,8 @@ def _complaint(document: Json) -> Any:
     return None if str(said).lower() in ("none", "false", "0", "ok") else said
 
 
-def _dumped(value: Any) -> bytes:
-    try:
-        return dump(value)
-    except TypeError:
-        return ascii(value).encode()
-
-
 def _shown(value: Any, response: Response) -> str:
-    return excerpt(_dumped(value), response.secrets)
+    try:
+        return excerpt(dump(value), response.secrets)
+    except TypeError:
+        return excerpt(ascii(value).encode(), response.secrets)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -50,7 +51,7 @@ def query_id(request: Request, paging: Paging) -> str:
     """A hash of what is asked for, whatever the page, the credentials, the headers and the spelling."""
     bare = paging.bare(request)
     address, _, query = bare.masked_url.partition("?")
-    params = sorted((pair for pair in parse_qsl(query, keep_blank_values=True) if pair[1] != MASK), key=_name)
+    params = sorted((pair for pair in parse_qsl(query, keep_blank_values=True) if pair[1] != MASK), key=itemgetter(0))
     return _digest([bare.method, address.replace(f"//{MASK}@", "//"), params, _plain_body(bare.masked_body)])
 
 
@@ -103,10 +104,6 @@ def _pruned(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     return {name: kept for name, item in value.items() if (kept := _pruned(item)) not in (None, {})}
-
-
-def _name(pair: tuple[str, str]) -> str:
-    return pair[0]
 
 
 def _digest(value: Any) -> str:
@@ -178,11 +175,11 @@ class Page:
 
     @property
     def records(self) -> list[Any]:
-        """The records as Python objects, decoded anew each time."""
-        if not self.count:
-            return []
-        document, _ = read_json(self.response)
-        return document.load_all(document.records(self.records_path))
+        """The records as Python objects. They are decoded once, so a change to one stays."""
+        if self.count and "_records" not in vars(self):
+            document, _ = read_json(self.response)
+            vars(self)["_records"] = document.load_all(document.records(self.records_path))
+        return list(vars(self).get("_records", ()))
 
 
 @dataclass(frozen=True, slots=True)

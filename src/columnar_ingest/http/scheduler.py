@@ -7,51 +7,41 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from columnar_ingest.http.evidence import Pass
 from columnar_ingest.http.jobs import JobOutput, Jobs
 from columnar_ingest.http.judge import Evidence, judge, reaches_cap
-from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.options import Fetcher, FetchOptions
 from columnar_ingest.http.paging.base import PageRequest
 from columnar_ingest.http.queries import UNINSTRUMENTED, Event, Place, Query, QueryResult, make_queries, query_id
 from columnar_ingest.http.redaction import scrub
+from columnar_ingest.http.session import HttpSession
 from columnar_ingest.http.waiting import POLL, raise_if_cancelled
 
 _PASSES = 2
 _DEEPEST_SPLIT = 16
+# Our own requests notice a stop within POLL. A custom fetcher may not, and is then left behind.
+_GRACE = 5.0
 
-
-@dataclass(frozen=True, slots=True)
-class Wave:
-    """Send these side by side. The answer is what each told, in order, without optional ones that failed."""
-
-    pass_number: int
-    number: int
-    requests: list[PageRequest]
-
-
-@dataclass(frozen=True, slots=True)
-class Parts:
-    """Run these queries. The answer is the `Outcome` of each."""
-
-    queries: list[Query]
-
-
-@dataclass(frozen=True, slots=True)
-class Custom:
-    """Run the fetcher. The answer is what its pages told, and whether it recorded attempts."""
-
-
+Job = Iterator[JobOutput]
 Outcome = tuple[QueryResult, "array[int]"]
-QuerySteps = Generator[Wave | Parts | Custom, Any, Outcome]
+Wave = list[tuple[Place, PageRequest]]
+# A query yields what is to be done side by side, and is sent the answers in order. For a wave they are what each page
+# told, without optional ones that failed; for the parts of a split, the `Outcome` of each; for a fetcher, what its
+# pages told and whether it recorded attempts.
+QuerySteps = Generator[Wave | list[Query] | list[Fetcher], Any, Outcome]
+# The outcomes of those parts of a split that an earlier run finished, by id.
+Finished = Callable[[Query, list[Query]], dict[str, Outcome]]
+# A task, and which of its answers is meant.
+Slot = tuple["_Task", int]
 
 
 def walk_query(query: Query, options: FetchOptions) -> QuerySteps:
     """One query from start to verdict: a pass, perhaps another, perhaps a split."""
     result = query.unjudged()
     if options.fetcher:
-        ((pages, instrumented),) = yield Custom()
+        ((pages, instrumented),) = yield [options.fetcher]
         found = judge(Evidence(passes=[Pass(pages)], doubts=[] if instrumented else [UNINSTRUMENTED]), options)
         return replace(result, instrumented=instrumented).judged(found), found.ids
     splitter, passes = _Splitter(query, options), []
@@ -59,7 +49,7 @@ def walk_query(query: Query, options: FetchOptions) -> QuerySteps:
         passes.append((yield from _walk(query, number, options, splitter)))
         found = judge(Evidence(passes=passes), options)
         if found.too_large and splitter.parts():
-            outcomes = yield Parts(splitter.parts())
+            outcomes = yield splitter.parts()
             split = [part.judgement(ids) for part, ids in outcomes]
             found = judge(Evidence(split=split, stated=passes[-1].total), options)
             return replace(result, parts=tuple(part.id for part, _ in outcomes)).judged(found), found.ids
@@ -76,7 +66,7 @@ def _walk(query: Query, pass_number: int, options: FetchOptions, splitter: "_Spl
         if (room := options.max_pages - len(walked.pages)) <= 0:
             walked.cut_short = not all(request.optional for request in requests)
             break
-        for page in (yield Wave(pass_number, number, requests[:room])):
+        for page in (yield [(Place(query, pass_number, one.position, number), one) for one in requests[:room]]):
             walked.add(page)
         if options.split and reaches_cap(walked, options) and splitter.parts():
             break
@@ -109,33 +99,28 @@ class _Splitter:
         return [] if unchanged else parts
 
 
-T = TypeVar("T")
-# Our own requests notice a stop within POLL. A custom fetcher may not, and is then left behind.
-_GRACE = 5.0
-
-
-class WorkerPool(Generic[T]):
+class WorkerPool:
     """Leaving the block sets `stop`, which jobs are to heed, and waits for the threads."""
 
     def __init__(self, workers: int, cancel: threading.Event | None) -> None:
         self.stop = threading.Event()
         self._workers, self._cancel = workers, cancel
-        self._jobs: SimpleQueue[Iterator[T] | None] = SimpleQueue()
-        self._output: SimpleQueue[T | BaseException] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Slot, Job] | None] = SimpleQueue()
+        self._output: SimpleQueue[tuple[Slot, JobOutput] | BaseException] = SimpleQueue()
         # A ticket for each item that may wait. A bounded Queue would do the same, in slower Python.
         self._room: SimpleQueue[None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
-    def submit(self, job: Iterator[T]) -> None:
+    def submit(self, slot: Slot, job: Job) -> None:
         raise_if_cancelled(self._cancel)
-        self._jobs.put(job)
+        self._jobs.put((slot, job))
         if len(self._threads) < self._workers:
             thread = threading.Thread(target=self._work, name="columnar-ingest-fetch", daemon=True)
             self._room.put(None)
             thread.start()
             self._threads.append(thread)
 
-    def take(self) -> T:
+    def take(self) -> tuple[Slot, JobOutput]:
         """The next thing that a job yields. Raises what a job raises."""
         while True:
             raise_if_cancelled(self._cancel)
@@ -161,11 +146,12 @@ class WorkerPool(Generic[T]):
             thread.join(max(deadline - time.monotonic(), 0))
 
     def _work(self) -> None:
-        while (job := self._jobs.get()) is not None and not self.stop.is_set():
+        while (work := self._jobs.get()) is not None and not self.stop.is_set():
+            slot, job = work
             try:
                 for item in job:
                     self._room.get()
-                    self._output.put(item)
+                    self._output.put((slot, item))
                     del item
                     if self.stop.is_set():
                         return
@@ -173,29 +159,22 @@ class WorkerPool(Generic[T]):
                 self._output.put(error)
 
 
-# The outcomes of those parts of a split that an earlier run finished, by id.
-Finished = Callable[[Query, list[Query]], dict[str, Outcome]]
-
-
 @dataclass(slots=True)
 class _Task:
     query: Query
     steps: QuerySteps
-    waiter: "Slot | None"
+    waiter: Slot | None
     answers: list[Any] = field(default_factory=list)
     pending: int = 0
 
 
-# A task, and which of its answers is meant.
-Slot = tuple[_Task, int]
-
-
 class Scheduler:
     def __init__(
-        self, options: FetchOptions, jobs: Jobs, pool: WorkerPool[tuple[Slot, JobOutput]], finished: Finished | None
+        self, options: FetchOptions, session: HttpSession, pool: WorkerPool, finished: Finished | None
     ) -> None:
-        self._options, self._jobs, self._pool, self._finished = options, jobs, pool, finished
-        self._ready: deque[tuple[Slot, Iterator[JobOutput]]] = deque()
+        self._options, self._pool, self._finished = options, pool, finished
+        self._jobs = Jobs(options, session, pool.stop)
+        self._ready: deque[tuple[Slot, Job]] = deque()
         self._parts: list[tuple[Query, Slot | None]] = []
         self._running = 0
 
@@ -206,7 +185,7 @@ class Scheduler:
         while True:
             while self._running < backlog:
                 if self._ready:
-                    self._pool.submit(_labelled(*self._ready.popleft()))
+                    self._pool.submit(*self._ready.popleft())
                     self._running += 1
                 elif start := (self._parts.pop() if self._parts else next(waiting, None)):
                     query, waiter = start
@@ -236,18 +215,14 @@ class Scheduler:
             if task.waiter:
                 yield from self._answer(task.waiter, end.value)
             return
-        task.pending = (
-            len(step.requests) if isinstance(step, Wave) else len(step.queries) if isinstance(step, Parts) else 1
-        )
-        task.answers = [None] * task.pending
-        if isinstance(step, Wave):
-            for index, wanted in enumerate(step.requests):
-                place = Place(task.query, step.pass_number, wanted.position, step.number)
-                self._ready.append(((task, index), self._jobs.page(place, wanted)))
-        elif isinstance(step, Parts):
-            yield from self._split(task, step.queries)
-        elif self._options.fetcher:
-            self._ready.append(((task, 0), self._jobs.custom(task.query, self._options.fetcher)))
+        task.pending, task.answers = len(step), [None] * len(step)
+        for index, work in enumerate(step):
+            if isinstance(work, tuple):
+                self._ready.append(((task, index), self._jobs.page(*work)))
+            elif callable(work):
+                self._ready.append(((task, index), self._jobs.custom(task.query, work)))
+        if parts := [part for part in step if isinstance(part, Query)]:
+            yield from self._split(task, parts)
 
     def _split(self, task: _Task, parts: list[Query]) -> Iterator[Event]:
         finished = self._finished(task.query, parts) if self._finished else {}
@@ -256,7 +231,3 @@ class Scheduler:
                 yield from self._answer((task, index), finished[part.id])
             else:
                 self._parts.append((part, (task, index)))
-
-
-def _labelled(slot: Slot, job: Iterator[JobOutput]) -> Iterator[tuple[Slot, JobOutput]]:
-    return ((slot, report) for report in job)

@@ -20,6 +20,7 @@ from columnar_ingest.http.models import Attempt, Request, Response
 from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.paging import LinkHeader, NextLink
 from columnar_ingest.http.paging.base import UNPAGED
+from columnar_ingest.http.paging.pagers import has_own_next_request
 from columnar_ingest.http.queries import Query, make_queries, query_id
 from columnar_ingest.http.urls import without_params
 from columnar_ingest.paths import parse_path
@@ -34,6 +35,10 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
 _ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
+
+_SESSION_COOKIE = re.compile(r"[^=]*(sess|sid|token|auth|csrf|xsrf|jwt|key|secret|login)[^=]*=", re.IGNORECASE)
+_ADDRESSES = 1000
+_HELD_BACK, _HELD_BODY = 1000, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,9 @@ class Matcher:
         self.source, self.reader = source, PageReader(source)
         fixed = () if callable(source.requests) else source.build_requests()
         self.queries: dict[str, Query] = {query.id: query for query in make_queries(fixed, source.pager)}
+        # A pager of the user's own says what it adds to a first request, and not how to take that out again.
+        own = self.queries.values() if has_own_next_request(source.pager) else ()
+        self._firsts = {query_id(source.pager.first(query.request), source.pager): query.id for query in own}
         self.endpoints = {Endpoint.of(request) for request in fixed}
         self.by_shape = not source.matches and not fixed
         self._params = {pair for request in fixed for pair in request.params.items()}
@@ -68,7 +76,8 @@ class Matcher:
 
     def query_id(self, request: Request) -> str:
         try:
-            return query_id(request, self.source.pager)
+            found = query_id(request, self.source.pager)
+            return self._firsts.get(found, found)
         except IngestError:
             # The browser's request need not have a place for our position.
             return query_id(request, UNPAGED)
@@ -130,11 +139,6 @@ def _operation(request: Request) -> tuple[frozenset[str], str | None]:
     return graphql.root_fields(text) if text else frozenset(), name
 
 
-_SESSION_COOKIE = re.compile(r"[^=]*(sess|sid|token|auth|csrf|xsrf|jwt|key|secret|login)[^=]*=", re.IGNORECASE)
-_ADDRESSES = 1000
-_HELD_BACK, _HELD_BODY = 1000, 1 << 16
-
-
 class Importer:
     def __init__(self, sources: Mapping[str, Source], spool: Spool) -> None:
         self._targets = {key: Matcher(source) for key, source in sources.items()}
@@ -145,8 +149,9 @@ class Importer:
         self.span: tuple[datetime, ...] = ()
         self._number = 0
         self._pages: Counter[tuple[str, str]] = Counter()
-        # Only the page before says which query a link belongs to.
+        # Only the page before says which query a link, or the request that a user's pager makes, belongs to.
         self._links: dict[str, tuple[str, str]] = {}
+        self._next_requests: dict[str, tuple[str, str]] = {}
 
     def add(self, entries: Iterable[Captured]) -> None:
         """File the entries of one capture."""
@@ -173,6 +178,8 @@ class Importer:
         except IngestError:
             return False
         linked = self._links.get(_link_key(request))
+        if self._next_requests and not linked:
+            linked = self._next_requests.get(query_id(request, UNPAGED))
         keys = [linked[0]] if linked else owners(self._targets, request, _response(entry, request, None))
         for key in keys:
             self._file_under(key, entry, request, run, number, linked[1] if linked else None)
@@ -184,11 +191,11 @@ class Importer:
         query = query or target.query_id(request)
         position = self._position(key, query, request)
         response = _response(entry, request, source)
-        verdict = target.reader.verdict(response, position) if response else _no_answer(entry)
-        declared = target.queries.get(query)
+        context = target.queries[query].request.context if query in target.queries else None
+        verdict = target.reader.verdict(response, position, context) if response else _no_answer(entry)
         columns: dict[str, Any] = {
             "query": query,
-            "context": declared.request.context if declared else None,
+            "context": context,
             "headers": source.header_names,
             "run": run,
             "page": position,
@@ -197,7 +204,7 @@ class Importer:
         if response and isinstance(verdict, PageEvidence):
             raw.add(ROW, (1, number), raw_row(response, records=len(verdict.ids), **columns))
             if isinstance(verdict.next, Request):
-                self._links[_link_key(verdict.next)] = key, query
+                self._next_requests[query_id(verdict.next, UNPAGED)] = key, query
             elif verdict.next and isinstance(source.paging, NextLink | LinkHeader):
                 self._links[_link_key(Request(verdict.next))] = key, query
         kept = None if isinstance(error, TruncatedResponseError) else response

@@ -10,14 +10,16 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from columnar_ingest.errors import ConflictError
+import orjson
+
+from columnar_ingest.errors import ConflictError, IngestError
 from columnar_ingest.http.evidence import PageEvidence, Pass, no_ids
 from columnar_ingest.http.jobs import YIELDED
 from columnar_ingest.http.judge import Evidence, judge
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.queries import UNFINISHED, UNINSTRUMENTED, QueryResult, describe, make_queries
-from columnar_ingest.raw.commit import promoted, response_of
+from columnar_ingest.raw.commit import Row, promoted, response_of
 from columnar_ingest.raw.day import IMPORT, ROW, JudgedQuery, Plan, RawDay, SpooledRow, overtaken, publish, walk_of
 from columnar_ingest.raw.journal import Journal, open_spool
 from columnar_ingest.raw.source import JUDGE, Source, judging_fingerprint
@@ -104,7 +106,7 @@ class StoredQueries:
 
     def _accepted(self, entry: SpooledRow) -> _Told:
         row = self._raw.read(entry)
-        page = self._reader.verdict(response_of(row), row["page"])
+        page = self._read(row)
         # A row that is refused now stays in raw: the declaration may be what is wrong.
         page = page if isinstance(page, PageEvidence) else PageEvidence(row["page"], failure=str(page))
         self.changed |= entry.records != len(page.ids)
@@ -119,12 +121,15 @@ class StoredQueries:
             failure = failure or row["message"]
             if row["body"] is None or (self._source.fetcher and row["attempt"] != YIELDED):
                 continue
-            if isinstance(page := self._reader.verdict(response_of(row), row["page"]), PageEvidence):
+            if isinstance(page := self._read(row), PageEvidence):
                 self.changed |= self._raw.add(ROW, entry.order[1:], promoted(row, len(page.ids)))
                 break
         else:
             page = PageEvidence(row["page"], failure=failure)
         return _Told(walk_of(entry.run), row["pass"], entry.run, page)
+
+    def _read(self, row: Row) -> PageEvidence | IngestError:
+        return self._reader.verdict(response_of(row), row["page"], orjson.loads(row["context"] or "null"))
 
     def _blank(self, query: str, known: JudgedQuery | None) -> QueryResult:
         if known:

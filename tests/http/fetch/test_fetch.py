@@ -1,5 +1,6 @@
 """`fetch` on its own: the pool, cancelling, credentials and custom fetchers."""
 
+import inspect
 import threading
 import time
 
@@ -167,3 +168,13 @@ class TestFetchers:
     def test_a_stump_that_it_yields_is_refused(self, origin):
         run, ids = fetched(origin.url, fetcher=lambda request, session: [b'{"items":[{"id":1},'])
         assert (run.verdict, ids) == ("short", [])
+
+
+def test_a_change_to_a_pages_record_stays(origin):
+    [page] = fetch(origin.add("/cars", {"items": [{"id": 0}]}), records="items")
+    page.records[0]["market"] = "us"
+    assert page.records == [{"id": 0, "market": "us"}]
+
+
+def test_the_module_keeps_the_names_that_it_was_released_with():
+    assert {"Fetch", "NoMatch", "Page", "PastEnd", "QueryResult", "fetch"} <= vars(inspect.getmodule(fetch)).keys()

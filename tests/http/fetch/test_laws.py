@@ -27,7 +27,7 @@ def play(paging, count, size, stated, mishaps):
         except StopIteration as end:
             return end.value[0], passes.values(), set(items)
         answers = []
-        for wanted in wave.requests:
+        for place, wanted in wave:
             mishap, number = mishaps.get(number), number + 1
             if mishap == "sale" and items:
                 items.pop(0)
@@ -41,7 +41,7 @@ def play(paging, count, size, stated, mishaps):
             if mishap == "lost":
                 answers += [] if wanted.optional else [PageEvidence(wanted.position, failure="500")]
                 continue
-            passes.setdefault(wave.pass_number, set()).update(page)
+            passes.setdefault(place.pass_number, set()).update(page)
             onward = start + size if paging is CURSOR and start + size < len(items) else None
             total = len(items) if stated else None
             answers.append(

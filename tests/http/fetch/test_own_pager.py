@@ -2,13 +2,14 @@
 
 import pytest
 
-from columnar_ingest.http import Offset, Paging, Request
+from columnar_ingest import Source
+from columnar_ingest.http import Cursor, Offset, Paging, Request
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.testing import Catalogue, Reply, faults
 from columnar_ingest.verdict import Verdict
 from tests.http.fetch.helpers import STYLES, fetched
-from tests.raw.helpers import Day, cars
+from tests.raw.helpers import KEY, Day, cars, entry, write_har
 
 
 class SinceId(Paging):
@@ -80,6 +81,66 @@ def test_stored_pages_are_judged_as_live_ones(origin, tmp_path, paging, max_page
     url, day = origin.add("/cars", since), Day(tmp_path)
     assert day.land(cars(url, paging=paging, total=None, max_pages=max_pages)).verdict == verdict
     assert day.rebuild(cars(url, paging=paging, total=None, cap=99)).verdict == verdict
+
+
+def test_a_rebuild_gives_it_the_requests_context(origin, tmp_path):
+    class ByContext(SinceId):
+        def next_request(self, page):
+            return super().next_request(page) if page.request.context["deep"] else None
+
+    requests, day = [Request(origin.add("/cars", since), context={"deep": True})], Day(tmp_path)
+    assert day.land(Source("cars", requests, paging=ByContext(), records="items")).verdict == "complete"
+    assert day.rebuild(Source("cars", requests, paging=ByContext(), records="items", cap=99)).verdict == "complete"
+
+
+def test_a_capture_is_filed_under_the_declared_query(tmp_path):
+    url, day = "https://cars.example/cars", Day(tmp_path / "store")
+    pages = [entry(f"{url}?since=-1", {"items": [{"id": 0}]}), entry(f"{url}?since=0", {"items": []})]
+    source = Source("cars", [Request(url, context={"zip": "10001"})], paging=SinceId(), records="items")
+    day.take(source, write_har(tmp_path, pages))
+    assert day.rows["context"].to_list() == ['{"zip":"10001"}'] * 2
+    assert (day.footer.verdict, day.footer.raw.queries) == ("unknown", 1)
+
+
+def test_captured_queries_that_differ_only_in_their_body_stay_apart(tmp_path):
+    class InBody(Paging):
+        def next_request(self, page):
+            after = page.document["after"]
+            return page.request.replace(json=page.request.json | {"after": after}) if after else None
+
+    url, day = "https://cars.example/search", Day(tmp_path / "store")
+    pages = [
+        entry(url, {"items": [{"id": 1}], "after": 1}, sent={"model": "a"}),
+        entry(url, {"items": [{"id": 2}], "after": None}, sent={"after": 1, "model": "a"}),
+        entry(url, {"items": [{"id": 3}], "after": 3}, sent={"model": "b"}),
+    ]
+    source = Source("cars", [Request(url, json={"model": model}) for model in "ab"], paging=InBody(), records="items")
+    footer = day.take(source, write_har(tmp_path, pages)).footers[KEY]
+    assert (footer.verdict, footer.raw.queries, footer.raw.short_queries) == ("short", 2, 1)
+
+
+def test_an_extended_cursor_still_believes_its_flag(origin):
+    class Extended(Cursor):
+        def next_request(self, page):
+            return super().next_request(page)
+
+    url = origin.add("/cars", {"items": [{"id": 0}], "next": "c1", "more": False})
+    assert fetched(url, paging=Extended("cursor", next="next", more="more"), total=None)[0].verdict == "complete"
+
+
+def test_a_subclass_with_its_own_walk_keeps_its_own_next_request(origin):
+    class Released(Paging):
+        def walk(self, request, trail, cap):
+            yield from super().walk(self.next_request(request, 1000), trail, cap)
+
+        def next_request(self, request, limit):
+            return request.replace(params={"limit": limit})
+
+        def unfinished(self, trail):
+            return trail.last.lead
+
+    run, ids = fetched(origin.add("/cars", Catalogue(25, page_size=10)), paging=Released())
+    assert (run.verdict, ids) == ("complete", list(range(25)))
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -241,3 +241,9 @@ def test_the_records_counted_are_those_that_the_path_language_gives(value, text)
         assert expected in (None, [], [{}])
     else:
         assert (len(evidence.ids), Page(None, response, len(evidence.ids), text).records) == (len(expected), expected)
+
+
+def test_a_next_page_is_noticed_under_a_wildcard(origin):
+    url = origin.add("/cars", {"data": {"search": {"items": [{"id": 0}], "pageInfo": {"hasNextPage": True}}}})
+    run, _ = fetched(url, records="data.*.items", total=None)
+    assert (run.verdict, "data.search.pageInfo.hasNextPage" in run.reasons[0]) == ("unknown", True)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # Without a total, this many pages in a row that bring nothing end the pass.
 PATIENCE = 3
 
+_HINT = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
+
 
 @dataclass(frozen=True)
 class Header:
@@ -143,9 +145,6 @@ class Paging(Walker):
 
 
 UNPAGED = Paging()
-
-
-_HINT = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
 
 
 def next_page_hints(value: Any, path: str = "", depth: int = 6) -> Iterator[str]:

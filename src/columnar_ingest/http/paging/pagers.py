@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 Where = Literal["query", "json", "variables", "graphql"]
 
+# An origin that filters after paging can send many empty pages in a row, each with a good cursor.
+_PATIENCE_WITH_CURSOR = 100
+_LINK = re.compile(r'<(?P<url>[^<>]*)>(?P<parameters>(?:[^<"]|"[^"]*")*)')
+_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
+
+# Pages asked for side by side before looking at whether the origin still serves any.
+_WAVE = 1024
+# A total vouches for pages beyond an outage, so it is worth asking for longer.
+_PATIENCE_WITH_TOTAL = 100
+
 
 @dataclass(frozen=True)
 class Positioned(Paging):
@@ -136,12 +146,6 @@ def _put(holder: dict[str, Any], keys: list[str], value: Any) -> None:
         holder.pop(keys[-1], None)
     else:
         holder[keys[-1]] = value
-
-
-# An origin that filters after paging can send many empty pages in a row, each with a good cursor.
-_PATIENCE_WITH_CURSOR = 100
-_LINK = re.compile(r'<(?P<url>[^<>]*)>(?P<parameters>(?:[^<"]|"[^"]*")*)')
-_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
 
 
 class _Chained(Paging, ABC):
@@ -311,6 +315,9 @@ class _OneAtATime(_Chained):
     def follow(self, request: Request, onward: Request) -> Request:
         return onward
 
+    def overlooked(self, document: Any) -> str | None:
+        return self._paging.overlooked(document)
+
     def bare(self, request: Request) -> Request:
         return self._paging.bare(request)
 
@@ -319,7 +326,14 @@ class _OneAtATime(_Chained):
 
 
 def has_own_next_request(paging: Paging) -> bool:
-    return type(paging).next_request not in (Paging.next_request, _Chained.next_request, _Numbered.next_request)
+    """Not so a subclass with a `walk` of its own: that one leads, and a `next_request` beside it is its own affair."""
+    kind = type(paging)
+    inherits_walk = kind.walk in (Paging.walk, _Chained.walk, _Numbered.walk)
+    return inherits_walk and kind.next_request not in (
+        Paging.next_request,
+        _Chained.next_request,
+        _Numbered.next_request,
+    )
 
 
 def walkable(paging: Paging) -> Paging:
@@ -343,12 +357,6 @@ def _is_doubtful(trail: Pass, received: int) -> bool:
 def _is_done(trail: Pass, received: int) -> bool:
     """Whether the last page is empty and the total is met; some origins give a cursor even then."""
     return not trail.last.count and trail.total is not None and received >= trail.total
-
-
-# Pages asked for side by side before looking at whether the origin still serves any.
-_WAVE = 1024
-# A total vouches for pages beyond an outage, so it is worth asking for longer.
-_PATIENCE_WITH_TOTAL = 100
 
 
 @dataclass(frozen=True)
