@@ -12,8 +12,8 @@ from sqlalchemy.dialects import postgresql
 
 from benchmarks.load.bench import CHANGED, Bench, fresh_bench, require
 from columnar_ingest.catalog import DataFlow
-from columnar_ingest.catalog.load.incoming import Incoming
-from columnar_ingest.catalog.load.loader import Loader, Provenance
+from columnar_ingest.catalog.load.incoming import hashed
+from columnar_ingest.catalog.load.loader import Loader
 from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, SKUS, Mapped
 from columnar_ingest.catalog.timeline import Timeline
 from columnar_ingest.testing.servers import Servers
@@ -82,11 +82,9 @@ def _frames(flow: DataFlow, mapped: Mapped) -> Mapping[str, pl.DataFrame]:
 
 def _ours(bench: Bench) -> Load:
     def load(flow: DataFlow, mapped: Mapped) -> None:
-        loader = Loader(
-            bench.database, flow.id, flow.parsed_config(), Provenance("", datetime.now(UTC), mapped.verdict)
-        )
+        loader = Loader(bench.database, flow.id, flow.parsed_config(), "", datetime.now(UTC), mapped.verdict)
         timeline = Timeline(bench.database, flow.id, uuid4())
-        loader.load(Incoming.of(mapped.batches), timeline, bench.settings.load_idle_timeout)
+        loader.load(hashed(mapped.batches), timeline, bench.settings.load_idle_timeout)
 
     return load
 

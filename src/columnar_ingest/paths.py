@@ -18,6 +18,18 @@ from typing import Any
 
 from columnar_ingest.errors import DeclarationError
 
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_STEP = re.compile(
+    rf"""\.(?P<values>\*)
+       | \.\{{(?P<named>[^{{}}]+)\}}
+       | \.(?P<key>[^.\[\]{{}}*]+)
+       | \[(?P<elements>\*)\]
+       | \[(?P<index>-?[0-9]{{1,9}})\]
+       | \[(?P<quoted>{_STRING})\]
+       | \[(?P<field>[^\[\]="]+)=(?P<equals>{_STRING}|[^\[\]"]*)\]""",
+    re.VERBOSE,
+)
+
 
 @dataclass(frozen=True)
 class Key:
@@ -51,18 +63,6 @@ class NamedBy:
 
 
 Step = Key | Index | Pick | Elements | Values | NamedBy
-
-_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-_STEP = re.compile(
-    rf"""\.(?P<values>\*)
-       | \.\{{(?P<named>[^{{}}]+)\}}
-       | \.(?P<key>[^.\[\]{{}}*]+)
-       | \[(?P<elements>\*)\]
-       | \[(?P<index>-?[0-9]{{1,9}})\]
-       | \[(?P<quoted>{_STRING})\]
-       | \[(?P<field>[^\[\]="]+)=(?P<equals>{_STRING}|[^\[\]"]*)\]""",
-    re.VERBOSE,
-)
 
 
 @dataclass(frozen=True)

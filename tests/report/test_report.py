@@ -81,7 +81,7 @@ def test_an_empty_store_has_no_report(tmp_path):
 def test_a_line_stays_inside_its_chart_and_breaks_at_a_missing_day(rows):
     days = [D1.replace(day=number) for number in range(1, 5)]
     chart = line_chart({"all": dict.fromkeys((D1, D2, D4), (rows, "complete"))}, days)
-    runs = chart.lines[0].runs
+    runs = chart.lines[0][1]
     assert [[point.day for point in run] for run in runs] == [[D1, D2], [D4]]
     assert all(0 < point.x < chart.width and 0 < point.y < chart.height for run in runs for point in run)
     assert 2 <= len(chart.levels) <= 6

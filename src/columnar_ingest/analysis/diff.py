@@ -105,7 +105,7 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
         raise ConfigurationError(f"{first} is after {last}. Give the earlier day first.")
     earlier, both = Entities(partitions, key, [first]), Entities(partitions, key, sorted({first, last}))
 
-    old, new = _side(earlier), _side(later)
+    old, new = (DayRows(one.rows.drop(DAY), one.winners, one.said()) for one in (earlier, later))
     removed = lacking(old.rows, new.rows)
     gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=True)
     removed = removed.join(gone, on=ID, how="left", maintain_order="left", suffix="_value")
@@ -125,10 +125,6 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
             *_own_fields(later, earlier, last),
         ],
     )
-
-
-def _side(day: Entities) -> DayRows:
-    return DayRows(day.rows.drop(DAY), day.winners, day.said())
 
 
 def _compared(entities: Entities, day: date) -> Compared:

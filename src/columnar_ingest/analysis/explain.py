@@ -134,7 +134,7 @@ class Explanation(Shown):
 
 def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -> Explanation:
     key, days = one_asset(partitions, key)
-    asked = select(partitions, key, day).days[key]
+    asked = select(partitions, key, day)[key]
     require_entities(key)
     found = _last_seen(partitions, key, entity_id, asked[-1:]) or _last_seen(partitions, key, entity_id, asked[:-1])
     if found is None:

@@ -25,17 +25,10 @@ Listing = dict[str, list[date]]
 
 LATEST = "latest"
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
-@dataclass(frozen=True)
-class Selection:
-    """The days of each asset, oldest first. `several` is about what was asked, so a query's columns never vary."""
-
-    days: Listing
-    several: bool
-
-    @property
-    def places(self) -> list[tuple[str, date]]:
-        return [(key, day) for key, days in self.days.items() for day in days]
+log = logging.getLogger(__name__)
 
 
 def assets(partitions: Partitions, pattern: str) -> Listing:
@@ -67,8 +60,11 @@ def below(partitions: Partitions, pattern: str) -> Listing:
 
 def select(
     partitions: Partitions, keys: Keys | None, day: Days, find: Callable[[Partitions, str], Listing] = assets
-) -> Selection:
-    """No `keys` is the whole store. Raises `MissingPartitionError` for a key or a day that matches nothing."""
+) -> Listing:
+    """The days of each asset, oldest first; no `keys` is the whole store.
+
+    Raises `MissingPartitionError` for a key or a day that matches nothing.
+    """
     patterns = [keys] if isinstance(keys, str) else list(keys or ())
     if keys is not None and not patterns:
         raise ConfigurationError("The list of asset keys is empty.")
@@ -81,8 +77,11 @@ def select(
             f"{', '.join(patterns) or 'The store'} has no partition for {_spelled(day)} in {partitions.location}. "
             f"Its days run from {first} to {last}."
         )
-    one = isinstance(keys, str) and "*" not in keys and (keys in stored or "/" in keys)
-    return Selection(chosen, several=not one)
+    return chosen
+
+
+def places(listing: Listing) -> list[tuple[str, date]]:
+    return [(key, day) for key, days in listing.items() for day in days]
 
 
 def one_asset(partitions: Partitions, key: str) -> tuple[str, list[date]]:
@@ -124,18 +123,17 @@ def _no_match(partitions: Partitions, pattern: str) -> MissingPartitionError:
     )
 
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
-
 def scan_data(partitions: Partitions, key: str, days: Iterable[date]) -> pl.LazyFrame:
     return scan_files(partitions, {layout.data_path(key, day): day for day in days})
 
 
-def across(selection: Selection, frame_of: Callable[[str, list[date]], pl.LazyFrame]) -> pl.LazyFrame:
+def across(
+    partitions: Partitions, keys: Keys, day: Days, frame_of: Callable[[str, list[date]], pl.LazyFrame]
+) -> pl.LazyFrame:
     """Each selected asset's frame. If several were asked for, `oem` and `market` tell them apart."""
-    frames = {key: frame_of(key, days) for key, days in selection.days.items()}
-    if not selection.several:
+    frames = {key: frame_of(key, days) for key, days in select(partitions, keys, day).items()}
+    # By what was asked and not by what was found, so that a query's columns never vary.
+    if isinstance(keys, str) and "*" not in keys and (keys in frames or "/" in keys):
         return next(iter(frames.values()))
 
     def labelled(key: str) -> pl.LazyFrame:
@@ -192,9 +190,6 @@ def each(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Resu
     """`read` of every item, many at a time, since on S3 each is a round trip."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(read, items))
-
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

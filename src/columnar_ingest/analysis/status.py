@@ -21,6 +21,8 @@ from columnar_ingest.verdict import Verdict
 
 _FINDINGS_SHOWN = 6
 
+_MAX_DAYS = 3660
+
 
 class DayState(StrEnum):
     """What became of a day, worst first. Raw trouble leads, since only raw gaps are permanent.
@@ -168,23 +170,16 @@ def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:
         yield pipeline.name, None, None, Span(f"and {more} more; --json lists all", "faint")
 
 
-_MAX_DAYS = 3660
-
-
 def status(partitions: Partitions, keys: Keys | None, *, days: int, due: time, now: datetime) -> Status:
     if not 1 <= days <= _MAX_DAYS:
         raise ConfigurationError(f"Status covers from 1 to {_MAX_DAYS} days, not {days}.")
-    names = {_pipeline_of(key) for key in select(partitions, keys, None, below).days if tier_of(key)}
+    names = {"/".join(key.split("/")[:2]) for key in select(partitions, keys, None, below) if tier_of(key)}
     pipelines = [_StatusReader(partitions, name).status(days, due, now) for name in sorted(names)]
 
     def badness(one: PipelineStatus) -> tuple[bool, int, int, int]:
         return one.ok, one.state.rank, min(state.rank for state in one.days.values()), -one.warnings
 
     return Status(partitions.location, sorted(pipelines, key=badness))
-
-
-def _pipeline_of(key: str) -> str:
-    return "/".join(key.split("/")[:2])
 
 
 class _StatusReader:

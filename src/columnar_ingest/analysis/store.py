@@ -10,12 +10,25 @@ from columnar_ingest.analysis.diff import Diff, diff
 from columnar_ingest.analysis.display import Block, Grid, Shown, Span
 from columnar_ingest.analysis.explain import Explanation, explain
 from columnar_ingest.analysis.history import Entities, history
-from columnar_ingest.analysis.selection import Days, Keys, Version, across, below, each, scan_data, select, versions
+from columnar_ingest.analysis.selection import (
+    Days,
+    Keys,
+    Version,
+    across,
+    below,
+    each,
+    places,
+    scan_data,
+    select,
+    versions,
+)
 from columnar_ingest.analysis.status import DayState, Status, status
 from columnar_ingest.errors import StoreError
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.layout import TIERS, Day, tier_of
 from columnar_ingest.store.partitions import Partitions
+
+_RECENT = 7
 
 
 class Store(Shown):
@@ -43,8 +56,7 @@ class Store(Shown):
             key: The asset, or several.
             day: A day, "latest", an inclusive `(first, last)` with None for an open end, or None for all.
         """
-        selection = select(self._partitions, key, day)
-        return across(selection, lambda one, days: scan_data(self._partitions, one, days))
+        return across(self._partitions, key, day, lambda one, days: scan_data(self._partitions, one, days))
 
     def partitions(self, key: Keys | None = None, day: Days = None) -> pl.LazyFrame:
         """One row for each stored day of each asset, with its `rows`, its `verdict` and the `reasons` for it.
@@ -109,8 +121,9 @@ class Store(Shown):
             day: The days, as for `scan`.
             track: The field whose changes are listed; by default `price`, if there is one.
         """
-        selection = select(self._partitions, key, day)
-        return across(selection, lambda one, days: history(Entities(self._partitions, one, days), track))
+        return across(
+            self._partitions, key, day, lambda one, days: history(Entities(self._partitions, one, days), track)
+        )
 
     def explain(self, key: str, entity_id: str, day: Day | None = None) -> Explanation:
         """Where each field of an entity came from.
@@ -136,22 +149,15 @@ class Store(Shown):
         return status(self._partitions, key, days=days, due=due, now=now or datetime.now(UTC))
 
     def _versions(self, key: Keys | None, day: Days) -> list[Version]:
-        return versions(self._partitions, select(self._partitions, key, day, below).places, lenient=True)
+        return versions(self._partitions, places(select(self._partitions, key, day, below)), lenient=True)
 
     def _blocks(self) -> Iterator[Block]:
-        return _overview(self._partitions)
-
-
-_RECENT = 7
-
-
-def _overview(partitions: Partitions) -> Iterator[Block]:
-    listing = partitions.listing()
-    yield Span(f"Store at {partitions.location}{'' if listing else ' (empty)'}", "title")
-    if listing:
-        keys = sorted(listing, key=lambda key: (key.split("/")[:2], (*TIERS, None).index(tier_of(key)), key))
-        lines = each(lambda key: _line(partitions, key, listing[key]), keys)
-        yield Grid(["asset", "days", "first", "latest", "rows", "verdict", f"last {_RECENT}"], lines)
+        listing = self._partitions.listing()
+        yield Span(f"Store at {self.location}{'' if listing else ' (empty)'}", "title")
+        if listing:
+            keys = sorted(listing, key=lambda key: (key.split("/")[:2], (*TIERS, None).index(tier_of(key)), key))
+            lines = each(lambda key: _line(self._partitions, key, listing[key]), keys)
+            yield Grid(["asset", "days", "first", "latest", "rows", "verdict", f"last {_RECENT}"], lines)
 
 
 def _line(partitions: Partitions, key: str, days: list[date]) -> list[object]:

@@ -11,6 +11,7 @@ from columnar_ingest.analysis.selection import (
     Listing,
     Version,
     below,
+    places,
     scan_alike,
     select,
     table_files,
@@ -114,8 +115,8 @@ def _of_tier(partitions: Partitions, keys: Keys | None, day: Days, tier: str) ->
             return later
         raise ConfigurationError(f"Only {tier} assets have this table, and {pattern} is neither one nor made from one.")
 
-    places = select(partitions, keys, day, find).places
-    wanted = [(key, one) for key, one in places if tier_of(key) == tier or (keys is not None and tier_of(key))]
+    chosen = places(select(partitions, keys, day, find))
+    wanted = [(key, one) for key, one in chosen if tier_of(key) == tier or (keys is not None and tier_of(key))]
     found = versions(partitions, wanted)
     while later := [one for one in found if tier_of(one.key) != tier]:
         found = [one for one in found if tier_of(one.key) == tier]

@@ -25,6 +25,16 @@ from columnar_ingest.store.partitions import Partitions
 
 _WAITING = {"timeout": SQLITE_BUSY_TIMEOUT_SECONDS}
 
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+
 
 class PooledEventLog(SqliteEventLogStorage):
     """Dagster's SQLite event log, in the same files, with its connections kept for the length of a run.
@@ -89,17 +99,6 @@ class PooledEventLog(SqliteEventLogStorage):
 def _sync_less(connection: sqlite3.Connection, _: object) -> None:
     """A power cut may then lose Dagster's last events, but cannot damage its database. The store is not affected."""
     connection.execute("PRAGMA synchronous = NORMAL")
-
-
-_SETTINGS = """\
-telemetry:
-  enabled: false
-nux:
-  enabled: false
-compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
-"""
 
 
 def dagster_home(partitions: Partitions) -> Path:

@@ -18,6 +18,8 @@ from columnar_ingest.store.layout import Day, as_day, is_raw
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
+_QUIET = {"console": {"config": {"log_level": "CRITICAL"}}}
+
 
 @dataclass(frozen=True)
 class AssetOutcome:
@@ -66,9 +68,6 @@ class RunReport:
         lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())
         blocked = any(check.severity == "ERROR" for check in self.failed_checks)
         return not (self.errors or self.unwritten or lost or blocked)
-
-
-_QUIET = {"console": {"config": {"log_level": "CRITICAL"}}}
 
 
 def materialize(

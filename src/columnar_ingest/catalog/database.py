@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, LiteralString, Protocol, Self, TypeVar
+from typing import Any, Generic, LiteralString, Self, TypeVar
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql.dbapi  # type: ignore[import-untyped]
@@ -16,6 +16,9 @@ from psycopg.rows import DictRow, dict_row
 
 from columnar_ingest.catalog.settings import variable
 from columnar_ingest.errors import CatalogError, ConfigurationError
+from columnar_ingest.http.transport import Closable
+
+C = TypeVar("C", bound=Closable)
 
 REVISION = "0001"
 # Whoever holds this advisory lock is the only writer of products. It spells "catalog" in ASCII.
@@ -43,13 +46,6 @@ class TransientError(CatalogError):
 
 class UnreachableError(TransientError):
     """PostgreSQL or Redis does not answer."""
-
-
-class Closable(Protocol):
-    def close(self) -> None: ...
-
-
-C = TypeVar("C", bound=Closable)
 
 
 class Pool(Generic[C]):

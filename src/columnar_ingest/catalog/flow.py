@@ -15,9 +15,9 @@ from columnar_ingest.catalog.clients.base import Context, client_class
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.diff import Counts, Hold
-from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
-from columnar_ingest.catalog.load.loader import Loader, Outcome, Provenance
-from columnar_ingest.catalog.model import Mapped
+from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
+from columnar_ingest.catalog.load.loader import Loader, Outcome
+from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.settings import Settings, variable
@@ -157,8 +157,7 @@ class Flow:
             run.not_before = (await asyncio.to_thread(Registry(self._database).flow, self.data_flow.name)).synced_at
         whole_flow = self._settings.lock_scope == "flow"
         async with self._locked(run, timeline, when=whole_flow):
-            room, provenance = await self._prepare(run, config, timeline)
-            loader = Loader(self._database, self.data_flow.id, config, provenance, run.approved)
+            room, loader = await self._prepare(run, config, timeline)
             with closing(room):
                 if run.dry:
                     return await in_thread(lambda: loader.preview(room.take()), loader.stop)
@@ -176,7 +175,7 @@ class Flow:
                     await held.enter_async_context(self._lock(f"flow {self.data_flow.name}, run {run.id}"))
             yield
 
-    async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> tuple[WaitingRoom, Provenance]:
+    async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> tuple[WaitingRoom, Loader]:
         """Everything before the lock. The responses and the batches go out of memory on return."""
         async with AsyncExitStack() as background:
             async with timeline.step("extract") as step:
@@ -209,7 +208,8 @@ class Flow:
                 step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
-        return WaitingRoom(incoming, self._settings.waiting_bytes), Provenance(snapshot.id, started_at, run.verdict)
+        loader = Loader(self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved)
+        return WaitingRoom(incoming, self._settings.waiting_bytes), loader
 
     async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> Arrival:
         key, cancel = self.data_flow.raw_key, threading.Event()
@@ -231,10 +231,10 @@ class Flow:
                 f"The fetch took longer than {self._settings.fetch_timeout} ({variable('fetch_timeout')})."
             ) from None
 
-    async def _map(self, fetched: Fetched, config: FlowConfig) -> tuple[Mapped, Incoming]:
+    async def _map(self, fetched: Fetched, config: FlowConfig) -> tuple[Mapped, Batch]:
         parallelism = self._settings.transform_parallelism
         mapped = await transform(fetched, config, now=datetime.now(UTC), parallelism=parallelism)
-        return mapped, await in_thread(lambda: Incoming.of(mapped.batches))
+        return mapped, await in_thread(lambda: hashed(mapped.batches))
 
     async def _load(self, loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
         self.loading = True
@@ -276,7 +276,7 @@ def extract(
     return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))
 
 
-async def _is_whole(mapping: Awaitable[tuple[Mapped, Incoming]]) -> bool:
+async def _is_whole(mapping: Awaitable[tuple[Mapped, Batch]]) -> bool:
     try:
         mapped, _ = await mapping
     except InputError:

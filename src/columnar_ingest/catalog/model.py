@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -44,8 +45,7 @@ ATTRIBUTES = pl.Schema(
 REJECTS = pl.Schema({"external_id": pl.String(), "field": pl.String(), "text": pl.String(), "reason": pl.String()})
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Whole products: each one's SKUs and attributes are in the same batch, in no stated order.
 
     Across a snapshot, `external_id` is unique among products and among SKUs, and an attribute is unique by product,

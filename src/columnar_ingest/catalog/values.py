@@ -34,6 +34,12 @@ AMBIGUOUS = (
     'set `decimal_separator` to "." or "," in the flow\'s configuration'
 )
 
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
+_CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?")
+
+NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
+
 
 def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.Series]:
     """For each text an amount, or the reason why it has none. `separator` decides only what reads both ways."""
@@ -90,13 +96,6 @@ def _reading(decimal: str, thousands: str) -> pl.Expr:
     digits = pl.col("digits")
     number = digits.str.replace_all(rf"[{thousands} ]", "").str.replace(decimal, ".", literal=True)
     return pl.when(digits.str.contains(rf"^(?:[0-9]*|{'|'.join(grouped)})(?:[{decimal}][0-9]+)?$")).then(number)
-
-
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
-_CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?")
-
-NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
 
 
 def has_passed(texts: pl.Series, now: datetime, zone: tzinfo, *, end: bool) -> pl.Series:

@@ -82,10 +82,6 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
-def err_console() -> "Console":
-    return console(stderr=True)
-
-
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None) -> "Table":
     """Numbers are grouped and right-aligned. A `rich.text.Text` cell keeps its style; other cells are `plain`."""
     from rich import box

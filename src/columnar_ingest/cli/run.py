@@ -16,7 +16,6 @@ from columnar_ingest.cli._common import (
     DayType,
     console,
     emit_json,
-    err_console,
     json_option,
     on_failure,
     plain,
@@ -71,7 +70,7 @@ def _only_importing() -> Iterator[None]:
 @contextmanager
 def progress() -> Iterator["OnProgress"]:
     """A spinner on a terminal. In a log, a line now and then while work goes on."""
-    errors, logged_at = err_console(), time.monotonic()
+    errors, logged_at = console(stderr=True), time.monotonic()
 
     def update(key: str, fetched: "Progress | None") -> None:
         nonlocal logged_at
@@ -104,7 +103,7 @@ def show(report: "RunReport", *, only_errors: bool = False) -> None:
     if not only_errors:
         _show_results(report)
     for key, message in report.errors.items():
-        err_console().print(plain(f"Error: {key}: {message}"), soft_wrap=True)
+        console(stderr=True).print(plain(f"Error: {key}: {message}"), soft_wrap=True)
 
 
 def _show_results(report: "RunReport") -> None:

@@ -40,6 +40,8 @@ _LARGEST_PAGE = 200
 _NOT_NULL_FOR_AUDIS_ONLY = re.compile(r"\bmodel\s*\{[^{}]*\bid\b|exteriorColor\s*\{[^{}]*\bcolorInfo\b")
 _TEST_DEALER = {"dealerId": "USAA00000", "name": "Test Dealer", "address": [], "latitude": 0, "longitude": 0}
 
+_PAGE_SIZE = 48
+
 
 def serve(day: date, *, evening: bool = False) -> Origin:
     """The stand-in for that day, on loopback."""
@@ -143,9 +145,6 @@ def _scs_car(car: Car) -> Json:
         "typedPrices": [{"type": "rate", "amount": 649}, {"type": "retail", "amount": car.stale_price}],
         "dealer": {"id": f"USA{car.dealer.code}", "name": car.dealer.name, "zipCode": car.dealer.zip_code},
     }
-
-
-_PAGE_SIZE = 48
 
 
 def capture(pipeline: Pipeline, day: date, *, short: bool) -> bytes:

@@ -26,6 +26,17 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin, faults
 from columnar_ingest.testing.origin import Injection
 
+_SHORT_DAY = timedelta(2)
+
+# Each fault, the path that has it, and which of that path's requests meets it.
+_FAULTS = {
+    "a 503": (faults.status(503), audi.PSS, 1),
+    "a 429": (faults.status(429, retry_after=0.2), audi.ONEGRAPH, 3),
+    "a body cut in half": (faults.cut_length(), audi.ONEGRAPH, 7),
+    "cut JSON, correctly framed": (faults.cut_json(), audi.SCS_SEARCH, 2),
+    "a bot wall with status 200": (faults.bot_wall(), audi.ONEGRAPH, 9),
+}
+
 
 def live_pipeline() -> Pipeline:
     """It has Audi's own addresses, so it is only ever run with the stand-in as its origin."""
@@ -57,17 +68,6 @@ def demo_pipeline() -> Pipeline:
         )
 
     return replace(live, entities=list(map(entity, live.entities)))
-
-
-# Each fault, the path that has it, and which of that path's requests meets it.
-_FAULTS = {
-    "a 503": (faults.status(503), audi.PSS, 1),
-    "a 429": (faults.status(429, retry_after=0.2), audi.ONEGRAPH, 3),
-    "a body cut in half": (faults.cut_length(), audi.ONEGRAPH, 7),
-    "cut JSON, correctly framed": (faults.cut_json(), audi.SCS_SEARCH, 2),
-    "a bot wall with status 200": (faults.bot_wall(), audi.ONEGRAPH, 9),
-}
-_SHORT_DAY = timedelta(2)
 
 
 def fill_store(store: Location | None = None, days: int = 14) -> RunReport:

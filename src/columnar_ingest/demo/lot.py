@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from random import Random
 
+_TRIMS = {"Premium": 0, "Premium Plus": 4_500, "Prestige": 9_000}
+_COLORS = ("Black", "Blue", "Gray", "Green", "Red", "Silver", "White")
+_LONGEST_STAY = 70
+
 
 @dataclass(frozen=True)
 class Dealer:
@@ -65,10 +69,6 @@ MODELS = (
     Model("q6etron", "Q6 e-tron", 65_000),
 )
 TRADE_INS = (Model("AVZZ", "AVZZ", 48_000, "Land Rover"), Model("VOXC", "XC60", 47_000, "Volvo"))
-
-_TRIMS = {"Premium": 0, "Premium Plus": 4_500, "Prestige": 9_000}
-_COLORS = ("Black", "Blue", "Gray", "Green", "Red", "Silver", "White")
-_LONGEST_STAY = 70
 
 
 def stock(day: date, *, evening: bool = False) -> list[Car]:

@@ -36,6 +36,9 @@ RESPONSE = "$response"
 
 _PATH, _LIST, _TEXT, _FAILURE = "$path:", "$list:", "$text:", "$failure:"
 
+# Typing costs a few milliseconds a call, whatever the number of rows.
+_VALUES_TYPED_AT_ONCE = 1_000_000
+
 
 def path(text: str) -> pl.Expr:
     """The text at a JSON path, for use in a Polars expression: `ci.path("price").str.strip_chars("$")`.
@@ -190,10 +193,6 @@ def _rejects(frame: pl.DataFrame, flaws: pl.DataFrame, column: _TypedField) -> l
 def _flat(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     chosen = frame.select(RESPONSE, RECORD, *names)
     return chosen.explode(*names) if chosen[names[0]].dtype.is_nested() else chosen
-
-
-# Typing costs a few milliseconds a call, whatever the number of rows.
-_VALUES_TYPED_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)

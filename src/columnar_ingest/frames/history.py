@@ -23,6 +23,18 @@ FINISHED = pl.Schema({DAY: pl.Date(), "source": pl.String(), "query": pl.String(
 
 _SAME_ENTITY = pl.col(ID).eq_missing(pl.col(ID).shift())
 
+CHANGES = pl.Schema(
+    {
+        ID: pl.String(),
+        "field": pl.String(),
+        "before": pl.String(),
+        "after": pl.String(),
+        "source_before": pl.String(),
+        "source_after": pl.String(),
+        "source_switch": pl.Boolean(),
+    }
+)
+
 
 def sightings(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Each entity's `first_seen`, `last_seen` and `days_seen`."""
@@ -88,19 +100,6 @@ def _revisions(rows: pl.LazyFrame) -> pl.LazyFrame:
         .with_columns(before=pl.col("value").shift(), since=pl.col(DAY).shift())
         .filter(_SAME_ENTITY & (pl.col("value") != pl.col("before")))
     )
-
-
-CHANGES = pl.Schema(
-    {
-        ID: pl.String(),
-        "field": pl.String(),
-        "before": pl.String(),
-        "after": pl.String(),
-        "source_before": pl.String(),
-        "source_after": pl.String(),
-        "source_switch": pl.Boolean(),
-    }
-)
 
 
 @dataclass(frozen=True)

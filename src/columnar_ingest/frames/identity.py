@@ -10,6 +10,8 @@ KeyGroups = Sequence[Sequence[str]]
 
 ID = "entity_id"
 
+REPEATED = "$repeated"
+
 
 def can_be_key(dtype: pl.DataType) -> bool:
     """Whether values of this type have one spelling that no Polars release will change."""
@@ -71,9 +73,6 @@ def _id(group: Sequence[str], groups: KeyGroups) -> pl.Expr:
 def _spelled(group: Sequence[str]) -> pl.Expr:
     escaped = (pl.col(name).cast(pl.String).str.replace_many(["\\", "|"], ["\\\\", "\\|"]) for name in group)
     return pl.concat_str([f"{name}=" + value for name, value in zip(group, escaped, strict=True)], separator="|")
-
-
-REPEATED = "$repeated"
 
 
 def mark_repeats(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -92,13 +92,13 @@ class _CurlHandle:
             raise ConfigurationError(f"curl-cffi cannot impersonate {self._impersonate!r}. Try 'chrome' or 'safari'.")
         headers = chosen_headers(request) if self._impersonate else dict(request.headers)
         # "name;" is how libcurl is told to send an empty header, and "name:" to leave out one of its own.
-        connections = [f"{name}: {value}" if value else f"{name};" for name, value in headers.items()]
-        connections += [f"{name}:" for name in ("expect", "content-type") if name not in headers]
+        lines = [f"{name}: {value}" if value else f"{name};" for name, value in headers.items()]
+        lines += [f"{name}:" for name in ("expect", "content-type") if name not in headers]
         options: dict[CurlOpt, object] = {
             CurlOpt.URL: str(request.url.copy_with(userinfo=b"")),
             CurlOpt.CUSTOMREQUEST: request.method,
             CurlOpt.NOBODY: int(request.method == "HEAD"),
-            CurlOpt.HTTPHEADER: [connection.encode() for connection in connections],
+            CurlOpt.HTTPHEADER: [line.encode() for line in lines],
             CurlOpt.HTTP_CONTENT_DECODING: 0,
             CurlOpt.PROXY: self._proxy or "",
             CurlOpt.SUPPRESS_CONNECT_HEADERS: 1,

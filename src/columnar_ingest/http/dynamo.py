@@ -29,6 +29,8 @@ _LONGEST_QUEUE = 128
 _CLOCK_SLACK = 1.0
 _RECHECK_AFTER = 1.0
 
+_pools_lock = threading.Lock()
+
 Item = dict[str, float]
 
 
@@ -280,9 +282,6 @@ def distributed_throttle(
         meter: Counts the requests and their waits.
     """
     return KeyedThrottle(key, min_interval, min_interval if local_min_interval is None else local_min_interval, meter)
-
-
-_pools_lock = threading.Lock()
 
 
 def _table() -> str:

@@ -13,6 +13,10 @@ from columnar_ingest.reader.kernel import Flaw
 # A small body may inflate as much as it likes: a page of blanks harms nobody.
 _FREE_INFLATION = 32 << 20
 
+ACCEPT_ENCODING = "gzip"
+_STEP = 1 << 20
+_MAX_LAYERS = 2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -60,11 +64,6 @@ class Limits:
             f"The JSON nests deeper than the limit of {self.nesting} levels, at byte {offset:,}. "
             f"{self._advice('nesting')}"
         )
-
-
-ACCEPT_ENCODING = "gzip"
-_STEP = 1 << 20
-_MAX_LAYERS = 2
 
 
 class BodyReader:

@@ -28,6 +28,11 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _FORM = re.compile(rb"[\w%.\[\]-]+=[!-~]*")
 
+_PEEK = 4096
+_PARTNER = {b"{": b"}", b"[": b"]"}
+# Text such as "[INFO] done" or "{{name}}" opens with a bracket too, but does not go on as JSON would.
+_OPENS_JSON = re.compile(rb'\{\s*(["}]|$)|\[\s*([-\d"{}\[\]]|true|false|null|[a-z]{0,4}$)')
+
 
 @dataclass(frozen=True, init=False, repr=False)
 class Request:
@@ -304,12 +309,6 @@ def _dump(value: Any, argument: str) -> bytes:
         return dump(value)
     except TypeError as error:
         raise DeclarationError(f"A Request's {argument}= must be plain JSON: {error}.") from None
-
-
-_PEEK = 4096
-_PARTNER = {b"{": b"}", b"[": b"]"}
-# Text such as "[INFO] done" or "{{name}}" opens with a bracket too, but does not go on as JSON would.
-_OPENS_JSON = re.compile(rb'\{\s*(["}]|$)|\[\s*([-\d"{}\[\]]|true|false|null|[a-z]{0,4}$)')
 
 
 def raise_for_incomplete_body(response: "Response | httpx.Response") -> None:

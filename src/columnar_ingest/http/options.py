@@ -26,6 +26,14 @@ from columnar_ingest.http.throttle import Throttle
 from columnar_ingest.paths import parse_path, scalar_text
 from columnar_ingest.reader.document import value_at
 
+Fetcher = Callable[[Request, HttpSession], Iterable[Any]]
+
+_KINDS: Kinds = {
+    "paging": (Paging, "Offset, PageNumber, Cursor, NextLink, LinkHeader or a Paging of your own"),
+    "session": (Callable | HttpSession, "a session, or a factory of sessions"),
+    **dict.fromkeys(("split", "validate", "fetcher"), (Callable, "a function")),
+}
+
 
 def check_conditions(conditions: Mapping[str, Any], option: str) -> None:
     if not isinstance(conditions, Mapping):
@@ -83,13 +91,6 @@ class PastEnd(NoMatch):
 
 
 Empty = NoMatch | int | Callable[[Response], bool]
-Fetcher = Callable[[Request, HttpSession], Iterable[Any]]
-
-_KINDS: Kinds = {
-    "paging": (Paging, "Offset, PageNumber, Cursor, NextLink, LinkHeader or a Paging of your own"),
-    "session": (Callable | HttpSession, "a session, or a factory of sessions"),
-    **dict.fromkeys(("split", "validate", "fetcher"), (Callable, "a function")),
-}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -164,19 +165,11 @@ class FetchOptions:
                 raise DeclarationError("An open session cannot be sent to another origin. Give session= a factory.")
             yield self.session
             return
-        with (self.session or HttpSession)(**self._session_options(), origin=origin) as session:  # type: ignore[misc]
+        with (self.session or HttpSession)(**self._session_options(), origin=origin) as session:
             yield session
 
-    def _session_options(self) -> SessionOptions:
-        return SessionOptions(
-            auth=self.auth,
-            headers=self.headers,
-            retry=self.retry,
-            timeout=self.timeout,
-            throttle=self.throttle,
-            limits=self.limits,
-            error_handler=self.error_handler,
-        )
+    def _session_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SessionOptions.__annotations__ if name != "origin"}
 
     def _check_numbers(self) -> None:
         for name in ("concurrency", "max_pages", *(() if self.cap is None else ("cap",))):

@@ -59,6 +59,16 @@ _KINDS: Kinds = {
     "error_handler": (Callable, "a function"),
 }
 
+MAX_REDIRECTS = 10
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+# Headers copied from a browser would otherwise misdescribe our body, or ask for encodings that we cannot check.
+_OURS = frozenset({"content-length", "transfer-encoding", "accept-encoding"})
+
+log = logging.getLogger(__name__)
+
+Validate: TypeAlias = Callable[[Response], object]
+Accept: TypeAlias = Collection[int] | Callable[[Response], bool]
+
 
 class SessionOptions(TypedDict, total=False):
     """What every kind of session takes. None means the default."""
@@ -73,7 +83,8 @@ class SessionOptions(TypedDict, total=False):
     origin: str | None
 
 
-def check_session_options(options: SessionOptions) -> None:
+def check_session_options(options: Mapping[str, Any]) -> None:
+    """Of `options`, only those that `SessionOptions` names are looked at."""
     check_kinds(options, _KINDS)
     checked_headers(options.get("headers"))
     if (timeout := options.get("timeout")) is not None and not (isinstance(timeout, int | float) and timeout > 0):
@@ -92,12 +103,6 @@ def stand_in_site(origin: str) -> Site:
         return site_of(origin)
     except ValueError as error:
         raise ConfigurationError(f"The origin {mask_url(origin)!r} is not an address: {error}.") from None
-
-
-MAX_REDIRECTS = 10
-_REDIRECTS = frozenset({301, 302, 303, 307, 308})
-# Headers copied from a browser would otherwise misdescribe our body, or ask for encodings that we cannot check.
-_OURS = frozenset({"content-length", "transfer-encoding", "accept-encoding"})
 
 
 @dataclass
@@ -226,12 +231,6 @@ class Exchange:
         )
 
 
-log = logging.getLogger(__name__)
-
-Validate: TypeAlias = Callable[[Response], object]
-Accept: TypeAlias = Collection[int] | Callable[[Response], bool]
-
-
 class Expectations(TypedDict, total=False):
     """What a caller may say about one request; see `HttpSession.request_events`."""
 
@@ -277,17 +276,7 @@ class HttpSession:
         error_handler: RequestErrorHandler | None = None,
         origin: str | None = None,
     ) -> None:
-        check_session_options(
-            SessionOptions(
-                auth=auth,
-                throttle=throttle,
-                retry=retry,
-                timeout=timeout,
-                headers=headers,
-                limits=limits,
-                error_handler=error_handler,
-            )
-        )
+        check_session_options(locals())
         self.retry = retry or Retry()
         self.timeout = timeout or self.default_timeout
         self.limits = limits or Limits()

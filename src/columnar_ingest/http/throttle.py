@@ -9,6 +9,8 @@ from typing import Protocol
 from columnar_ingest.errors import ConfigurationError, DeclarationError
 from columnar_ingest.http.waiting import holding, raise_if_cancelled, sleep
 
+SCALE_SETTING = "COLUMNAR_INGEST_THROTTLE_SCALE"
+
 
 class RequestMeter:
     """Counts requests, and the time that they waited for the throttle. Every session has its own."""
@@ -43,9 +45,6 @@ class RequestMeter:
                 "waited_seconds": round(self._waited, 3),
                 "pauses": self._pauses,
             }
-
-
-SCALE_SETTING = "COLUMNAR_INGEST_THROTTLE_SCALE"
 
 
 class ThrottleBackend(Protocol):

@@ -21,6 +21,8 @@ from columnar_ingest.http.waiting import POLL, Deadline, interruptibly
 
 DEFAULT_HEADERS = {"accept": "*/*", "user-agent": "columnar-ingest"}
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -41,11 +43,11 @@ class Transport(Protocol):
         """Close the idle connections."""
 
 
-class _Closeable(Protocol):
+class Closable(Protocol):
     def close(self) -> None: ...
 
 
-Connection = TypeVar("Connection", bound=_Closeable)
+Connection = TypeVar("Connection", bound=Closable)
 
 
 class Connections(Generic[Connection]):
@@ -100,9 +102,6 @@ def chosen_headers(request: httpx.Request) -> dict[str, str]:
     return {name: value for name, value in request.headers.items() if DEFAULT_HEADERS.get(name) != value}
 
 
-T = TypeVar("T")
-
-
 class HttpxTransport:
     """HTTP/1.1 through httpx.
 
@@ -120,7 +119,7 @@ class HttpxTransport:
     def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
         with (
             self._idle_connections.to(request.url) as connection,
-            closing(connection.wanted(request, deadline)) as response,
+            closing(connection.send(request, deadline)) as response,
         ):
             check_announced_size(request, response.headers, limits)
             body = BodyReader(response.headers, limits)
@@ -165,7 +164,7 @@ class _HttpxConnection(httpx.HTTPTransport):
         )
         self._pool = self._connections.create_connection(self._site)
 
-    def wanted(self, request: httpx.Request, deadline: Deadline) -> httpx.Response:
+    def send(self, request: httpx.Request, deadline: Deadline) -> httpx.Response:
         self._network.deadline = deadline
         if self._pool.is_closed() or self._pool.has_expired():
             self._pool.close()

@@ -19,6 +19,8 @@ from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.columns import Wanted
 
+_RESERVED = (ID, SOURCES, "day", "oem", "market")
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -146,9 +148,6 @@ class Overlap:
             bound if isinstance(bound, Sequence) else (bound,) * 2 for bound in (self.at_least, self.at_most)
         )
         return [(lows[0], highs[0]), (lows[-1], highs[-1])]
-
-
-_RESERVED = (ID, SOURCES, "day", "oem", "market")
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.raw.source import Source
 from columnar_ingest.store.layout import Day, as_day
 
+GROUP = "columnar_ingest.pipelines"
+
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
@@ -148,9 +150,6 @@ class Pipeline:
                     raise DeclarationError(
                         f"{entity.name!r} has a foreign key to {key.entity.name!r}. Add that entity to {self.name}."
                     )
-
-
-GROUP = "columnar_ingest.pipelines"
 
 
 class UnknownPipelineError(ConfigurationError):

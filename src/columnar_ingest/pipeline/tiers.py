@@ -16,9 +16,7 @@ import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.errors import BlockedError, StoreError
-from columnar_ingest.frames.compare import (
-    conflicts_within,
-)
+from columnar_ingest.frames.compare import conflicts_within
 from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extractor, Responses, apply_rules
 from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
 from columnar_ingest.frames.merge import SideBySide, align, count_references, merge, resolve_references, side_by_side
@@ -34,6 +32,10 @@ from columnar_ingest.store.partitions import Partition, Partitions
 from columnar_ingest.verdict import Verdict
 
 Joined = tuple[SideBySide, pl.DataFrame]
+
+_REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
+
+_REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,6 @@ class Tier:
 def filled(frame: pl.DataFrame) -> dict[str, int]:
     """The number of non-null values in each column."""
     return {column.name: column.count() for column in frame}
-
-
-_REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
 
 
 def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions: Partitions, day: date) -> Tier:
@@ -180,9 +179,6 @@ def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Itera
     sides = [sides.pop(0).rechunk() for _ in aligned]
     joined = side_by_side({name: side.lazy() for name, side in zip(aligned, sides, strict=True)})
     return replace(joined, wide=joined.wide.collect(engine="in-memory").lazy()), changed
-
-
-_REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})
 
 
 def consolidate(

@@ -20,6 +20,8 @@ from columnar_ingest.store.schemas import RAW
 _SUPERSEDED = re.compile(rf"/day=([\d-]+)/([\w-]+)/{layout.DATA}\.parquet$")
 Row = dict[str, Any]
 
+_MESSAGE = 1000
+
 
 def raw_row(
     response: Response,
@@ -66,9 +68,6 @@ def response_of(row: Mapping[str, Any]) -> Response:
 
 def _json(value: Mapping[str, Any] | None) -> str | None:
     return orjson.dumps(dict(value)).decode() if value else None
-
-
-_MESSAGE = 1000
 
 
 def attempt_row(attempt: Attempt, *, lost: bool, at: datetime, **columns: Any) -> Row:

@@ -227,42 +227,6 @@ def _with_body(row: Row, body: bytes) -> Row:
     return row | {"body": body} if body else row
 
 
-class AttemptSummary:
-    def __init__(self) -> None:
-        self._statuses: Counter[str] = Counter()
-        self._seconds = array("d")
-        self._patterns: dict[str, dict[tuple[Any, Any], dict[str, Any]]] = {"failures": {}, "retried": {}}
-        self._endpoints: Counter[str] = Counter()
-
-    def add(self, row: Mapping[str, Any], *, failure: bool) -> None:
-        """`failure` marks a request that the day still lacks; any other error was retried or made good."""
-        self._statuses[str(row["status"] or "no answer")] += 1
-        self._seconds.append(row["seconds"])
-        endpoint = f"{row['method']} {row['url'].partition('?')[0]}"[:_TEXT]
-        if endpoint in self._endpoints or len(self._endpoints) < 100:
-            self._endpoints[endpoint] += 1
-        if row["error"]:
-            new = {"status": row["status"], "error": row["error"], "count": 0, "sample": row["message"][:_TEXT]}
-            patterns = self._patterns["failures" if failure else "retried"]
-            patterns.setdefault((row["status"], row["error"]), new)["count"] += 1
-
-    def details(self) -> dict[str, Any]:
-        seconds = sorted(self._seconds)
-        shares = {"median": 0.5, "p95": 0.95, "max": 1.0} if seconds else {}
-        ranked = {
-            name: sorted(patterns.values(), key=lambda pattern: -pattern["count"])
-            for name, patterns in self._patterns.items()
-        }
-        return {
-            "endpoint": next((name for name, _ in self._endpoints.most_common(1)), None),
-            "attempts": len(seconds),
-            "statuses": dict(sorted(self._statuses.items())),
-            "latency": {name: round(seconds[int(share * (len(seconds) - 1))], 4) for name, share in shares.items()},
-            "failed_requests": sum(pattern["count"] for pattern in ranked["failures"]),
-            **{name: patterns[:_LISTED] for name, patterns in ranked.items()},
-        }
-
-
 def summarize_queries(raw: RawDay) -> tuple[Verdict, dict[str, Any]]:
     """The day's verdict, and the counts and reasons behind it."""
     plan, planned = raw.plan, list(raw.planned())
@@ -367,12 +331,32 @@ def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
 
 
 def _write_attempts(raw: RawDay, draft: Draft, counting: dict[str, str]) -> dict[str, Any]:
-    table, summary, refused = draft.rows(ATTEMPTS, "attempts"), AttemptSummary(), 0
+    """Write the table, and return its summary. `counting` has the walk whose verdict stands for each query."""
+    table, seconds, refused = draft.rows(ATTEMPTS, "attempts"), array("d"), 0
+    statuses, endpoints = Counter[str](), Counter[str]()
+    patterns: dict[str, dict[tuple[Any, Any], Row]] = {"failures": {}, "retried": {}}
     unanswered = {entry.slot: entry for entry in raw.unanswered()}
     for entry in sorted(raw.attempts.values(), key=attrgetter("order")):
         row = raw.read(entry)
         table.append(row)
-        counts = counting.get(entry.query) == walk_of(entry.run)
-        summary.add(row, failure=counts and unanswered.get(entry.slot) is entry)
+        seconds.append(row["seconds"])
+        statuses[str(row["status"] or "no answer")] += 1
+        endpoint = f"{row['method']} {row['url'].partition('?')[0]}"[:_TEXT]
+        if endpoint in endpoints or len(endpoints) < 100:
+            endpoints[endpoint] += 1
+        if row["error"]:
+            # A failure is a request that the day still lacks; any other error was retried or made good.
+            lacking = counting.get(entry.query) == walk_of(entry.run) and unanswered.get(entry.slot) is entry
+            new = {"status": row["status"], "error": row["error"], "count": 0, "sample": row["message"][:_TEXT]}
+            patterns["failures" if lacking else "retried"].setdefault((row["status"], row["error"]), new)["count"] += 1
         refused += entry.slot in unanswered and row["body"] is not None and not raw.finished(entry.query)
-    return {**summary.details(), "refused": refused}
+    ordered, shares = sorted(seconds), {"median": 0.5, "p95": 0.95, "max": 1.0} if seconds else {}
+    return {
+        "endpoint": next((name for name, _ in endpoints.most_common(1)), None),
+        "attempts": len(seconds),
+        "statuses": dict(sorted(statuses.items())),
+        "latency": {name: round(ordered[int(share * (len(ordered) - 1))], 4) for name, share in shares.items()},
+        "failed_requests": sum(pattern["count"] for pattern in patterns["failures"].values()),
+        "refused": refused,
+        **{name: sorted(found.values(), key=lambda one: -one["count"])[:_LISTED] for name, found in patterns.items()},
+    }

@@ -26,6 +26,12 @@ from columnar_ingest.store.blobs import Blobs
 _HEAD = struct.Struct(">QQ")
 _CHUNK = 1 << 20
 
+log = logging.getLogger(__name__)
+
+_SUFFIX = ".v1.zst"
+# A segment is written this often: a fiftieth of the time so far, so that a kill costs about that share of the work.
+_SHARE, _SHORTEST, _LONGEST = 0.02, 0.05, 5.0
+
 
 class Spool:
     """A file of records, each with a body. One thread appends; any may read what is before `end`."""
@@ -96,13 +102,6 @@ def _as_map(record: Any) -> dict[str, Any]:
 
 def _unpacked(packed: bytes) -> Any:
     return msgpack.unpackb(packed, timestamp=3)  # times as datetimes in UTC
-
-
-log = logging.getLogger(__name__)
-
-_SUFFIX = ".v1.zst"
-# A segment is written this often: a fiftieth of the time so far, so that a kill costs about that share of the work.
-_SHARE, _SHORTEST, _LONGEST = 0.02, 0.05, 5.0
 
 
 class Journal:

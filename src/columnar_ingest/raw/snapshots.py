@@ -21,6 +21,11 @@ from columnar_ingest.store.partitions import Draft, Partitions
 from columnar_ingest.store.schemas import RAW
 from columnar_ingest.verdict import Verdict
 
+_KEPT_HEADERS = ("content-type", "etag", "last-modified", "x-wp-total", "x-shopify-api-version")
+# One body is compressed by one thread. Beyond this size, zstd would take as long as all the mapping.
+_LARGE = 16 * 2**20
+_ID_TIME = "%Y%m%dT%H%M%S%fZ"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fetched:
@@ -67,12 +72,6 @@ class Snapshot(Fetched):
     def size(self) -> int:
         """The bytes of all bodies, which are held in memory."""
         return sum(len(response.body) for response in self.responses)
-
-
-_KEPT_HEADERS = ("content-type", "etag", "last-modified", "x-wp-total", "x-shopify-api-version")
-# One body is compressed by one thread. Beyond this size, zstd would take as long as all the mapping.
-_LARGE = 16 * 2**20
-_ID_TIME = "%Y%m%dT%H%M%S%fZ"
 
 
 def land(

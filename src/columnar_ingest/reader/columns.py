@@ -38,6 +38,8 @@ _SCOPES = ("$envelope", "$parent", "$request", "$key")
 _REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
 _NO_FLAWS = pl.DataFrame(schema=FLAWS)
 
+_REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -137,9 +139,6 @@ class ColumnReader:
                 here = places.with_columns(row=owners[level]).join(here, on="row", maintain_order="left_right")
             parts.append(here.hstack([names.gather(here["number"])]).drop("number", "row"))
         return pl.concat(parts, how="diagonal")
-
-
-_REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
 
 
 def texts_in(bodies: pa.ChunkedArray) -> Texts:

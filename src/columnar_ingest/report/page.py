@@ -23,6 +23,8 @@ WIDTH, HEIGHT = 560, 220
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 22, 10, 26
 _DAY_LABELS = 6
 
+Row = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Point:
@@ -34,16 +36,10 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Line:
-    """`runs` are its stretches of consecutive days: nothing is drawn across a missing one."""
-
-    name: str
-    runs: list[list[Point]]
-
-
-@dataclass(frozen=True)
 class Chart:
-    lines: list[Line]
+    """`lines` has each one's name and its stretches of consecutive days: nothing is drawn across a missing one."""
+
+    lines: list[tuple[str, list[list[Point]]]]
     levels: list[tuple[float, int]]
     days: list[tuple[float, date]]
     width: int = WIDTH
@@ -68,7 +64,7 @@ def line_chart(series: Mapping[str, Mapping[date, tuple[int, str]]], days: Seque
 
     labelled = days[:: -math.ceil(len(days) / _DAY_LABELS)]
     return Chart(
-        [Line(name, runs(line)) for name, line in series.items()],
+        [(name, runs(line)) for name, line in series.items()],
         [(y(level), level) for level in levels],
         [(x(day), day) for day in labelled],
     )
@@ -79,9 +75,6 @@ def _levels(highest: int) -> range:
     magnitude = 10 ** (len(str(highest // 5)) - 1)
     step = next(size * magnitude for size in (1, 2, 5, 10, 20) if size * magnitude * 5 > highest)
     return range(0, highest + step + 1, step)
-
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,15 @@ from columnar_ingest.store.footer import Footer
 
 _CURE = "A later tier is mended by --from-raw. Raw must be restored, or moved away and fetched again on its day."
 
+# A reader holds one row group at a time, so this decides the memory of every later stage.
+ROW_GROUP_BYTES = 8 * 2**20
+_ROW_OVERHEAD = 500
+_SIZED = (bytes, str)
+
+Compression = Literal["zstd", "snappy"]
+
+_WRITE_FAILURES = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG}
+
 
 class _SharedFile(io.RawIOBase):
     """One thread's position in a file that others read too. Arrow seeks and reads in two steps."""
@@ -107,14 +116,6 @@ class Partition:
             yield
         except (pa.ArrowInvalid, OSError) as error:
             raise StoreError(f"{self._where} cannot be read as Parquet: {str(error).rstrip('.')}. {_CURE}") from error
-
-
-# A reader holds one row group at a time, so this decides the memory of every later stage.
-ROW_GROUP_BYTES = 8 * 2**20
-_ROW_OVERHEAD = 500
-_SIZED = (bytes, str)
-
-Compression = Literal["zstd", "snappy"]
 
 
 class RowWriter:
@@ -245,9 +246,6 @@ class Draft:
 
     def _table_path(self, fingerprint: str, table: str) -> str:
         return layout.table_path(self._key, self._day, fingerprint, table)
-
-
-_WRITE_FAILURES = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG}
 
 
 class Partitions:

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from columnar_ingest.catalog import reports
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.incoming import Incoming, WaitingRoom
-from columnar_ingest.catalog.load.loader import Loader, Provenance
+from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
+from columnar_ingest.catalog.load.loader import Loader
 from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, REJECTS, SKUS, Batch
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.timeline import NoTimeline
@@ -52,11 +52,11 @@ class Target:
 
     def load(self, rows, verdict="complete", approve=False, preview=False):
         approved = reports.current_hold(self.database, self.flow) if approve else None
-        provenance = Provenance(uuid4().hex, datetime.now(UTC), Verdict(verdict))
-        loader = Loader(self.database, self.flow.id, self.config, provenance, approved)
+        now = datetime.now(UTC)
+        loader = Loader(self.database, self.flow.id, self.config, uuid4().hex, now, Verdict(verdict), approved)
         if preview:
-            return loader.preview(Incoming.of([rows]))
-        return loader.load(Incoming.of([rows]), NoTimeline(self.database, self.flow.id, uuid4()), timedelta(minutes=1))
+            return loader.preview(hashed([rows]))
+        return loader.load(hashed([rows]), NoTimeline(self.database, self.flow.id, uuid4()), timedelta(minutes=1))
 
     def rows(self, table, columns="*"):
         sql = f"SELECT {columns} FROM catalog.{table} WHERE data_flow_id = %s ORDER BY id"
@@ -119,7 +119,7 @@ def test_prices_survive_the_binary_encoding(database, price):
 
 def test_the_content_hash_is_the_same_under_every_version():
     own = {"product_external_id": "p'1", "name": "fabric", "value": "linen"}
-    incoming = Incoming.of([batch([PRODUCT], [SKU], [COLOUR, own])])
+    incoming = hashed([batch([PRODUCT], [SKU], [COLOUR, own])])
     assert (incoming.products["content_hash"].item(), incoming.skus["content_hash"].item()) == (
         -4234836881017063739,
         -7589225998015841685,
@@ -130,15 +130,15 @@ def test_every_value_and_its_column_count_in_the_hash():
     products = [PRODUCT, PRODUCT | {"brand": "C", "category": "B"}, PRODUCT | {"tags": ["a", "b", '{"}', "NULL"]}]
     products += [PRODUCT | {name: None} for name in PRODUCTS]
     skus = [SKU, *(SKU | {name: None} for name in SKUS)]
-    incoming = Incoming.of([batch(products, skus)])
+    incoming = hashed([batch(products, skus)])
     assert incoming.products["content_hash"].is_unique().all()
     assert incoming.skus["content_hash"].is_unique().all()
 
 
 def test_the_hash_ignores_order_and_batching():
     size = COLOUR | {"name": "size", "value": "L"}
-    one = Incoming.of([batch([PRODUCT], [SKU], [COLOUR, size]), plain([1])])
-    other = Incoming.of([plain([1]), batch([PRODUCT], [SKU], [size, COLOUR])])
+    one = hashed([batch([PRODUCT], [SKU], [COLOUR, size]), plain([1])])
+    other = hashed([plain([1]), batch([PRODUCT], [SKU], [size, COLOUR])])
     assert one.skus["content_hash"].to_list() == other.skus["content_hash"].to_list()[::-1]
 
 
@@ -236,7 +236,7 @@ def test_flows_with_the_same_ids_do_not_touch_each_other(database):
 
 def test_a_large_flow_that_has_to_wait_does_so_on_disk(monkeypatch):
     monkeypatch.setattr("columnar_ingest.catalog.load.incoming._SPILL_AFTER", 0)
-    incoming = Incoming.of([batch([PRODUCT], [SKU], [COLOUR])])
+    incoming = hashed([batch([PRODUCT], [SKU], [COLOUR])])
     room = WaitingRoom(incoming, max_bytes=1000)
     room._timer.join()
     assert room._incoming is None

@@ -24,6 +24,53 @@ _PRICE = ("Variant Price", "Price")
 _CODE = ("Variant SKU", "SKU")
 _DETAILS = {"mpn": "Google Shopping / MPN", "condition": "Google Shopping / Condition"}
 
+_PRODUCT = {
+    "id": "id",
+    "title": "title",
+    "handle": "handle",
+    "description": "body_html",
+    "brand": "vendor",
+    "category": "product_type",
+    "status": "status",
+    "image_url": "images[0].src",
+    "option_names": "options[*].name",
+}
+_VARIANT = {
+    "variant_id": "id",
+    "code": "sku",
+    "price": "price",
+    "regular_price": "compare_at_price",
+    "gtin": "barcode",
+    "available": "available",
+    "quantity": "inventory_quantity",
+    "tracker": "inventory_management",
+    "policy": "inventory_policy",
+    "option1": "option1",
+    "option2": "option2",
+    "option3": "option3",
+}
+# A bulk line has whatever its query asked for. Of several paths for one value, the first that is filled counts.
+_BULK = {
+    "id": ["id"],
+    "parent": ["__parentId"],
+    "title": ["title"],
+    "description": ["descriptionHtml", "bodyHtml", "description"],
+    "brand": ["vendor"],
+    "category": ["productType"],
+    "status": ["status"],
+    "url": ["onlineStoreUrl"],
+    "image_url": ["featuredMedia.preview.image.url", "featuredImage.url", "image.url", "originalSrc", "src", "url"],
+    "tags": ["tags[*]"],
+    "code": ["sku"],
+    "price": ["price"],
+    "regular_price": ["compareAtPrice"],
+    "gtin": ["barcode"],
+    "available": ["availableForSale"],
+    "quantity": ["inventoryQuantity"],
+    "option_names": ["selectedOptions[*].name"],
+    "option_values": ["selectedOptions[*].value"],
+}
+
 
 def _is_csv(table: Table) -> bool:
     own = table.has("URL handle", "Variant Price", "Variant SKU", "Option1 Value", "Body (HTML)")
@@ -92,54 +139,6 @@ def _availability(quantity: pl.Expr, *, tracked: pl.Expr, policy: pl.Expr) -> pl
         .when(quantity.is_not_null())
         .then(pl.lit("out_of_stock"))
     )
-
-
-_PRODUCT = {
-    "id": "id",
-    "title": "title",
-    "handle": "handle",
-    "description": "body_html",
-    "brand": "vendor",
-    "category": "product_type",
-    "status": "status",
-    "image_url": "images[0].src",
-    "option_names": "options[*].name",
-}
-_VARIANT = {
-    "variant_id": "id",
-    "code": "sku",
-    "price": "price",
-    "regular_price": "compare_at_price",
-    "gtin": "barcode",
-    "available": "available",
-    "quantity": "inventory_quantity",
-    "tracker": "inventory_management",
-    "policy": "inventory_policy",
-    "option1": "option1",
-    "option2": "option2",
-    "option3": "option3",
-}
-# A bulk line has whatever its query asked for. Of several paths for one value, the first that is filled counts.
-_BULK = {
-    "id": ["id"],
-    "parent": ["__parentId"],
-    "title": ["title"],
-    "description": ["descriptionHtml", "bodyHtml", "description"],
-    "brand": ["vendor"],
-    "category": ["productType"],
-    "status": ["status"],
-    "url": ["onlineStoreUrl"],
-    "image_url": ["featuredMedia.preview.image.url", "featuredImage.url", "image.url", "originalSrc", "src", "url"],
-    "tags": ["tags[*]"],
-    "code": ["sku"],
-    "price": ["price"],
-    "regular_price": ["compareAtPrice"],
-    "gtin": ["barcode"],
-    "available": ["availableForSale"],
-    "quantity": ["inventoryQuantity"],
-    "option_names": ["selectedOptions[*].name"],
-    "option_values": ["selectedOptions[*].value"],
-}
 
 
 def _is_json(records: Records) -> bool:

@@ -46,6 +46,49 @@ _UNIT = re.compile(r"[(（][^)）]*[)）]$")
 _LIST_ITEM = r"(?:\\,|[^,])+"
 _STATUS = {"1": "active", "0": "private", "2": "pending", "true": "active"}
 
+_COMMON = {
+    "id": "id",
+    "type": "type",
+    "title": "name",
+    "description": "description",
+    "summary": "short_description",
+    "url": "permalink",
+    "code": "sku",
+    "brand": "brands[0].name",
+    "category": "categories[0].name",
+    "image_url": "images[0].src",
+    "tags": "tags[*].name",
+}
+_REST = {
+    "parent": "parent_id",
+    "up": "_links.up[0].href",
+    "status": "status",
+    "variations": "variations[*]",
+    "charged": "price",
+    "regular_price": "regular_price",
+    "sale": "sale_price",
+    "starts": "date_on_sale_from_gmt",
+    "ends": "date_on_sale_to_gmt",
+    "gtin": "global_unique_id",
+    "availability": "stock_status",
+    "quantity": "stock_quantity",
+}
+_STORE = {
+    "parent": "parent",
+    "variations": "variations[*].id",
+    "charged": "prices.price",
+    "regular": "prices.regular_price",
+    "currency": "prices.currency_code",
+    "decimals": "prices.currency_minor_unit",
+    "in_stock": "is_in_stock",
+    "on_backorder": "is_on_backorder",
+}
+# Plugins reshape these, and none decides what a product costs.
+_OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up")
+_NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
+# Older versions give a variation no type.
+_IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
+
 
 def _is_csv(table: Table) -> bool:
     found = _columns(table)
@@ -166,50 +209,6 @@ def _first(items: pl.Expr) -> pl.Expr:
 
 def _unescaped(text: pl.Expr) -> pl.Expr:
     return text.str.replace_all("\\,", ",", literal=True)
-
-
-_COMMON = {
-    "id": "id",
-    "type": "type",
-    "title": "name",
-    "description": "description",
-    "summary": "short_description",
-    "url": "permalink",
-    "code": "sku",
-    "brand": "brands[0].name",
-    "category": "categories[0].name",
-    "image_url": "images[0].src",
-    "tags": "tags[*].name",
-}
-_REST = {
-    "parent": "parent_id",
-    "up": "_links.up[0].href",
-    "status": "status",
-    "variations": "variations[*]",
-    "charged": "price",
-    "regular_price": "regular_price",
-    "sale": "sale_price",
-    "starts": "date_on_sale_from_gmt",
-    "ends": "date_on_sale_to_gmt",
-    "gtin": "global_unique_id",
-    "availability": "stock_status",
-    "quantity": "stock_quantity",
-}
-_STORE = {
-    "parent": "parent",
-    "variations": "variations[*].id",
-    "charged": "prices.price",
-    "regular": "prices.regular_price",
-    "currency": "prices.currency_code",
-    "decimals": "prices.currency_minor_unit",
-    "in_stock": "is_in_stock",
-    "on_backorder": "is_on_backorder",
-}
-# Plugins reshape these, and none decides what a product costs.
-_OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up")
-_NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
-# Older versions give a variation no type.
-_IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
 
 
 def _is_rest(records: Records) -> bool:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import reduce
-from typing import IO, NamedTuple, Self
+from typing import IO
 
 import polars as pl
 import polars_hash
@@ -22,30 +22,23 @@ log = logging.getLogger(__name__)
 _SPILL_AFTER = 1.0
 
 
-class Incoming(NamedTuple):
-    """`products` and `skus` have an `attributes_hash`, and a `content_hash` of that and every column, id included."""
+def hashed(batches: Sequence[Batch]) -> Batch:
+    """All batches as one, which is what the loader takes.
 
-    products: pl.DataFrame
-    skus: pl.DataFrame
-    attributes: pl.DataFrame
-    rejects: pl.DataFrame
+    `products` and `skus` gain an `attributes_hash`, and a `content_hash` of that and every column, id included.
+    """
+    return Batch(*(pl.concat(frames) for frames in zip(*map(_with_hashes, batches or [EMPTY]), strict=True)))
 
-    @classmethod
-    def of(cls, batches: Sequence[Batch]) -> Self:
-        parts = [cls._hashed(batch) for batch in batches or [EMPTY]]
-        return cls(*(pl.concat(frames) for frames in zip(*parts, strict=True)))
 
-    @classmethod
-    def _hashed(cls, batch: Batch) -> Self:
-        products, skus = _exactly(batch.products, PRODUCTS), _exactly(batch.skus, SKUS)
-        attributes = _exactly(batch.attributes, ATTRIBUTES)
-        owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
-        plans = [
-            rows.lazy().select(own).join(owners, on="owner", how="left", maintain_order="left").select(_BOTH)
-            for rows, own in ((products, _OF_PRODUCT), (skus, _OF_SKU))
-        ]
-        of_products, of_skus = pl.collect_all(plans, engine="in-memory")
-        return cls(products.hstack(of_products), skus.hstack(of_skus), attributes, _exactly(batch.rejects, REJECTS))
+def _with_hashes(batch: Batch) -> Batch:
+    products, skus, attributes, rejects = map(_exactly, batch, (PRODUCTS, SKUS, ATTRIBUTES, REJECTS))
+    owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
+    plans = [
+        rows.lazy().select(own).join(owners, on="owner", how="left", maintain_order="left").select(_BOTH)
+        for rows, own in ((products, _OF_PRODUCT), (skus, _OF_SKU))
+    ]
+    of_products, of_skus = pl.collect_all(plans, engine="in-memory")
+    return Batch(products.hstack(of_products), skus.hstack(of_skus), attributes, rejects)
 
 
 def _exactly(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
@@ -82,8 +75,8 @@ _BOTH = [
 class WaitingRoom:
     """Keeps rows until their turn. Those larger than `max_bytes` that have to wait do so on disk."""
 
-    def __init__(self, incoming: Incoming, max_bytes: int) -> None:
-        self._incoming: Incoming | None = incoming
+    def __init__(self, incoming: Batch, max_bytes: int) -> None:
+        self._incoming: Batch | None = incoming
         self._files: list[IO[bytes]] = []
         self._cleanup = ExitStack()
         self._mutex = threading.Lock()
@@ -91,12 +84,12 @@ class WaitingRoom:
         if sum(frame.estimated_size() for frame in incoming) > max_bytes:
             self._timer.start()
 
-    def take(self) -> Incoming:
+    def take(self) -> Batch:
         self._timer.cancel()
         with self._mutex:
             for file in self._files:
                 file.seek(0)
-            self._incoming = self._incoming or Incoming(*(pl.read_ipc(file) for file in self._files))
+            self._incoming = self._incoming or Batch(*(pl.read_ipc(file) for file in self._files))
             return self._incoming
 
     def close(self) -> None:

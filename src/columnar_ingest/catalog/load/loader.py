@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
 from columnar_ingest.catalog.load.diff import Changes, Counts, Hold, diff
-from columnar_ingest.catalog.load.incoming import Incoming
 from columnar_ingest.catalog.load.tables import FlowTables, Transaction
+from columnar_ingest.catalog.model import Batch
 from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.verdict import Verdict
@@ -33,15 +33,6 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Provenance:
-    """Which snapshot the rows come from, when its fetch began, and whether it is whole."""
-
-    snapshot_id: str
-    started_at: datetime
-    verdict: Verdict
-
-
-@dataclass(frozen=True)
 class Outcome:
     """`held` and `skipped` say why, when that happened."""
 
@@ -52,22 +43,28 @@ class Outcome:
 
 
 class Loader:
-    """Blocks. `stop`, from another thread, ends it with a rollback."""
+    """Loads the rows of one snapshot, whose fetch `started_at` that time.
+
+    It blocks. `stop`, from another thread, ends it with a rollback.
+    """
 
     def __init__(
         self,
         database: Database,
         data_flow_id: int,
         config: FlowConfig,
-        provenance: Provenance,
+        snapshot_id: str,
+        started_at: datetime,
+        verdict: Verdict,
         approved: Hold | None = None,
     ) -> None:
-        self._flow_id, self._config, self._provenance, self._approved = data_flow_id, config, provenance, approved
+        self._flow_id, self._config, self._approved = data_flow_id, config, approved
+        self._snapshot_id, self._started_at, self._verdict = snapshot_id, started_at, verdict
         self._tx = Transaction(database)
         self._tables = FlowTables(self._tx, data_flow_id)
         self.stop = self._tx.stop
 
-    def preview(self, incoming: Incoming) -> Outcome:
+    def preview(self, incoming: Batch) -> Outcome:
         """What `load` would do."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
             superseded, held, _ = self._state()
@@ -75,7 +72,7 @@ class Loader:
             self._tx.execute("COMMIT")
         return outcome
 
-    def load(self, incoming: Incoming, timeline: Timeline, idle_timeout: timedelta) -> Outcome:
+    def load(self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta) -> Outcome:
         # The steps end after the transaction does, so the timeline never calls done what was rolled back.
         with ExitStack() as steps, self._tx.begun("ISOLATION LEVEL READ COMMITTED"):
             self._become_writer(idle_timeout)
@@ -110,15 +107,15 @@ class Loader:
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
         synced_at, held, rejects = rows.row(0)
-        return synced_at is not None and self._provenance.started_at < synced_at, held, rejects
+        return synced_at is not None and self._started_at < synced_at, held, rejects
 
-    def _diff(self, incoming: Incoming, held: bool) -> Changes:
+    def _diff(self, incoming: Batch, held: bool) -> Changes:
         earlier = self._tables.hold() if held else None
         found = *self._tables.compare(incoming), incoming.rejects["external_id"]
-        complete = self._provenance.verdict is Verdict.COMPLETE
+        complete = self._verdict is Verdict.COMPLETE
         return diff(*found, complete=complete, config=self._config, earlier=earlier, approved=self._approved)
 
-    def _upsert(self, changes: Changes, incoming: Incoming, had_rejects: bool, step: TimelineStep) -> None:
+    def _upsert(self, changes: Changes, incoming: Batch, had_rejects: bool, step: TimelineStep) -> None:
         if changes.counts.inserted or changes.counts.updated:
             self._tables.upsert(changes, incoming.attributes)
         if had_rejects or incoming.rejects.height:
@@ -126,7 +123,7 @@ class Loader:
         step.message, step.details = str(changes.counts), asdict(changes.counts)
 
     def _archive(self, changes: Changes, held: bool, step: TimelineStep) -> None:
-        plan, counts, verdict = changes.plan, changes.counts, self._provenance.verdict
+        plan, counts, verdict = changes.plan, changes.counts, self._verdict
         self._tables.archive(plan.archive)
         if held or plan.hold:
             self._tables.replace_hold(plan.hold)
@@ -142,8 +139,8 @@ class Loader:
         self._tx.execute(
             "UPDATE catalog.data_flow SET synced_at = least($2::text::timestamptz, clock_timestamp()), "
             f"snapshot_id = $1 WHERE id = {self._flow_id:d}",
-            self._provenance.snapshot_id,
-            self._provenance.started_at.isoformat(),
+            self._snapshot_id,
+            self._started_at.isoformat(),
         )
 
 

@@ -11,8 +11,7 @@ from adbc_driver_manager.dbapi import Connection, Cursor
 
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.diff import Candidates, Changes, Hold, RowIds, among, is_in, look_up, where
-from columnar_ingest.catalog.load.incoming import Incoming
-from columnar_ingest.catalog.model import PRODUCTS, SKUS
+from columnar_ingest.catalog.model import PRODUCTS, SKUS, Batch
 from columnar_ingest.errors import CatalogError
 
 # Converting to Arrow copies the text, so only so much is converted at once.
@@ -102,7 +101,7 @@ class FlowTables:
         self._flow_id = int(data_flow_id)
         self._ours = f"data_flow_id = {self._flow_id}"
 
-    def compare(self, incoming: Incoming) -> tuple[Candidates, Candidates]:
+    def compare(self, incoming: Batch) -> tuple[Candidates, Candidates]:
         """The products and the SKUs that may differ. A hash covers the external id, so an equal one is the same row.
 
         The products include those that any of these SKUs belongs or belonged to.
