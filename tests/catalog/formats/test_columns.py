@@ -73,3 +73,10 @@ def test_a_path_can_pick_an_element():
 def test_a_mapping_that_does_not_fit_says_why(settings, error, message):
     with pytest.raises(error, match=message):
         mapped(DOCUMENT, **{"records": "result.goods", **settings})
+
+
+def test_a_single_tag_may_stand_without_its_list():
+    records = [{"id": 1, "labels": ["a", "b"]}, {"id": 2, "labels": "c"}, {"id": 3}, {"id": 4, "labels": {"d": 1}}]
+    result = mapped(records, columns={"id": "id", "tags": "labels"})
+    assert result.products["tags"].to_list() == [["a", "b"], ["c"], None]
+    assert result.rejects["external_id"].to_list() == ["4"]

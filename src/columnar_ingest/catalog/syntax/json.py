@@ -78,6 +78,8 @@ class Records:
         """
         numeric = tuple(name for name in paths if name in numeric)
         found = self._columns("$", paths, numeric)
+        if paths.get("tags", "").endswith("[*]") and paths["tags"].count("*") == 1 and "tags" in found.flaws["column"]:
+            found = self._with_lone_tags(found, paths["tags"].removesuffix("[*]"))
         frame = found.records.with_columns(
             *(_unmarked(found.records[name]) for name in numeric), pl.Series(SOURCE, self.sources, pl.String)
         )
@@ -91,6 +93,13 @@ class Records:
     def read_children(self, key: str, paths: Mapping[str, str]) -> pl.DataFrame:
         """A row for each element of each record's list `key`. Paths reach the record as `$parent`."""
         return self._columns(key, paths, ()).records
+
+    def _with_lone_tags(self, found: Columns, path: str) -> Columns:
+        """A shop that lists its tags may write a single one without the brackets."""
+        lone = self._columns("$", {"tags": path}, ()).records["tags"]
+        tags = pl.when(lone.is_null()).then("tags").otherwise(pl.concat_list(lone)).alias("tags")
+        mended = (pl.col("column") == "tags") & pl.col("document").is_in(lone.is_not_null().arg_true().implode())
+        return Columns(found.records.with_columns(tags), found.flaws.remove(mended))
 
     def _columns(self, records: str, paths: Mapping[str, str], numeric: tuple[str, ...]) -> Columns:
         reader = _reader(records, tuple(paths.items()), numeric)
