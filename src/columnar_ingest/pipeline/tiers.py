@@ -16,9 +16,7 @@ import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.errors import BlockedError, StoreError
-from columnar_ingest.frames.compare import (
-    conflicts_within,
-)
+from columnar_ingest.frames.compare import conflicts_within
 from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extractor, Responses, apply_rules
 from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
 from columnar_ingest.frames.merge import SideBySide, align, count_references, merge, resolve_references, side_by_side
@@ -34,6 +32,10 @@ from columnar_ingest.store.partitions import Partition, Partitions
 from columnar_ingest.verdict import Verdict
 
 Joined = tuple[SideBySide, pl.DataFrame]
+
+_REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
+
+_REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,6 @@ class Tier:
 def filled(frame: pl.DataFrame) -> dict[str, int]:
     """The number of non-null values in each column."""
     return {column.name: column.count() for column in frame}
-
-
-_REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
 
 
 def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions: Partitions, day: date) -> Tier:
@@ -176,9 +175,6 @@ def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Itera
         kept = pl.selectors.by_name(ID, *only, require_all=False)
         aligned = {name: frame.select(kept) for name, frame in aligned.items()}
     return side_by_side(aligned), aliases.collect(engine="in-memory")
-
-
-_REFERENCES = pl.Schema({"column": pl.String, "key": pl.String, "references": pl.UInt32, "matches": pl.UInt32})
 
 
 def consolidate(
