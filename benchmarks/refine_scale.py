@@ -66,7 +66,7 @@ CASES: dict[str, Callable[[], dict[str, Measured]]] = {
     "padded": padded,
     "huge": lambda: refine.compare(scaled(210_000), 1, page=scaled(210_000)),
     "tiny": lambda: refine.compare(scaled(50_000), 3, page=1),
-    "bad": lambda: refine.compare(scaled(500_000), 1, bad_pages=0.1),
+    "bad": lambda: refine.compare(scaled(500_000), 3, bad_pages=0.1),
     "year": year,
 }
 

@@ -47,7 +47,8 @@ def align(frames: Mapping[str, pl.LazyFrame], groups: KeyGroups) -> tuple[dict[s
         identify(pl.concat(keys, how="diagonal"), groups)
         .filter(pl.col(ID) != pl.col("$own"))
         .select(ID, source="$source", source_entity_id="$own")
-        .cache()
+        .collect(engine="in-memory")
+        .lazy()
     )
 
     def renamed(source: str, frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -69,13 +70,13 @@ def side_by_side(frames: Mapping[str, pl.LazyFrame]) -> SideBySide:
         for name in fields:
             sides.setdefault(name, {})[source] = f"{source}:{name}"
         prefixed.append(frame.select(ID, pl.lit(True).alias(f"{source}:"), pl.col(fields).name.prefix(f"{source}:")))
-    wide = reduce(_full_join, pl.collect_all(prefixed, engine="in-memory"))
+    # Gathering from one chunk is ten times faster than from several.
+    wide = reduce(_full_join, (frame.collect(engine="in-memory").rechunk() for frame in prefixed))
     return SideBySide(wide.rechunk().lazy(), list(frames), sides)
 
 
 def _full_join(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     """Each side has an id at most once, so only the right rows have to move. That halves the cost of Polars' own."""
-    right = right.rechunk()  # gathering from one chunk is ten times faster than from several
     found = _positions(left, right, _HASHED_ID)
     if found.len() != left.height or not (right[ID].gather(found) == left[ID]).all():  # two ids have one hash
         found = _positions(left, right, pl.col(ID))

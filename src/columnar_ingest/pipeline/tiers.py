@@ -174,8 +174,7 @@ def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Itera
     if only is not None:
         kept = pl.selectors.by_name(ID, *only, require_all=False)
         aligned = {name: frame.select(kept) for name, frame in aligned.items()}
-    changed, *sides = pl.collect_all([aliases, *aligned.values()], engine="in-memory")
-    return side_by_side({name: side.lazy() for name, side in zip(aligned, sides, strict=True)}), changed
+    return side_by_side(aligned), aliases.collect()
 
 
 def consolidate(
