@@ -1,4 +1,4 @@
-"""Whether a copy is whole."""
+"""Whether a copy is whole, and whether it shows that something is gone."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -20,3 +20,12 @@ class Verdict(StrEnum):
     def worst(verdicts: Iterable["Verdict"]) -> "Verdict":
         """The worst of `verdicts`; of none, `complete`."""
         return max(verdicts, key=lambda verdict: verdict.badness, default=Verdict.COMPLETE)
+
+
+def hides_records(without_id: int, believed_without_id: int) -> bool:
+    """Whether records that seem gone may be among those that have no id.
+
+    `believed_without_id` is the count on the last day or run that was believed: a placeholder that always lacked an id
+    hides nothing.
+    """
+    return without_id > believed_without_id

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
 from columnar_ingest.catalog.load.diff import Changes, Counts, Hold, diff
-from columnar_ingest.catalog.load.tables import FlowTables, Transaction
+from columnar_ingest.catalog.load.tables import FlowTables
+from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.model import Batch
 from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
