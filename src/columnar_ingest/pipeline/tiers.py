@@ -16,6 +16,7 @@ import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.errors import BlockedError, StoreError
+from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.frames.compare import conflicts_within
 from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extractor, Responses, apply_rules
 from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
@@ -81,8 +82,8 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
         uncompared=list(entity.uncompared),
         reasons=[f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
     )
-    declared = (entity.columns, entity.key_groups, transform.records, transform.source.records, transform.where)
-    declaration = repr([*map(str, declared), *map(_spelled, (transform.fields, entity.rules_of(transform)))])
+    declared = (_shape(entity), transform.records, transform.source.records, transform.where)
+    declaration = fingerprint([declared, dict(transform.fields), entity.rules_of(transform)])
     verdict = Verdict.SHORT if unread else raw_footer.verdict
     footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
     return Tier(frame.lazy(), footer, tables)
@@ -93,8 +94,9 @@ def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
     return extractor(partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
 
 
-def _spelled(expressions: Mapping[str, object]) -> dict[str, str]:
-    return {name: str(expression) for name, expression in expressions.items()}
+def _shape(entity: Entity) -> list[object]:
+    """What both tiers' rows and tables depend on."""
+    return [dict(entity.columns), entity.key_groups, entity.together_groups, sorted(entity.uncompared)]
 
 
 def _fold(
@@ -216,7 +218,7 @@ def consolidate(
         },
     )
     keys = [(key.column, key.pairs) for key in entity.foreign_keys]
-    declaration = repr([str(entity.columns), entity.key_groups, entity.together_groups, list(sources), keys])
+    declaration = fingerprint([_shape(entity), list(sources), keys])
     verdict = Verdict.worst(tier.footer.verdict for tier in tiers.values())
     footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
     tables = {"winners": winners, "aliases": aliases, "unresolved": tally.filter(pl.col("matches") != 1)}
