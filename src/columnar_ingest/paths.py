@@ -12,6 +12,7 @@ offers.{dealer.no}      the key that another field of the record names
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -81,7 +82,7 @@ class Path:
         """The non-null values at this path in a decoded document."""
         found = [] if document is None else [document]
         for step in self.steps:
-            found = [child for value in found for child in _children(step, value, document) if child is not None]
+            found = [child for value in found for _, child in children(step, value, document) if child is not None]
         return found
 
     def first(self, document: Any) -> Any:
@@ -135,18 +136,26 @@ def _step(match: re.Match[str], text: str) -> Step:
     return Pick(field, json.loads(equals) if equals.startswith('"') else equals.strip())
 
 
-def _children(step: Step, value: Any, root: Any) -> list[Any]:
+def key_text(key: str | int) -> str:
+    """The step to a member or an element, as a path writes it after another step."""
+    if isinstance(key, int):
+        return f"[{key}]"
+    return f".{key}" if re.fullmatch(r"[^.\[\]{}*]+", key) else f"[{json.dumps(key)}]"
+
+
+def children(step: Step, value: Any, root: Any) -> Iterable[tuple[str | int, Any]]:
+    """The keys or positions that one step leads to, each with its value."""
     match step, value:
         case Key(name), dict():
-            return [value.get(name)]
-        case NamedBy(field), dict():
-            return [value.get(scalar_text(field.first(root)))]
+            return [(name, value.get(name))]
+        case NamedBy(field), dict() if (named := scalar_text(field.first(root))) is not None:
+            return [(named, value.get(named))]
         case Values(), dict():
-            return list(value.values())
+            return value.items()
         case Elements(), list():
-            return list(value)
+            return enumerate(value)
         case Index(position), list() if -len(value) <= position < len(value):
-            return [value[position]]
+            return [(position, value[position])]
         case Pick(field, equals), list():
-            return [element for element in value if scalar_text(field.first(element)) == equals][:1]
+            return [(n, element) for n, element in enumerate(value) if scalar_text(field.first(element)) == equals][:1]
     return []

@@ -11,7 +11,7 @@ import httpx
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.paging.base import UNPAGED, Header, Paging, check_place
+from columnar_ingest.http.paging.base import UNPAGED, Paging, check_place
 from columnar_ingest.http.paging.pagers import walkable
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
 from columnar_ingest.http.session import (
@@ -22,6 +22,7 @@ from columnar_ingest.http.session import (
     check_kinds,
     check_session_options,
 )
+from columnar_ingest.http.signs import Header
 from columnar_ingest.http.throttle import Throttle
 from columnar_ingest.paths import parse_path, scalar_text
 from columnar_ingest.reader.document import value_at

@@ -11,6 +11,7 @@ import orjson
 from columnar_ingest.errors import ConflictError
 from columnar_ingest.http.errors import HTTPStatusError
 from columnar_ingest.http.models import Attempt, Response
+from columnar_ingest.http.signs import sign_headers
 from columnar_ingest.reader.charset import other_charset
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -34,9 +35,12 @@ def raw_row(
     pass_number: int = 1,
     page: int = 0,
 ) -> dict[str, Any]:
-    """A row of `RAW`, with credentials masked. It has the named headers, all for "*", and any other charset's."""
+    """A row of `RAW`, with credentials masked.
+
+    It has the named headers, or all for "*", those that may tell of further pages, and any other charset's.
+    """
     safe = response.masked()
-    headers = safe.headers if "*" in headers else headers
+    headers = safe.headers if "*" in headers else (*headers, *sign_headers(safe.headers))
     if other_charset(safe.headers.get("content-type")):
         headers = (*headers, "content-type")
     return {

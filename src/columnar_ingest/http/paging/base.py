@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.evidence import Pass
 from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.signs import Header
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader.document import value_at
 
@@ -19,21 +19,6 @@ if TYPE_CHECKING:
 PATIENCE = 3
 
 _HINT = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
-
-
-@dataclass(frozen=True)
-class Header:
-    """A response header, where a path is expected: `total=Header("X-WP-Total")`.
-
-    Args:
-        name: The header's name, in any case.
-    """
-
-    name: str
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name:
-            raise DeclarationError(f"Header takes the name of a response header, not {self.name!r}.")
 
 
 def read(place: str | Header, response: Response, document: Any, *, exact: bool = False) -> Any:

@@ -11,7 +11,8 @@ from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http import graphql
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.paging.base import PATIENCE, Header, PageRequest, Paging, Walk, check_place, is_false, read
+from columnar_ingest.http.paging.base import PATIENCE, PageRequest, Paging, Walk, check_place, is_false, read
+from columnar_ingest.http.signs import Header, linked
 from columnar_ingest.paths import Key, parse_path
 from columnar_ingest.reader.document import dump
 
@@ -22,8 +23,6 @@ Where = Literal["query", "json", "variables", "graphql"]
 
 # An origin that filters after paging can send many empty pages in a row, each with a good cursor.
 _PATIENCE_WITH_CURSOR = 100
-_LINK = re.compile(r'<(?P<url>[^<>]*)>(?P<parameters>(?:[^<"]|"[^"]*")*)')
-_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
 
 # Pages asked for side by side before looking at whether the origin still serves any.
 _WAVE = 1024
@@ -290,11 +289,7 @@ class LinkHeader(_Linked):
     """The URL of the following page is in the `Link` header, as `rel="next"`."""
 
     def _link(self, response: Response, document: Any) -> Any:
-        for link in _LINK.finditer(response.headers.get("link", "")):
-            relation = _RELATION.search(link["parameters"])
-            if relation and "next" in (relation[1] or relation[2] or "").lower().split():
-                return link["url"].strip()
-        return None
+        return linked(response.headers.get("link", ""))
 
     def header_names(self) -> tuple[str, ...]:
         return ("link",)
