@@ -1,5 +1,6 @@
 """The origin is checked with plain httpx, so that our session cannot hide its mistakes."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -140,3 +141,12 @@ def test_the_zyte_stand_in_refuses_what_zyte_would(origin, client, key, order, s
     origin.add("/v1/extract", ZyteStandIn(origin, "right"))
     order = {"url": "https://cars.invalid/", "httpResponseBody": True} | order
     assert client.post("/v1/extract", json=order, auth=(key, "")).status_code == status
+
+
+def test_a_client_that_waits_before_it_sends_its_body_is_told_to_go_on(origin):
+    origin.add("/echo", lambda request: request.body)
+    with socket.create_connection(("127.0.0.1", httpx.URL(origin.url).port), timeout=60) as connection:
+        connection.sendall(b"PUT /echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
+        assert connection.recv(1024) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(b"late")
+        assert connection.recv(1024).endswith(b"\r\n\r\nlate")

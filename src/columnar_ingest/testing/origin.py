@@ -237,11 +237,12 @@ class Origin:
 
     def _serve(self, connection: socket.socket, number: int) -> None:
         with suppress(OSError, ValueError), connection, connection.makefile("rb") as stream:
-            while (request := self._read(stream, number)) and self._write(connection, request, self.answer(request)):
-                pass
+            while request := self._read(connection, stream, number):
+                if not self._write(connection, request, self.answer(request)):
+                    break
         self._connections.discard(connection)
 
-    def _read(self, stream: BinaryIO, number: int) -> Received | None:
+    def _read(self, connection: socket.socket, stream: BinaryIO, number: int) -> Received | None:
         if not (line := stream.readline()):
             return None
         method, target, _ = line.decode().split()
@@ -249,6 +250,8 @@ class Origin:
         while line := stream.readline().strip():
             name, _, value = line.decode().partition(":")
             headers[name.lower()] = value.strip()
+        if headers.get("expect", "").lower() == "100-continue":
+            connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = stream.read(int(headers.get("content-length", 0)))
         url = self.url + target if target.startswith("/") else target
         parts = urlsplit(url)
