@@ -21,7 +21,7 @@ from columnar_ingest.catalog.transform import transform
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing.servers import Servers
 from columnar_ingest.worker import RedisLock
-from columnar_ingest.worker.locks import connect
+from columnar_ingest.worker.connection import connect
 
 CHANGED = 0.01
 

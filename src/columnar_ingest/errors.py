@@ -7,6 +7,7 @@ IngestError
 │   └── LimitError        it is past a stated limit of size, inflation, nesting or pages
 ├── StoreError            the store cannot be read or written
 │   ├── MissingPartitionError
+│   ├── DamagedError      a file was read, and is not what it should be
 │   └── ConflictError     another writer committed first
 ├── BlockedError          a blocking check failed, so nothing was written
 ├── FetchError            a request did not end in a whole answer; see `columnar_ingest.http.errors`
@@ -15,6 +16,8 @@ IngestError
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+OUT_OF_MEMORY = "Memory ran out. Give the process more, or have it hold less:"
 
 
 class IngestError(Exception):
@@ -43,6 +46,10 @@ class StoreError(IngestError):
 
 class MissingPartitionError(StoreError):
     """The store has no such asset or day."""
+
+
+class DamagedError(StoreError):
+    """A file of the store was read, and is not what it should be."""
 
 
 class ConflictError(StoreError):

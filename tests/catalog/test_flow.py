@@ -125,7 +125,7 @@ def test_the_lock_covers_the_load_or_the_whole_flow(shop, scope, fetched_before)
 
 
 def test_a_waiting_flow_holds_no_connection_and_loads_from_disk(shop, monkeypatch):
-    monkeypatch.setattr("columnar_ingest.catalog.database.LINGER", 0.2)
+    monkeypatch.setattr("columnar_ingest.catalog.connections.LINGER", 0.2)
     monkeypatch.setattr("columnar_ingest.catalog.load.incoming._SPILL_AFTER", 0)
 
     @asynccontextmanager

@@ -9,7 +9,8 @@ import redis
 from columnar_ingest.catalog.settings import Settings
 from columnar_ingest.catalog.tasks import in_thread
 from columnar_ingest.errors import CatalogError
-from columnar_ingest.worker.locks import LockBusyError, LockLostError, RedisLock, connect
+from columnar_ingest.worker.connection import connect
+from columnar_ingest.worker.locks import LockBusyError, LockLostError, RedisLock
 
 NAME = "product_flow_execution_lock"
 

@@ -9,6 +9,7 @@ import dagster as dg
 from columnar_ingest.assets.deployment import Deployment, OnProgress, asset_key
 from columnar_ingest.assets.instance import dagster_home, explained, open_instance
 from columnar_ingest.assets.sensor import as_asset_check
+from columnar_ingest.errors import OUT_OF_MEMORY
 from columnar_ingest.pipeline import checks
 from columnar_ingest.pipeline.checks import AssetCheck, urgency
 from columnar_ingest.pipeline.pipeline import Pipeline
@@ -139,6 +140,8 @@ def _message(event: dg.DagsterEvent) -> str | None:
     name, _, message = error.message.strip().partition(": ")
     if error.cls_name == "Failure" or name.startswith("columnar_ingest."):
         return message
+    if (error.cls_name or "").endswith("MemoryError"):
+        return f"{OUT_OF_MEMORY} lower the source's page size, concurrency or Limits(body=), or POLARS_MAX_THREADS."
     if error.cls_name == "DagsterExecutionInterruptedError":
         return "Interrupted. What had finished is kept; run again to go on."
     return "\n".join([error.message.strip(), *(frame.rstrip() for frame in error.stack[-1:])])

@@ -2,29 +2,30 @@
 
 import re
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, LiteralString, Self, TypeVar
+from functools import partial
+from typing import Any, LiteralString, Self
 
 import adbc_driver_manager as adbc
-import adbc_driver_postgresql.dbapi  # type: ignore[import-untyped]
 import psycopg
 from adbc_driver_manager.dbapi import Connection as ArrowConnection
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row
 
-from columnar_ingest.catalog.settings import variable
+from columnar_ingest.catalog.connections import ArrowSession, Pool
+from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.catalog.tasks import in_background, is_stopping
+from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
+from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, WatchedConnection
 from columnar_ingest.errors import CatalogError, ConfigurationError
-from columnar_ingest.http.transport import Closable
-
-C = TypeVar("C", bound=Closable)
 
 REVISION = "0001"
-# Whoever holds this advisory lock is the only writer of products. It spells "catalog" in ASCII.
-WRITER_LOCK = 0x636174616C6F67
 
 _ROW_CONNECTIONS = 2
+_LEAST_SILENCE = 3.0
+_NO_PRIVILEGE = "42501"
+_ROLES = '"Database roles" in docs/production.md'
 _DEFAULTS = {
     "application_name": "columnar-ingest",
     "client_encoding": "UTF8",
@@ -37,8 +38,6 @@ _DEFAULTS = {
 # Connection lost, server shutting down, too many connections, deadlock, and idle for too long in a transaction.
 _TRANSIENT_STATES = ("08", "57P", "53300", "40", "25P03")
 
-LINGER = 1.0
-
 
 class TransientError(CatalogError):
     """Our own servers let the run down, so trying again soon may work."""
@@ -48,60 +47,37 @@ class UnreachableError(TransientError):
     """PostgreSQL or Redis does not answer."""
 
 
-class Pool(Generic[C]):
-    """Connecting costs about as much as a small load, but the server's connections are scarce: none idles for long."""
-
-    def __init__(self, connect: Callable[[], C]) -> None:
-        self._connect = connect
-        self._idle: list[tuple[float, C]] = []
-        self._mutex = threading.Lock()
-        self._timer: threading.Timer | None = None
-
-    @contextmanager
-    def lend(self) -> Iterator[C]:
-        """A connection. After an error it is closed, which also rolls back whatever it had begun."""
-        with self._mutex:
-            connection = self._idle.pop()[1] if self._idle else None
-        if connection is None:
-            connection = self._connect()
-        try:
-            yield connection
-        except BaseException:
-            connection.close()
-            raise
-        with self._mutex:
-            self._idle.append((time.monotonic(), connection))
-            self._arm()
-
-    def close(self, idle_for: float = 0.0) -> None:
-        with self._mutex:
-            while self._idle and self._idle[0][0] <= time.monotonic() - idle_for:
-                self._idle.pop(0)[1].close()
-            if self._timer:
-                self._timer.cancel()
-                self._timer = None
-            self._arm()
-
-    def _arm(self) -> None:
-        if self._idle and not self._timer:
-            self._timer = threading.Timer(self._idle[0][0] + LINGER - time.monotonic(), self.close, [LINGER])
-            self._timer.daemon = True
-            self._timer.start()
+class SilentError(UnreachableError):
+    """A call to PostgreSQL was given up, with its connection still open."""
 
 
 class Database:
     """The catalogue's PostgreSQL. It holds at most two connections, and one more for a load; none while idle.
 
+    A call that takes long opens another now and then, to ask whether the server is at work on it.
+
     Args:
         url: `postgresql://USER:PASSWORD@HOST:5432/DATABASE`. Nothing connects until the first use.
+        settings: The timeouts. By default, those of the environment.
+
+    Attributes:
+        fell_silent: Whether a load has given up on a connection. Its thread and memory may stay until the process ends.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        hold = settings.lock_hold.total_seconds()
+        # A silence is noticed within the hold, also by the next holder, who must end it and still load.
+        silence = min(settings.database_timeout.total_seconds(), max(hold * 0.75, _LEAST_SILENCE))
+        lock, idle = max(hold, silence), settings.load_idle_timeout.total_seconds()
+        # Only a load has the execution lock, and so knows that no other writer should be at work.
+        self._row_patience, self._own_patience = Patience(silence, silence, idle), Patience(silence, lock, idle)
         self._conninfo = _conninfo(url)
         self._rows = Pool(self._connect_checked)
-        self._arrow = Pool(lambda: adbc_driver_postgresql.dbapi.connect(self._conninfo, autocommit=True))
+        self._arrow = Pool(lambda: ArrowSession(self._conninfo, Patience(silence, lock, silence)))
         self._row_slots = threading.Semaphore(_ROW_CONNECTIONS)
         self._checked = False
+        self.fell_silent = False
 
     def __enter__(self) -> Self:
         return self
@@ -121,15 +97,15 @@ class Database:
             sql: The statement, with `%s` or `%(name)s` for each value.
             values: Those values, by position or by name.
         """
-        with explained(), self._row_slots, self._rows.lend() as connection:
+        with explained(), self._row_slot(), self._rows.lend() as connection:
             cursor = connection.execute(sql, values or None)
             return cursor.fetchall() if cursor.description else []
 
     @contextmanager
     def arrow(self) -> Iterator[ArrowConnection]:
-        """Lend an ADBC connection, in autocommit mode, for the block."""
-        with explained(), self._arrow.lend() as connection:
-            yield connection
+        """Lend an ADBC connection, in autocommit mode, for the block. Nothing limits how long its calls wait."""
+        with self.session() as session:
+            yield session.connection
 
     def connect(self, **options: Any) -> psycopg.Connection[Any]:
         """A connection outside the pool, for the caller to close.
@@ -137,12 +113,41 @@ class Database:
         Args:
             **options: Are passed to `psycopg.connect`.
         """
+        return self._connect(self._own_patience, **options)
+
+    @contextmanager
+    def session(self) -> Iterator[ArrowSession]:
+        """For the loader: lend an ADBC connection whose calls are watched."""
+        session = None
+        try:
+            with explained(), self._arrow.lend() as session:
+                session.pid = None  # behind a pooler, each transaction has its own
+                yield session
+        except BaseException as error:
+            self.fell_silent |= isinstance(error, SilentError) or bool(session and session.lost)
+            raise
+
+    @contextmanager
+    def _row_slot(self) -> Iterator[None]:
+        watch = Watch(self._conninfo, self._own_patience)
+        while not self._row_slots.acquire(timeout=0.1):
+            if is_stopping():  # otherwise the calls ahead set the limit
+                watch.check()
+        try:
+            yield
+        finally:
+            self._row_slots.release()
+
+    def _connect(self, patience: Patience, **options: Any) -> psycopg.Connection[Any]:
+        connecting = in_background(lambda: WatchedConnection.connect(self._conninfo, **options))
         with explained():
-            return psycopg.connect(self._conninfo, **options)
+            connection = Watch(self._conninfo, patience).result(connecting)
+        connection.watch = partial(Watch, self._conninfo, patience, connection.info.backend_pid)
+        return connection
 
     def _connect_checked(self) -> psycopg.Connection[DictRow]:
         # Prepared statements would fail behind a transaction pooler.
-        connection = self.connect(autocommit=True, row_factory=dict_row, prepare_threshold=None)
+        connection = self._connect(self._row_patience, autocommit=True, row_factory=dict_row, prepare_threshold=None)
         if not self._checked:
             try:
                 _require_current(connection)
@@ -183,6 +188,8 @@ def explained() -> Iterator[None]:
     """Turn either driver's errors into ours."""
     try:
         yield
+    except NoAnswerError as error:
+        raise SilentError(str(error)) from None
     except (psycopg.Error, adbc.Error) as error:
         # ADBC appends the statement, which can be megabytes of ids.
         message = " ".join(str(error).partition("Query was:")[0].split()).rstrip(".")
@@ -191,7 +198,23 @@ def explained() -> Iterator[None]:
                 f"PostgreSQL cannot be reached: {message}. "
                 f"Check {variable('database_url')}, or run `columnar-ingest services up`."
             ) from None
-        raise CatalogError(f"PostgreSQL refused: {message}.") from None
+        advice = f" {_needed_grant(message)}" if error.sqlstate == _NO_PRIVILEGE else ""
+        raise CatalogError(f"PostgreSQL refused: {message}.{advice}") from None
+
+
+def _needed_grant(message: str) -> str:
+    """PostgreSQL names the object, but not the privilege."""
+    found = re.search(r"permission denied (?:for (schema|table|sequence) (\w+)|to create temporary)", message)
+    if found is None:
+        return f"See {_ROLES}."
+    kind, name = found.groups()
+    grant = {
+        "schema": f"USAGE ON SCHEMA {name}",
+        "table": f"{'SELECT' if name == 'alembic_version' else 'SELECT, INSERT, UPDATE, DELETE'} ON catalog.{name}",
+        "sequence": f"UPDATE ON SEQUENCE catalog.{name}",
+        None: "TEMPORARY on the database",
+    }[kind]
+    return f"The role needs {grant}; only the owner can migrate. See {_ROLES}."
 
 
 def _is_transient(error: psycopg.Error | adbc.Error) -> bool:

@@ -133,7 +133,7 @@ class Flow:
         Args:
             from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
         """
-        hold = await asyncio.to_thread(current_hold, self._database, self.data_flow)
+        hold = await in_thread(lambda: current_hold(self._database, self.data_flow))
         if hold is None:
             raise CatalogError(f"Nothing of {self.data_flow.name!r} is held, so there is nothing to approve.")
         return await self._execute(_Run(uuid4(), from_raw=from_raw, approved=hold))
@@ -146,7 +146,7 @@ class Flow:
                 step.status, step.message = result.status, str(result)
                 step.details = {"completeness": result.completeness, **asdict(result.counts)}
         except Exception as error:
-            if not isinstance(error, IngestError):
+            if not isinstance(error, IngestError | MemoryError):
                 log.exception("Flow %r failed unexpectedly", self.data_flow.name)
             return replace(run.result(Outcome()), status="failed", message=describe(error), error=error)
         return result
@@ -154,7 +154,7 @@ class Flow:
     async def _sync(self, run: "_Run", timeline: Timeline) -> Outcome:
         config = self.data_flow.parsed_config()
         if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
-            run.not_before = (await asyncio.to_thread(Registry(self._database).flow, self.data_flow.name)).synced_at
+            run.not_before = (await in_thread(lambda: Registry(self._database).flow(self.data_flow.name))).synced_at
         whole_flow = self._settings.lock_scope == "flow"
         async with self._locked(run, timeline, when=whole_flow):
             room, loader = await self._prepare(run, config, timeline)
@@ -164,7 +164,7 @@ class Flow:
                 async with self._locked(run, timeline, when=not whole_flow):
                     outcome = await self._load(loader, room, timeline)
         if config.keep_snapshots and not run.from_raw:
-            await asyncio.to_thread(self._prune, config.keep_snapshots, timeline)
+            await in_thread(partial(self._prune, config.keep_snapshots, timeline))
         return outcome
 
     @asynccontextmanager
@@ -202,7 +202,7 @@ class Flow:
                 run.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
                 for note in run.notes:
                     timeline.note("transform", note)
-                sizes = {name: frame.height for name, frame in incoming._asdict().items()}
+                sizes = {name: getattr(incoming, name).height for name in ("products", "skus", "attributes", "rejects")}
                 counted = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
                 step.message = " ".join([f"{counted}.", *mapped.reasons])
                 step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}

@@ -51,6 +51,7 @@ class Settings(BaseSettings):
         lock_lease: A dead holder's lock frees within this.
         scheduler_lock_expiry: The scheduler is stopped after this.
         load_idle_timeout: PostgreSQL ends the transaction of a frozen holder after this.
+        database_timeout: How long PostgreSQL may be silent. A statement that it is working on is not cut.
         job_timeout: A job is stopped after this.
         job_heartbeat: A job that is silent for this long is requeued.
         job_attempts: How often a job is tried, in all.
@@ -76,6 +77,7 @@ class Settings(BaseSettings):
     lock_lease: Duration = timedelta(seconds=30)
     scheduler_lock_expiry: Duration = timedelta(hours=6)
     load_idle_timeout: Duration = timedelta(minutes=5)
+    database_timeout: Duration = timedelta(seconds=30)
     job_timeout: Duration = timedelta(hours=10)
     job_heartbeat: Duration = timedelta(seconds=60)
     job_attempts: int = Field(3, ge=1)

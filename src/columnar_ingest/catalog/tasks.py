@@ -4,14 +4,24 @@ Cancelling a task does not stop its thread. Left alone, a load would go on writi
 """
 
 import asyncio
+import logging
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 _INTERRUPT_EVERY = 0.2
+# A thread that has not stopped by then waits for a server. What it may still write is atomic, or refused.
+_LEFT_BEHIND_AFTER = 10.0
+
+_stopping: ContextVar[threading.Event | None] = ContextVar("stopping", default=None)
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
@@ -39,30 +49,55 @@ async def alongside(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[
         await uninterrupted(asyncio.gather(task, return_exceptions=True))
 
 
-async def in_thread(work: Callable[[], T], stop: Callable[[], None] = lambda: None) -> T:
-    """Run `work` in a thread. On cancellation, call `stop` again and again until the thread has ended.
+async def in_thread(work: Callable[[], T], stop: Callable[[], None] = lambda: None, *, stopping: bool = False) -> T:
+    """Run `work` in a thread. On cancellation, call `stop`, which must not block, again and again until it has ended.
 
-    Each call has a thread of its own: in a shared pool, hanging fetches would keep the lock's holder waiting.
+    From then on, or from the start with `stopping`, `is_stopping` is true in that thread. Each call has a thread of its
+    own: in a shared pool, hanging fetches would keep the lock's holder waiting.
     """
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[T] = loop.create_future()
+    told = threading.Event()
+    if stopping:
+        told.set()
 
-    def run() -> None:
-        try:
-            loop.call_soon_threadsafe(outcome.set_result, work())
-        except BaseException as error:
-            loop.call_soon_threadsafe(outcome.set_exception, error)
+    def run() -> T:
+        _stopping.set(told)
+        return work()
 
     async def wind_down() -> None:
-        while not outcome.done():
-            await asyncio.to_thread(stop)
+        deadline = time.monotonic() + _LEFT_BEHIND_AFTER
+        while not outcome.done() and time.monotonic() < deadline:
+            stop()
             await asyncio.wait([outcome], timeout=_INTERRUPT_EVERY)
-        outcome.exception()
+        if outcome.cancel():
+            log.warning("A thread did not stop within %g s, and is left behind", _LEFT_BEHIND_AFTER)
+        else:
+            outcome.exception()
 
-    threading.Thread(target=run).start()
+    outcome = asyncio.wrap_future(in_background(run))
     try:
         await asyncio.wait([outcome])
     except asyncio.CancelledError:
+        told.set()
         await uninterrupted(wind_down())
         raise
     return outcome.result()
+
+
+def is_stopping() -> bool:
+    """Whether the work of this thread has been cancelled, so that it should not wait long for anything."""
+    return (told := _stopping.get()) is not None and told.is_set()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Start `work` in a thread that does not keep the process from ending."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=settle, args=(work, outcome), daemon=True).start()
+    return outcome
+
+
+def settle(work: Callable[[], T], outcome: Future[T]) -> None:
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)

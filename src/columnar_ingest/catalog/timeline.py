@@ -6,14 +6,16 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
-from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.tasks import uninterrupted
-from columnar_ingest.errors import IngestError
+from columnar_ingest.catalog.database import Database, SilentError
+from columnar_ingest.catalog.settings import variable
+from columnar_ingest.catalog.tasks import in_thread
+from columnar_ingest.errors import OUT_OF_MEMORY, IngestError
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,15 @@ class TimelineStep:
 def describe(error: BaseException) -> str:
     if isinstance(error, asyncio.CancelledError):
         return "Stopped: the job timed out or was aborted, the worker was stopped, or the lock was lost."
+    if isinstance(error, MemoryError):
+        settings = f"{variable('concurrency')} or {variable('transform_parallelism')}"
+        return f"{OUT_OF_MEMORY} lower the flow's max_bytes, {settings}."
     return str(error) if isinstance(error, IngestError) else f"{type(error).__name__}: {error}"
+
+
+def _can_wait(error: BaseException) -> bool:
+    """Whether recording this failure is worth the usual wait for the database."""
+    return not isinstance(error, asyncio.CancelledError | SilentError)
 
 
 class Timeline:
@@ -80,15 +90,15 @@ class Timeline:
     async def step(self, name: str) -> AsyncIterator[TimelineStep]:
         step = TimelineStep(name)
         try:
-            await uninterrupted(asyncio.to_thread(self.record, name, "started"))
+            await in_thread(lambda: self.record(name, "started"))
             yield step
         except BaseException as error:
-            await uninterrupted(asyncio.to_thread(self._end, step, error))
+            await in_thread(partial(self._end, step, error), stopping=not _can_wait(error))
             raise
         if name in _FOLLOWED:
             self._end(step)
         else:
-            await uninterrupted(asyncio.to_thread(self._end, step))
+            await in_thread(lambda: self._end(step))
 
     def record(self, step: str, status: str, message: str = "") -> None:
         self._add(step, status, message)

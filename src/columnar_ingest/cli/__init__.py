@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from columnar_ingest.cli._common import report_failure, start_invocation
-from columnar_ingest.errors import IngestError
+from columnar_ingest.errors import OUT_OF_MEMORY, IngestError
 
 # Where each subcommand is: `module:name`, or a module that calls it `command`.
 _MODULES = {
@@ -72,6 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (IngestError, OSError) as error:
         report_failure(str(error))
+        return 1
+    except MemoryError:
+        report_failure(f"{OUT_OF_MEMORY} ask for fewer days or assets, or lower POLARS_MAX_THREADS.")
         return 1
     except Exception as error:
         report_failure(f"Unexpected {type(error).__name__}; see standard error.", say=False)

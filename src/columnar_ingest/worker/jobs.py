@@ -4,8 +4,9 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypedDict
 from uuid import UUID, uuid4
 
@@ -19,10 +20,11 @@ from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.flow import Flow, FlowResult
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.settings import Settings
-from columnar_ingest.catalog.tasks import uninterrupted
+from columnar_ingest.catalog.tasks import in_thread, uninterrupted
 from columnar_ingest.catalog.timeline import Timeline
 from columnar_ingest.errors import CatalogError
-from columnar_ingest.worker.locks import LockBusyError, RedisLock, connect
+from columnar_ingest.worker.connection import FAREWELL, answered, connect
+from columnar_ingest.worker.locks import LockBusyError, RedisLock
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class FlowQueue(RedisQueue):
     def __init__(self, redis: Redis, settings: Settings) -> None:
         super().__init__(redis, name="columnar-ingest")
         self.settings = settings
+        self.dequeue_error: RedisError | None = None
 
     def __repr__(self) -> str:
         # SAQ logs this, and its own includes the connection's options.
@@ -83,11 +86,20 @@ class FlowQueue(RedisQueue):
 
     async def dequeue(self, timeout: float = 0.0, poll_interval: float = 0.0) -> Job | None:
         try:
-            return await super().dequeue(timeout, poll_interval)
+            job = await super().dequeue(timeout, poll_interval)
         except RedisError as error:  # SAQ would say nothing and spin
+            self.dequeue_error = error
             log.warning("Cannot take a job from Redis: %s", error)
             await asyncio.sleep(1)
             return None
+        self.dequeue_error = None
+        return job
+
+    async def disconnect(self) -> None:
+        """SAQ's own connects anew to unsubscribe, and leaves the pool open if that fails."""
+        with suppress(RedisError):
+            await answered(super().disconnect(), FAREWELL)
+        await self.redis.connection_pool.disconnect()
 
 
 @asynccontextmanager
@@ -128,12 +140,12 @@ async def schedule_flows(queue: FlowQueue, database: Database) -> Round:
     done = Round(skipped=False, enqueued=[], already_queued=[], invalid={})
     try:
         async with RedisLock.for_scheduler(queue.redis, queue.settings)("scheduler"):
-            for flow in await asyncio.to_thread(Registry(database).flows):
+            for flow in await in_thread(Registry(database).flows):
                 if flow.unscheduled_because:
                     continue
                 if problem := flow.invalid_because:
                     done["invalid"][flow.name] = problem
-                    await asyncio.to_thread(_report_invalid, database, flow, problem)
+                    await in_thread(partial(_report_invalid, database, flow, problem))
                 else:
                     done["enqueued" if await queue.add(flow.name) else "already_queued"].append(flow.name)
     except LockBusyError:
@@ -159,7 +171,7 @@ async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
     job, queue, database = ctx["job"], ctx["flows"], ctx["database"]
     async with _heartbeat(job):
         await queue.take_trigger(flow)
-        data_flow = await asyncio.to_thread(Registry(database).flow, flow)
+        data_flow = await in_thread(lambda: Registry(database).flow(flow))
         if reason := data_flow.unscheduled_because:
             log.info("Flow %r is skipped: %s", flow, reason)
             return {"status": "skipped", "message": reason}
@@ -179,7 +191,7 @@ async def _begin_attempt(job: Job, database: Database, data_flow: DataFlow) -> U
     """A new run's id, kept on the job so that, should this worker be killed, the next attempt can say so."""
     run_id = uuid4()
     if earlier := job.meta.get("flow_execution_id"):
-        await asyncio.to_thread(Timeline(database, data_flow.id, run_id).fail_open_steps, UUID(earlier))
+        await in_thread(lambda: Timeline(database, data_flow.id, run_id).fail_open_steps(UUID(earlier)))
     await job.update(meta={"flow_execution_id": str(run_id)})
     return run_id
 
@@ -237,8 +249,8 @@ async def enqueue_flow(name: str, *, settings: Settings | None = None) -> bool:
         settings: Where the servers are. By default, as the environment says.
     """
     settings = settings or Settings()
-    with Database(settings.url("database_url")) as database:
-        flow = await asyncio.to_thread(Registry(database).flow, name)
+    with Database(settings.url("database_url"), settings=settings) as database:
+        flow = await in_thread(lambda: Registry(database).flow(name))
     flow.parsed_config()
     if reason := flow.unscheduled_because:
         raise CatalogError(f"Workers do not run {name!r}: {reason}. `flow run` runs it all the same.")
@@ -249,6 +261,6 @@ async def enqueue_flow(name: str, *, settings: Settings | None = None) -> bool:
 async def enqueue_due_flows(settings: Settings | None = None) -> Round:
     """The scheduler's round, now."""
     settings = settings or Settings()
-    with Database(settings.url("database_url")) as database:
+    with Database(settings.url("database_url"), settings=settings) as database:
         async with open_queue(settings) as queue:
             return await schedule_flows(queue, database)

@@ -1,4 +1,4 @@
-"""Connecting to Redis, and a fair lock across the cluster that is renewed while its holder lives."""
+"""A fair lock across the cluster that is renewed while its holder lives."""
 
 import asyncio
 import logging
@@ -6,23 +6,20 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from redis import RedisError
 from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import ConstantBackoff
 
 from columnar_ingest.catalog.database import TransientError, UnreachableError
-from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.catalog.settings import Settings
 from columnar_ingest.catalog.tasks import uninterrupted
-from columnar_ingest.errors import CatalogError, ConfigurationError
-
-_COMMAND_TIMEOUT = 15
+from columnar_ingest.errors import CatalogError
+from columnar_ingest.worker.connection import answered, explained
 
 log = logging.getLogger(__name__)
 
@@ -65,47 +62,6 @@ if first and redis.call('EXISTS', KEYS[1]) == 0 then
     redis.call('PEXPIRE', KEYS[1] .. ':wake:' .. first, ARGV[2])
 end
 """
-
-
-class _TimedRedis(Redis):
-    """With `socket_timeout`, redis-py sends through `asyncio.wait_for`, which on Python 3.11 loses cancellations."""
-
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
-        try:
-            async with asyncio.timeout(_COMMAND_TIMEOUT):
-                return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
-        except TimeoutError:
-            raise RedisError(f"no answer within {_COMMAND_TIMEOUT} seconds") from None
-
-
-def redis_client(settings: Settings) -> Redis:
-    # A retry replaces a pooled connection that a restart of Redis has broken.
-    retry = Retry(ConstantBackoff(0.1), retries=2)
-    try:
-        client: Redis = _TimedRedis.from_url(settings.url("redis_url"), socket_keepalive=True, retry=retry)
-    except ValueError:  # its message can quote the password
-        raise ConfigurationError(f"{variable('redis_url')} must look like redis://:PASSWORD@HOST:6379/0.") from None
-    return client
-
-
-@asynccontextmanager
-async def connect(settings: Settings) -> AsyncIterator[Redis]:
-    """A client that has been seen to work."""
-    async with redis_client(settings) as redis:
-        with explained():
-            await redis.time()
-            yield redis
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except RedisError as error:
-        raise UnreachableError(
-            f"Redis cannot be used: {str(error).rstrip('.')}. "
-            f"Check {variable('redis_url')}, or run `columnar-ingest services up`."
-        ) from error
 
 
 class LockLostError(TransientError):
@@ -180,22 +136,22 @@ class RedisLock:
         deadline = time.monotonic() + self.wait.total_seconds()
         poll = min(1.0, self._beat)
         ticket, told = b"", False
-        answered = time.monotonic()
+        heard = time.monotonic()
         while True:
             try:
                 with explained():
                     ticket = await self._script(_ACQUIRE, token, ticket, self._lease_ms // 3)
                     if ticket is None:
                         return
-                    answered = time.monotonic()
-                    if answered >= deadline:
+                    heard = time.monotonic()
+                    if heard >= deadline:
                         raise LockBusyError(f"Gave up on {self.name} after {self.wait}: {await self._whose()}.")
                     woken = await self._redis.blpop([f"{self.name}:wake:{token}"], poll)  # type: ignore[misc]
                     if not woken and not told:
                         log.info("Waiting for %s: %s", self.name, await self._whose())
                         told = True
             except UnreachableError:
-                if time.monotonic() > min(deadline, answered + self.lease.total_seconds()):
+                if time.monotonic() > min(deadline, heard + self.lease.total_seconds()):
                     raise
                 await asyncio.sleep(poll)
 
@@ -235,7 +191,8 @@ class RedisLock:
                     await asyncio.sleep(self._beat)
                     asked = asyncio.get_running_loop().time()
                     try:
-                        if not await self._script(_RENEW, token):
+                        # One silent connection must leave time to renew over another.
+                        if not await answered(self._script(_RENEW, token), 4 * self._beat):
                             return "it expired or was deleted, or Redis restarted"
                         lease.reschedule(asked + self.lease.total_seconds())
                     except RedisError as error:
@@ -245,7 +202,7 @@ class RedisLock:
 
     async def _leave(self, token: str) -> None:
         try:
-            await self._script(_LEAVE, token)
+            await answered(self._script(_LEAVE, token), max(self.lease.total_seconds(), 1))
         except RedisError as error:
             log.warning("Cannot release %s, which expires within %s: %s", self.name, self.lease, error)
 

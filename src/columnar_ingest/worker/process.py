@@ -8,13 +8,16 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from croniter import croniter
+from redis import RedisError
 from saq import CronJob, Worker
 
-from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.database import Database, SilentError
 from columnar_ingest.catalog.flow import Flow, FlowResult
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.catalog.tasks import in_thread
 from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.worker.connection import FAREWELL, answered, connect, explained, redis_client
 from columnar_ingest.worker.jobs import (
     FlowFailedError,
     FlowQueue,
@@ -24,7 +27,7 @@ from columnar_ingest.worker.jobs import (
     update_products_hourly,
     whole_seconds,
 )
-from columnar_ingest.worker.locks import LockState, RedisLock, connect, explained, redis_client
+from columnar_ingest.worker.locks import LockState, RedisLock
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +44,24 @@ def settings(chosen: Settings | None = None) -> dict[str, Any]:
     ours = chosen or Settings()
     if not croniter.is_valid(ours.schedule):
         raise ConfigurationError(f"{variable('schedule')} is {ours.schedule!r}, not a cron line such as '0 * * * *'.")
-    queue, database = FlowQueue(redis_client(ours), ours), Database(ours.url("database_url"))
+    queue, database = FlowQueue(redis_client(ours), ours), Database(ours.url("database_url"), settings=ours)
 
     async def startup(ctx: JobContext) -> None:
         with explained():
             await queue.version()
-        await asyncio.to_thread(database.query, "SELECT 1")
+        await in_thread(lambda: database.query("SELECT 1"))
         ctx["flows"], ctx["database"] = queue, database
         log.info("Worker ready: %d flows at a time, scheduled at %r (UTC)", ours.concurrency, ours.schedule)
 
+    async def after_job(ctx: JobContext) -> None:
+        if database.fell_silent:  # only the end of the process frees what such a call holds
+            ctx["worker"].event.set()
+        await answered(follow_trigger(ctx), FAREWELL if ctx["worker"].event.is_set() else None)
+
     async def shutdown(_: JobContext) -> None:
         database.close()
+        if database.fell_silent:
+            raise SilentError("PostgreSQL fell silent in mid-load, so this worker ends. Start it again.")
 
     return {
         "queue": queue,
@@ -60,7 +70,7 @@ def settings(chosen: Settings | None = None) -> dict[str, Any]:
         "concurrency": ours.concurrency,
         "startup": startup,
         "shutdown": shutdown,
-        "after_process": follow_trigger,
+        "after_process": after_job,
         "timers": {"sweep": whole_seconds(ours.job_heartbeat / 2)},
         "dequeue_timeout": 1,
         # Not SAQ's grace period, in which a worker goes on taking jobs: the job itself grants ours.
@@ -68,15 +78,28 @@ def settings(chosen: Settings | None = None) -> dict[str, Any]:
     }
 
 
+class _Worker(Worker[JobContext]):
+    async def process(self) -> bool:
+        try:
+            return await super().process()
+        except RedisError as error:  # SAQ would never end a burst
+            log.warning("Cannot tell Redis how a job ended, so it will be run again: %s", error)
+            return True
+
+
 async def work(chosen: Settings, *, burst: bool = False) -> None:
     """Work until SIGINT or SIGTERM; with `burst`, until the queue is empty."""
     logging.getLogger("saq").addFilter(_is_news)
-    worker: Worker[JobContext] = Worker(**settings(chosen), burst=burst)
+    arguments = settings(chosen)
+    worker, queue = _Worker(**arguments, burst=burst), arguments["queue"]
     try:
-        await worker.queue.connect()
+        await queue.connect()
         await worker.start()
     finally:
-        await worker.queue.disconnect()
+        await queue.disconnect()
+    if burst and queue.dequeue_error:  # the queue was not seen to be empty
+        with explained():
+            raise queue.dequeue_error
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -97,7 +120,8 @@ async def run_here(
 
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await action(Flow(Registry(database).flow(name), database, lock=lock, settings=chosen))
+    data_flow = await in_thread(lambda: Registry(database).flow(name))
+    return await action(Flow(data_flow, database, lock=lock, settings=chosen))
 
 
 async def lock_state(chosen: Settings) -> LockState:

@@ -1,16 +1,23 @@
 """A transaction on the Arrow connection, which another thread can stop."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import adbc_driver_manager as adbc
 import polars as pl
+import pyarrow as pa
 from adbc_driver_manager.dbapi import Connection, Cursor
 
-from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.connections import ArrowSession
+from columnar_ingest.catalog.database import Database, SilentError, explained
+from columnar_ingest.catalog.watch import NoAnswerError
 from columnar_ingest.errors import CatalogError
+
+T = TypeVar("T")
 
 # Converting to Arrow copies the text, so only so much is converted at once.
 _ROWS_A_COPY = 50_000
@@ -23,64 +30,81 @@ class Transaction:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._connection: Connection | None = None
+        self._session: ArrowSession | None = None
         self._mutex = threading.Lock()
         self._stopped = False
 
     @contextmanager
     def begun(self, mode: str) -> Iterator[None]:
         """Whatever the block has not committed is rolled back."""
-        with self._database.arrow() as connection:
-            self._connection = connection
+        with self._database.session() as session:
+            self._session = session
             try:
                 self.execute(f"BEGIN {mode}")
+                session.pid = self.read("SELECT pg_backend_pid()").item()
                 yield
             except BaseException:
-                # Closing would roll back too, but only after the lock had been freed.
-                with self._mutex, suppress(adbc.Error), connection.cursor() as cursor:
-                    cursor.executescript("ROLLBACK")
+                self._let_go()
+                if not session.lost:  # closing would roll back too, but only after the lock had been freed
+                    with suppress(adbc.Error, NoAnswerError):
+                        session.call(partial(_roll_back, session.connection), lambda: self._stopped)
                 raise
             finally:
-                with self._mutex:
-                    self._connection = None
+                self._let_go()
 
     def stop(self) -> None:
-        """Cancel the statement that is running, and refuse any later one."""
-        with self._mutex, suppress(adbc.Error):
+        """Cancel the statement that is running, and refuse any later one. It does not block."""
+        with self._mutex:
             self._stopped = True
-            if self._connection:
-                self._connection.adbc_cancel()
+            if self._session:
+                self._session.cancel()
 
     def execute(self, sql: str, *values: Any) -> None:
-        with self._cursor() as cursor:
-            if values:
-                cursor.executemany(sql, [values])
-            else:
-                cursor.executescript(sql)
+        try:
+            self._call(lambda cursor: cursor.executemany(sql, [values]) if values else cursor.executescript(sql))
+        except SilentError as error:
+            if sql != "COMMIT":
+                raise
+            raise SilentError(f"{error} The load was committed whole or not at all; the next run settles it.") from None
 
     def read(self, sql: str) -> pl.DataFrame:
-        with self._cursor() as cursor:
+        def fetch(cursor: Cursor) -> pa.Table:
             cursor.execute(sql)
-            return pl.DataFrame(cursor.fetch_arrow_table())
+            return cursor.fetch_arrow_table()
+
+        return pl.DataFrame(self._call(fetch))
 
     def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
         """Stream `rows` by binary COPY. Their types must be exactly the columns'."""
         if rows.height:
             for part in rows.iter_slices(_ROWS_A_COPY):
-                with self._cursor() as cursor:
-                    batches = part.to_arrow().to_reader(max_chunksize=_ROWS_A_BATCH)
-                    cursor.adbc_ingest(table, batches, mode="append", db_schema_name=schema)
+                batches = part.to_arrow().to_reader(max_chunksize=_ROWS_A_BATCH)
+                self._call(methodcaller("adbc_ingest", table, batches, mode="append", db_schema_name=schema))
 
-    @contextmanager
-    def _cursor(self) -> Iterator[Cursor]:
-        assert self._connection
+    def _let_go(self) -> None:
+        with self._mutex:
+            self._session = None
+
+    def _call(self, work: Callable[[Cursor], T]) -> T:
+        session = self._session
+        assert session
         stopped = CatalogError("Stopped and rolled back: the job ended, the worker was stopped or the lock was lost.")
-        if self._stopped:
-            raise stopped
-        try:
-            with self._connection.cursor() as cursor:
-                yield cursor
-        except (adbc.Error, OSError):
+
+        def with_cursor() -> T:
             if self._stopped:
-                raise stopped from None
-            raise
+                raise stopped
+            try:
+                with session.connection.cursor() as cursor:
+                    return work(cursor)
+            except (adbc.Error, OSError):
+                if self._stopped:
+                    raise stopped from None
+                raise
+
+        with explained():
+            return session.call(with_cursor, lambda: self._stopped)
+
+
+def _roll_back(connection: Connection) -> None:
+    with connection.cursor() as cursor:
+        cursor.executescript("ROLLBACK")
