@@ -26,6 +26,11 @@ _ROW_CONNECTIONS = 2
 _LEAST_SILENCE = 3.0
 _NO_PRIVILEGE = "42501"
 _ROLES = '"Database roles" in docs/production.md'
+_TABLE_GRANTS = {
+    "alembic_version": "SELECT",
+    "hold": "SELECT, INSERT, UPDATE, DELETE",
+    **dict.fromkeys(("attribute", "reject", "data_flow_timeline"), "SELECT, INSERT, DELETE"),
+}
 _DEFAULTS = {
     "application_name": "columnar-ingest",
     "client_encoding": "UTF8",
@@ -206,15 +211,15 @@ def _needed_grant(message: str) -> str:
     """PostgreSQL names the object, but not the privilege."""
     found = re.search(r"permission denied (?:for (schema|table|sequence) (\w+)|to create temporary)", message)
     if found is None:
-        return f"See {_ROLES}."
+        return f"Only the owner of the tables can migrate them. See {_ROLES}."
     kind, name = found.groups()
     grant = {
         "schema": f"USAGE ON SCHEMA {name}",
-        "table": f"{'SELECT' if name == 'alembic_version' else 'SELECT, INSERT, UPDATE, DELETE'} ON catalog.{name}",
+        "table": f"{_TABLE_GRANTS.get(name, 'SELECT, INSERT, UPDATE')} ON catalog.{name}",
         "sequence": f"UPDATE ON SEQUENCE catalog.{name}",
         None: "TEMPORARY on the database",
     }[kind]
-    return f"The role needs {grant}; only the owner can migrate. See {_ROLES}."
+    return f"The role needs {grant}. See {_ROLES}."
 
 
 def _is_transient(error: psycopg.Error | adbc.Error) -> bool:

@@ -58,7 +58,10 @@ class _TimedRedis(Redis):
 def redis_client(settings: Settings) -> Redis:
     url = settings.url("redis_url")
     # A retry replaces a pooled connection that a restart of Redis has broken. The timeout also limits closing.
-    options = {"retry": Retry(ConstantBackoff(0.1), retries=2), "socket_connect_timeout": COMMAND_TIMEOUT}
+    options: dict[str, Any] = {
+        "retry": Retry(ConstantBackoff(0.1), retries=2),
+        "socket_connect_timeout": COMMAND_TIMEOUT,
+    }
     if not url.startswith("unix:"):
         options["socket_keepalive"] = True
     try:
