@@ -90,8 +90,10 @@ class Explanation(Shown):
         response = self.fields[of].response if isinstance(of, str) else of
         if response is None:
             raise MissingPartitionError(f"No stored response gave {self.entity_id} its {of} on {self.day}.")
-        rows = scan_files(self._partitions, {response.path: self.day})
-        body: bytes = rows.select("body").slice(response.row, 1).collect().item()
+        with self._partitions.open_path(response.path) as raw:
+            if raw is None:
+                raise MissingPartitionError(f"{self._partitions.uri(response.path)} is missing.")
+            body: bytes = raw.value(response.row, "body")
         return body
 
     def summary(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from columnar_ingest.errors import ConfigurationError, MissingPartitionError, StoreError
+from columnar_ingest.errors import ConfigurationError, DamagedError, MissingPartitionError
 from columnar_ingest.frames.history import DAY
 from columnar_ingest.frames.values import stack
 from columnar_ingest.store import layout
@@ -164,26 +164,7 @@ def scan_alike(partitions: Partitions, files: Mapping[str, date], schema: pl.Sch
     """Files of one schema, with the `day` of each. A filter on it skips whole files."""
     if not files:
         return pl.LazyFrame(schema={**schema, DAY: pl.Date()})
-    options = partitions.blobs.scan_options()
-
-    def scan(paths: Iterable[str], *, hive: bool) -> pl.LazyFrame:
-        # Given no schema, Polars keeps the first file's footer, and panics if that day is then rebuilt.
-        return pl.scan_parquet(
-            [partitions.uri(path) for path in paths],
-            schema=schema,
-            glob=False,
-            hive_partitioning=hive,
-            storage_options=options,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-
-    # Polars takes every `name=value` folder for a column, those above the store too.
-    above = {folder.partition("=")[0] for folder in partitions.location.split("/") if "=" in folder}
-    columns = list(dict.fromkeys([*schema, DAY]))
-    if above.isdisjoint(columns):
-        return scan(files, hive=True).select(columns)
-    return pl.concat(scan([path], hive=False).with_columns(pl.lit(day).alias(DAY)) for path, day in files.items())
+    return partitions.scan(files, schema)
 
 
 def each(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
@@ -210,7 +191,7 @@ def versions(partitions: Partitions, places: Iterable[tuple[str, date]], *, leni
     def read(place: tuple[str, date]) -> Footer | None:
         try:
             return partitions.footer(*place)
-        except StoreError as error:
+        except DamagedError as error:
             if not lenient:
                 raise
             log.warning("Left out: %s", error)

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from columnar_ingest.analysis import tables
 from columnar_ingest.analysis.display import Block, Grid, Shown, Span, Tone
 from columnar_ingest.analysis.selection import Keys, Listing, Version, below, each, select
-from columnar_ingest.errors import ConfigurationError, StoreError, counted
+from columnar_ingest.errors import ConfigurationError, DamagedError, StoreError, counted
 from columnar_ingest.pipeline.checks import completeness
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer, TierDetails
@@ -288,7 +288,7 @@ class _StatusReader:
         def read(key: str) -> Footer | StoreError:
             try:
                 return self._partitions.footer(key, day) or self._partitions.missing(key, day)
-            except StoreError as error:
+            except DamagedError as error:
                 return error
 
         if day not in self._read:

@@ -23,7 +23,7 @@ from columnar_ingest.analysis.selection import (
     versions,
 )
 from columnar_ingest.analysis.status import DayState, Status, status
-from columnar_ingest.errors import StoreError
+from columnar_ingest.errors import DamagedError
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.layout import TIERS, Day, tier_of
 from columnar_ingest.store.partitions import Partitions
@@ -170,5 +170,5 @@ def _outcome(partitions: Partitions, key: str, day: date) -> tuple[int | None, D
     try:
         with partitions.open(key, day) as partition:
             return partition.footer.rows, DayState(partition.footer.verdict)
-    except StoreError:
+    except DamagedError:
         return None, DayState.FAILED

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from columnar_ingest.analysis.status import PipelineStatus
 from columnar_ingest.analysis.store import Store
-from columnar_ingest.errors import MissingPartitionError, StoreError
+from columnar_ingest.errors import DamagedError, MissingPartitionError
 from columnar_ingest.pipeline import checks
 from columnar_ingest.store.layout import CONSOLIDATED, RAW, TRANSFORMED, tier_of
 
@@ -127,7 +127,7 @@ def _stock(store: Store, stored: Mapping[str, Mapping[date, Row]], days: Sequenc
     lines = {"all sources": own, **(feeding if len(feeding) > 1 else {})}
     series = {label: {day: (row["rows"], row["verdict"]) for day, row in line.items()} for label, line in lines.items()}
     diff = None
-    with suppress(StoreError):  # a damaged file is among the findings
+    with suppress(DamagedError, MissingPartitionError):  # a damaged file is among the findings
         diff = store.diff(entities[name], *sorted(own)[-2:]).summary() if len(own) > 1 else None
     return Stock(name, own[max(own)], diff, line_chart(series, days))
 

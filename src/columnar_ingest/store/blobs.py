@@ -31,9 +31,6 @@ class Blobs(Protocol):
 
     location: str
 
-    def scan_options(self) -> dict[str, str] | None:
-        """Polars' `storage_options` for this store."""
-
     def scratch(self) -> AbstractContextManager[Path]:
         """A private local folder for files on their way to `put` or `swap`."""
 
@@ -62,9 +59,6 @@ class DiskBlobs:
         self.location = str(self.root)
         if self.root.is_file():
             raise StoreError(f"The store {self.location} is a file. Name a folder.")
-
-    def scan_options(self) -> None:
-        return None
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -4,25 +4,35 @@ import errno
 import io
 import os
 import threading
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date
 from functools import cached_property
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from columnar_ingest.errors import ConfigurationError, ConflictError, MissingPartitionError, StoreError, nearest
+from columnar_ingest.errors import (
+    ConfigurationError,
+    ConflictError,
+    DamagedError,
+    MissingPartitionError,
+    StoreError,
+    nearest,
+)
 from columnar_ingest.store import layout
 from columnar_ingest.store.blobs import STORE_SETTING, Blobs, DiskBlobs, Location
 from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.scan import afresh, as_parquet, scan_bucket, scan_folder
 
-_CURE = "A later tier is mended by --from-raw. Raw must be restored, or moved away and fetched again on its day."
+if TYPE_CHECKING:
+    from columnar_ingest.store.s3 import S3Blobs
 
 # A reader holds one row group at a time, so this decides the memory of every later stage.
 ROW_GROUP_BYTES = 8 * 2**20
@@ -63,13 +73,16 @@ class Partition:
     def __init__(self, file: BinaryIO, where: str) -> None:
         self._file, self._where = file, where
         self._reading = threading.Lock()
-        with self._explained():
+        with as_parquet(self._where):
             self._parquet = pq.ParquetFile(file)
 
     @cached_property
     def footer(self) -> Footer:
         metadata = self._parquet.metadata
-        return Footer.decode(metadata.metadata, rows=metadata.num_rows, where=self._where)
+        try:
+            return Footer.decode(metadata.metadata, rows=metadata.num_rows, where=self._where)
+        except StoreError as error:
+            raise DamagedError(str(error)) from None
 
     @property
     def schema(self) -> pl.Schema:
@@ -82,10 +95,16 @@ class Partition:
 
     def row_group(self, number: int, columns: Sequence[str] | None = None) -> pa.Table:
         """Several threads may call this at once."""
-        with self._explained():
+        with as_parquet(self._where):
             own = _SharedFile(self._file, self._reading)
             reader = pq.ParquetFile(own, metadata=self._parquet.metadata, pre_buffer=False)
             return reader.read_row_group(number, columns=columns, use_threads=False)
+
+    def value(self, row: int, column: str) -> Any:
+        """One cell, for which only its row group is read."""
+        starts = self.first_rows()
+        group = bisect_right(starts, row) - 1
+        return self.row_group(group, [column])[column][row - starts[group]].as_py()
 
     def row_groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         return (self.row_group(number, columns) for number in range(self._parquet.num_row_groups))
@@ -96,7 +115,7 @@ class Partition:
             yield from group.to_pylist()
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        with self._explained():
+        with as_parquet(self._where):
             return pl.DataFrame(self._parquet.read(columns=columns))
 
     def head(self, rows: int = 5) -> pl.DataFrame:
@@ -110,13 +129,6 @@ class Partition:
         """A lazy frame over this version's compressed bytes, which it holds in memory."""
         self._file.seek(0)
         return pl.scan_parquet(self._file.read())
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowInvalid, OSError) as error:
-            raise StoreError(f"{self._where} cannot be read as Parquet: {str(error).rstrip('.')}. {_CURE}") from error
 
 
 class RowWriter:
@@ -292,12 +304,19 @@ class Partitions:
 
     @contextmanager
     def open_path(self, path: str) -> Iterator[Partition | None]:
-        blob = self.blobs.open(path)
-        if blob is None:
-            yield None
-            return
-        with closing(blob.file):
-            yield Partition(blob.file, self.uri(path))
+        with ExitStack() as files:
+
+            def opened() -> Partition | None:
+                blob = self.blobs.open(path)
+                return Partition(files.enter_context(closing(blob.file)), self.uri(path)) if blob else None
+
+            yield afresh(opened)
+
+    def scan(self, files: Mapping[str, date], schema: pl.Schema) -> pl.LazyFrame:
+        """Files of one schema, with the `day` of each. A filter on it skips whole files."""
+        if isinstance(self.blobs, DiskBlobs):
+            return scan_folder(self.location, files, schema)
+        return scan_bucket(self.blobs, files, schema)
 
     @contextmanager
     def draft(self, key: str, day: date) -> Iterator[Draft]:
@@ -340,7 +359,7 @@ class Partitions:
         return MissingPartitionError(f"There is no {key} in {self.location}. {hint}")
 
 
-def _open_blobs(location: Location | None) -> Blobs:
+def _open_blobs(location: Location | None) -> "DiskBlobs | S3Blobs":
     """The folder or bucket at `location`; by default, that of the setting, or else `./data`."""
     text = os.fspath(location or os.environ.get(STORE_SETTING) or "data")
     if text.startswith("s3://"):

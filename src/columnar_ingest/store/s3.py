@@ -2,24 +2,41 @@
 
 import io
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import boto3
 from boto3.exceptions import Boto3Error
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.config import Config
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
+from urllib3.exceptions import SSLError
 
 from columnar_ingest.errors import ConfigurationError, ConflictError, StoreError
 from columnar_ingest.store.blobs import Blob
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+    from botocore.response import StreamingBody
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef
 
 PART_BYTES = 64 * 2**20
-_LOST_RACE = {"PreconditionFailed", "412", "ConditionalRequestConflict"}
+TIMEOUT = 30.0
+READ_ATTEMPTS = 4
+_FIRST_PAUSE = 0.1
+_PIECE_BYTES = 2**20
+_CONNECTIONS = 32
+# We ask only for bytes that the object had, so a range is invalid only if a shorter one has replaced it.
+_LOST_RACE = {"PreconditionFailed", "412", "ConditionalRequestConflict", "InvalidRange"}
 
 
 class S3Blobs:
@@ -29,14 +46,13 @@ class S3Blobs:
         if not self.bucket:
             raise ConfigurationError(f"The store {url!r} names no bucket. Write s3://bucket/prefix.")
         self.prefix = f"{prefix}/" if prefix else ""
-        self.client = boto3.Session().client("s3")
+        config = Config(connect_timeout=TIMEOUT, read_timeout=TIMEOUT, max_pool_connections=_CONNECTIONS)
+        with self.explained(""):
+            self.client = boto3.Session().client("s3", config=config)
 
-    def scan_options(self) -> dict[str, str]:
-        meta = self.client.meta
-        options = {"aws_region": "us-east-1" if meta.region_name == "aws-global" else meta.region_name}
-        if not meta.endpoint_url.endswith(".amazonaws.com"):
-            options |= {"aws_endpoint_url": meta.endpoint_url, "aws_allow_http": "true"}
-        return options
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """A lazy frame that is sent to another process connects anew."""
+        return S3Blobs, (self.location,)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -44,6 +60,10 @@ class S3Blobs:
             yield Path(folder)
 
     def open(self, path: str) -> Blob | None:
+        found = self.find(path)
+        return Blob(io.BufferedReader(_RangeReader(found), 2**16), found.tag) if found else None
+
+    def find(self, path: str) -> "S3Object | None":
         with self.explained(path):
             try:
                 head = self.client.head_object(**self.address(path))
@@ -51,8 +71,7 @@ class S3Blobs:
                 if _code(error) in ("404", "NoSuchKey"):
                     return None
                 raise
-        version = _RangeReader(self, path, head["ETag"], head["ContentLength"])
-        return Blob(io.BufferedReader(version, 2**16), head["ETag"])
+        return S3Object(self, path, head["ETag"], head["ContentLength"])
 
     def put(self, path: str, file: Path) -> None:
         self._upload(path, file, {})
@@ -82,9 +101,9 @@ class S3Blobs:
     def explained(self, path: str) -> Iterator[None]:
         try:
             yield
-        except (ClientError, BotoCoreError, Boto3Error) as error:
+        except (ClientError, BotoCoreError, Boto3Error, SSLError) as error:
             if isinstance(error, ClientError) and _code(error) in _LOST_RACE:
-                raise ConflictError(f"Another run replaced {self.location}/{path} meanwhile. Try again.") from error
+                raise _replaced(f"{self.location}/{path}") from error
             raise StoreError(f"Cannot use {self.location}/{path}: {error}") from error
 
     def _listing(self, folder: str, part: str, **options: Any) -> Iterator[Any]:
@@ -113,12 +132,56 @@ class S3Blobs:
         file.unlink()
 
 
-class _RangeReader(io.RawIOBase):
-    """Ranged reads that fail, and do not mix two versions, if the object is replaced between them."""
+@dataclass(frozen=True)
+class S3Object:
+    """One version of an object. Once it is replaced, reading it fails, and never gives bytes of the next."""
 
-    def __init__(self, blobs: S3Blobs, path: str, tag: str, size: int) -> None:
-        self._blobs, self._path, self._tag, self._size = blobs, path, tag, size
-        self._position = 0
+    blobs: S3Blobs
+    path: str
+    tag: str
+    size: int
+
+    @property
+    def uri(self) -> str:
+        return f"{self.blobs.location}/{self.path}"
+
+    def open(self, ahead: range = range(0)) -> io.RawIOBase:
+        """A file in which each read is a request, but for those within `ahead`, which is fetched now."""
+        return _RangeReader(self, ahead)
+
+    def read(self, start: int, stop: int) -> bytes:
+        """boto3 tries again only until the body begins, so the rest of one that is cut or stalls is asked for here."""
+        pieces: list[bytes] = []
+        failures = 0
+        with self.blobs.explained(self.path):
+            while (position := start + sum(map(len, pieces))) < stop:
+                with closing(self._body(position, stop)) as body:
+                    try:
+                        while piece := body.read(_PIECE_BYTES):
+                            pieces.append(piece)
+                        if (came := start + sum(map(len, pieces))) > stop:
+                            raise StoreError(f"Cannot use {self.uri}: the endpoint does not honour Range.")
+                        if came < stop:  # the answer did not state its length
+                            raise IncompleteReadError(actual_bytes=came - position, expected_bytes=stop - position)
+                    except (IncompleteReadError, ResponseStreamingError, ReadTimeoutError, SSLError):
+                        if (failures := failures + 1) == READ_ATTEMPTS:
+                            raise
+                        time.sleep(_FIRST_PAUSE * 2 ** (failures - 1))
+        return b"".join(pieces)
+
+    def _body(self, start: int, stop: int) -> "StreamingBody":
+        address = self.blobs.address(self.path)
+        answer = self.blobs.client.get_object(**address, IfMatch=self.tag, Range=f"bytes={start}-{stop - 1}")
+        if answer.get("ETag", self.tag) != self.tag:  # not every endpoint honours If-Match
+            answer["Body"].close()
+            raise _replaced(self.uri)
+        return answer["Body"]
+
+
+class _RangeReader(io.RawIOBase):
+    def __init__(self, version: S3Object, ahead: range = range(0)) -> None:
+        self._version, self._size, self._position = version, version.size, 0
+        self._ahead, self._held = ahead, version.read(ahead.start, min(ahead.stop, version.size))
 
     def readable(self) -> bool:
         return True
@@ -140,16 +203,17 @@ class _RangeReader(io.RawIOBase):
         return len(data)
 
     def _read(self, count: int) -> bytes:
-        last = min(self._position + count, self._size) - 1
-        if last < self._position:
-            return b""
-        with self._blobs.explained(self._path):
-            answer = self._blobs.client.get_object(
-                **self._blobs.address(self._path), IfMatch=self._tag, Range=f"bytes={self._position}-{last}"
-            )
-            data = answer["Body"].read()
+        start, stop = self._position, min(self._position + count, self._size)
+        if start in self._ahead and stop <= self._ahead.stop:
+            data = self._held[start - self._ahead.start : stop - self._ahead.start]
+        else:
+            data = self._version.read(start, stop)
         self._position += len(data)
         return data
+
+
+def _replaced(uri: str) -> ConflictError:
+    return ConflictError(f"Another run replaced {uri} meanwhile. Try again.")
 
 
 def _code(error: ClientError) -> str:
