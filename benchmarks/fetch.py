@@ -121,6 +121,7 @@ def _serve(pipe: Connection, pages: int, latency: float, size: int) -> None:
         orjson.dumps({"total": pages * size, "cars": [car(number) for number in range(start, start + size)]})
         for start in range(0, pages * size, size)
     ]
+    bodies.append(orjson.dumps({"total": pages * size, "cars": []}))
     with Origin(latency=latency) as served:
         pipe.send(served.add("/cars", lambda request: bodies[int(request.params["offset"]) // size]))
         pipe.recv()

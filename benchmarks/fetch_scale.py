@@ -33,7 +33,7 @@ def compare(case: str, *, scale: float = 1, rounds: int = 1) -> dict[str, Measur
 
 
 def ours(urls: list[str]) -> Callable[[], int]:
-    return fetch.landing(urls, concurrency=WORKERS)
+    return fetch.landing(urls, total=False, concurrency=WORKERS)  # the origin's total is that of all the queries
 
 
 def dlt(urls: list[str]) -> Callable[[], int]:

@@ -1,8 +1,10 @@
+from urllib.parse import unquote
+
 import pytest
 
 from columnar_ingest.errors import DeclarationError
-from columnar_ingest.http import Cursor, LinkHeader, NextLink, Offset, PageNumber, Request, Response, graphql
-from columnar_ingest.http.queries import query_id
+from columnar_ingest.http import Cursor, LinkHeader, NextLink, Offset, PageNumber, Request, Response, fetch, graphql
+from columnar_ingest.http.queries import make_queries, query_id
 
 URL = "https://cars.example/search"
 INLINE = 'query { find(note: "pageNo: 7", pageNo: 1, pageSize: 5) { pageNo } }'
@@ -43,6 +45,71 @@ def test_the_position_goes_where_the_request_has_it_and_can_be_read_back(paging,
     assert query_id(sent, paging) == query_id(declared, paging)
 
 
+@pytest.mark.parametrize(
+    ("paging", "declared", "query", "body"),
+    [
+        (Offset("from", size_param="n", size=9), Request(URL, content="q=a+b&from=0"), "", b"q=a+b&from=3&n=9"),
+        (Offset("from", where="form"), Request(URL, content="q=a"), "", b"q=a&from=3"),
+        (Offset("page[offset]"), Request(URL, content="page%5Boffset%5D=0&q=a"), "", b"q=a&page%5Boffset%5D=3"),
+        (Offset("page[offset]"), Request(URL, json={"page": 1}), "page[offset]=3", b'{"page":1}'),
+        (
+            Offset("q.offset", size_param="q.count", size=9),
+            Request(URL, params={"q": '{"model": "m 3", "offset": 0}'}),
+            'q={"model":"m 3","offset":3,"count":9}',
+            None,
+        ),
+        (Offset("offset"), Request(URL, params={"q": '{"offset": "0"}'}), 'q={"offset":"3"}', None),
+        (Offset("q.from"), Request(URL, content="q=%7B%7D"), "", b"q=%7B%22from%22%3A3%7D"),
+        (Offset("at", where="variables"), Request(URL, params={"variables": "{}"}), 'variables={"at":3}', None),
+        (Offset("all[1].from"), Request(URL, json={"all": [{}, {}]}), "", b'{"all":[{},{"from":3}]}'),
+        (
+            Offset("[0].variables.from"),
+            Request(URL, json=[{"a": 1, "variables": {}}]),
+            "",
+            b'[{"a":1,"variables":{"from":3}}]',
+        ),
+        (
+            PageNumber("requests[0].params.page", start=0),
+            Request(URL, json={"requests": [{"params": "page=0&query=a%20b"}]}),
+            "",
+            b'{"requests":[{"params":"query=a%20b&page=3"}]}',
+        ),
+        (
+            Offset("p.at", size_param="p.n", size=9),
+            Request(URL, json={"p": {"at": ["0"], "n": "1"}}),
+            "",
+            b'{"p":{"at":["3"],"n":"9"}}',
+        ),
+        (Offset("at[0]"), Request(URL, json={"at": ["0"]}), "", b'{"at":["3"]}'),
+        (Offset("at"), Request(URL, json={"query": '{ a(at: "0") }'}), "", b'{"query":"{ a(at: \\"3\\") }"}'),
+    ],
+)
+def test_the_position_can_stand_in_a_form_a_parameter_or_a_list_and_keeps_its_shape(paging, declared, query, body):
+    sent = paging.at(declared, 3)
+    assert (unquote(sent.url.partition("?")[2]), sent.body, paging.position(sent)) == (query, body, 3)
+    assert query_id(sent, paging) == query_id(declared, paging)
+
+
+@pytest.mark.parametrize(
+    ("paging", "declared", "sent"),
+    [
+        (Cursor("c", next="c"), "c=*", "c=*"),
+        (Cursor("c", next="c"), "c=", "c="),
+        (Cursor("c", next="c", size_param="n", size=9), "a=1", "a=1&n=9"),
+        (Cursor("c", next="c", start="*"), "a=1", "a=1&c=*"),
+        (Cursor("c", next="c", start=0), "c=0", "c=0"),
+    ],
+)
+def test_a_first_cursor_is_sent(paging, declared, sent):
+    (query,) = make_queries([Request(f"{URL}?{declared}")], paging)
+    assert paging.first(query.request).url == f"{URL}?{sent}"
+
+
+def test_requests_that_differ_in_their_first_cursor_are_two_queries():
+    queries = make_queries([Request(f"{URL}?c={start}") for start in "aba"], Cursor("c", next="c"))
+    assert len({query.id for query in queries}) == len(queries) == 2
+
+
 def test_a_cursor_stays_a_string_inside_graphql_text():
     paging = Cursor("after", next="end")
     sent = paging.follow(Request(URL, json={"query": "{ cars(after: null) { id } }"}), 'x") { secret } #')
@@ -70,6 +137,8 @@ def test_ids_do_not_change_between_releases():
         ),
         ("</p/2>; REL=next", "https://cars.example/p/2"),
         ('<?p=2>; title="a, <b>"; rel="last next"', f"{URL}?p=2"),
+        (r'</1>; title="a \" b"; rel="prev", </2>; title="\\"; rel="next"', "https://cars.example/2"),
+        ('</1>; title="x; rel=next"; rel="prev", </2>; title="x; rel=prev"; rel="next"', "https://cars.example/2"),
         ('<https://a.example/1>; rel="prev"', None),
         ("", None),
     ],
@@ -100,6 +169,15 @@ def test_root_fields(text, fields):
         (lambda: NextLink("a..b"), "cannot be read"),
         (lambda: Offset("from", where="json").first(Request(URL)), "no JSON object"),
         (lambda: Offset("from", where="graphql").first(Request(URL, json={"query": "{ a }"})), "no such argument"),
+        (lambda: Offset("from", where="form").first(Request(URL, json={})), "in a form"),
+        (lambda: Offset("a[2].from").first(Request(URL, json={"a": []})), "element 2"),
+        (lambda: Offset("q.from").first(Request(URL, params={"q": "{from"})), "not JSON"),
+        (lambda: fetch(f"{URL}?page=0", paging=PageNumber("page")), r"page=0, but paging starts at 1.*start="),
+        (lambda: fetch(Request(URL, json={"from": 40}), paging=Offset("from")), "from=40"),
+        (lambda: fetch(f"{URL}?c=a", paging=Cursor("c", next="c", start="*")), "c=a"),
+        (lambda: fetch(URL, paging=Cursor("c", next="c", more="a"), more="b"), "differ"),
+        (lambda: fetch(URL, pages="a[*].pages"), "no wildcard"),
+        (lambda: fetch(URL, more=True), "A path is text"),
     ],
 )
 def test_a_wrong_declaration_says_what_is_wrong(declare, message):

@@ -193,7 +193,7 @@ class TestWithLiveFetches:
         live, imported = Day(tmp_path / "live"), Day(tmp_path / "imported")
         live.land(source)
         imported.take(source, har(page(0, 10, f"{url}?token=abc&group=1&")))
-        assert live.rows.select("query", "context").equals(imported.rows.select("query", "context"))
+        assert live.rows.select("query", "context").unique().equals(imported.rows.select("query", "context"))
 
     def test_a_complete_day_is_left_alone(self, url, har, day):
         footer = day.land(cars(url, [1]))

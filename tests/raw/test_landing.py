@@ -6,6 +6,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import orjson
@@ -13,7 +14,7 @@ import polars as pl
 import pytest
 
 from columnar_ingest.errors import ConfigurationError
-from columnar_ingest.http import FetchCancelledError, HTTPStatusError, LinkHeader, NoMatch, QueryKey, Request
+from columnar_ingest.http import Cursor, FetchCancelledError, HTTPStatusError, LinkHeader, NoMatch, QueryKey, Request
 from columnar_ingest.pipeline.stages import observation
 from columnar_ingest.raw.day import RawDay
 from columnar_ingest.raw.journal import Journal, open_spool
@@ -22,7 +23,7 @@ from columnar_ingest.raw.source import Source
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.testing import Catalogue, Origin, Reply, faults
 from columnar_ingest.verdict import Verdict
-from tests.http.fetch.helpers import STYLES, at, by_group
+from tests.http.fetch.helpers import STYLES, at, by_group, edited
 from tests.raw.helpers import DATE, KEY, Day, cars, groups_asked, in_group
 
 
@@ -178,6 +179,37 @@ class TestReruns:
         assert (unpaged.verdict, "no paging= is declared" in unpaged.details.reasons[0]) == ("unknown", True)
         assert day.land(cars(url, [1], paging=paging, total=None)).verdict == "complete"
         assert set(day.ids()) == set(range(1, 250, 10))
+
+    def test_a_constant_edited_in_a_hook_judges_the_day_again(self, url, day):
+        def source(word):
+            scope = {}
+            exec(f"WANTED = {word!r}\ndef has_it(response): return WANTED in response.json()", scope)
+            return cars(url, [1], validate=scope["has_it"])
+
+        assert day.land(source("items")).verdict == "complete"
+        assert day.rebuild(source("cars")).verdict == "short"
+
+    def test_a_sign_in_a_header_holds_in_a_rebuild(self, origin, day):
+        url = origin.add("/some", Reply({"items": [{"id": 1}]}, headers={"X-Total-Count": "2", "Server": "x"}))
+        assert day.land(cars(url, [1], paging=None, total=None)).verdict == "unknown"
+        assert day.rows["headers"].to_list() == ['{"x-total-count":"2"}']
+        assert day.rebuild(cars(url, [1], paging=None, total=None, record_id=None)).verdict == "unknown"
+        assert day.rebuild(cars(url, [1], paging=None, total=False)).verdict == "complete"
+
+    def test_a_day_that_an_undeclared_total_doubted_is_asked_for_again(self, origin, url, day):
+        origin.inject(edited(total=26), times=None)
+        assert day.land(cars(url, [1], total=None)).verdict == "unknown"
+        origin.heal()
+        assert day.land(cars(url, [1], total=None)).verdict == "complete"
+
+    def test_a_scroll_that_lost_a_page_in_a_retry_stays_short_in_a_rebuild(self, origin, day):
+        served = count()
+        url = origin.add("/scroll", lambda request: {"items": [{"id": n} for n in [next(served) % 4] if n < 3], "t": 1})
+        origin.inject(faults.cut_json(), nth=2)
+        origin.inject(faults.cut_json(), nth=6)
+        options = {"paging": Cursor("t", next="t"), "total": None}
+        assert "may have skipped" in day.land(cars(url, [1], **options)).details.reasons[0]
+        assert day.rebuild(cars(url, [1], **options, record_id=None)).verdict == "short"
 
     def test_a_mended_total_is_checked_with_no_request(self, origin, url, day):
         assert day.land(cars(url, [1], total="totl")).verdict == "unknown"

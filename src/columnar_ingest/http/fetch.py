@@ -13,8 +13,8 @@ from columnar_ingest.errors import FetchError, IngestError
 from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.options import Empty, Fetcher, FetchOptions, NoMatch, PastEnd
-from columnar_ingest.http.paging import Header, Paging
+from columnar_ingest.http.options import Empty, Fetcher, FetchOptions, NoMatch, PastEnd, Stated
+from columnar_ingest.http.paging import Paging
 from columnar_ingest.http.queries import AttemptEvent, Event, Page, Query, QueryResult, make_queries
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
 from columnar_ingest.http.scheduler import Finished, Scheduler, WorkerPool
@@ -110,7 +110,9 @@ def fetch(
     cancel: threading.Event | None = None,
     paging: Paging | None = None,
     records: str = "$",
-    total: str | Header | None = None,
+    total: Stated = None,
+    more: Stated = None,
+    pages: Stated = None,
     record_id: str | Sequence[str] | None = None,
     expect: Mapping[str, Any] | None = None,
     validate: Callable[[Response], object] | None = None,
@@ -145,6 +147,9 @@ def fetch(
             a `Paging` of your own. By default there is one page.
         records: The path of the records in a page, such as "result.cars".
         total: The path or `Header` of the count of records that the origin states.
+        more: The path or `Header` of a flag that says whether more follows.
+        pages: The path or `Header` of the count of pages. Each of these three is looked for by its usual names if it
+            is not given, and not at all if it is False.
         record_id: The path, or several, that tells records apart. By default their whole text does.
         expect: Values that a good page has, by path: `{"status": "OK"}`. A list allows several.
         validate: Is given each `Response`, and refuses it by raising or by returning False.

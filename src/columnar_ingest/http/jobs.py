@@ -38,32 +38,38 @@ class Jobs:
         self._has_hooks = bool(options.validate or options.empty_rules)
 
     def page(self, place: Place, wanted: PageRequest) -> Iterator[JobOutput]:
-        readings: list[PageEvidence] = []
         request = wanted.build()
-
-        def validate(response: Response) -> None:
-            readings.append(self._reader.read(response, place.position, request))
+        # Each answer is read once, though the session asks about one that is refused in two ways.
+        reading: list[PageEvidence | Exception] = []
 
         def accept(response: Response) -> bool:
             try:
-                validate(response)
-            except Exception:
+                reading[:] = [self._reader.read(response, place.position, request)]
+            except Exception as error:
                 # Whatever an `empty` function makes of an error page, it is the status that decides on a retry.
-                return False
-            return True
+                reading[:] = [error]
+            return isinstance(reading[0], PageEvidence)
 
-        report = JobOutput(done=True)
+        def validate(_: Response) -> None:
+            if isinstance(refusal := reading.pop(), Exception):
+                raise refusal
+
+        report, retried = JobOutput(done=True), False
         for attempt in self._session.request_events(request, validate=validate, accept=accept, cancel=self._stop):
             if attempt.response and self._has_hooks:
                 # A copy is without what a hook decoded, which is ten times the body's size and would wait in a queue.
                 attempt = replace(attempt, response=replace(attempt.response))
+            retried |= bool(attempt.error) and may_have_been_served(
+                attempt.response.status if attempt.response else None
+            )
             _note(
                 report.events,
                 AttemptEvent(place, attempt, lost=bool(attempt.error) and attempt.final and not wanted.optional),
             )
-        if attempt.response and not attempt.error:
-            report.answer = readings.pop()
-            report.events.append(self._accepted(place, attempt.response, report.answer, request))
+        if attempt.response and not attempt.error and isinstance(page := reading.pop(), PageEvidence):
+            if wanted.wanted is None or wanted.wanted(page):
+                report.answer = replace(page, retried=True) if retried else page
+                report.events.append(self._accepted(place, attempt.response, page, request))
         elif not wanted.optional:
             report.answer = self._reader.salvage(attempt.response, place.position, str(attempt.error))
         yield report
@@ -142,6 +148,11 @@ class _RecordingSession(HttpSession):
 
     def close(self) -> None:
         """Other queries are still using it."""
+
+
+def may_have_been_served(status: int | None) -> bool:
+    """Of a failed attempt. One that was turned away for its pace or its token was not."""
+    return status not in (401, 429)
 
 
 def _note(events: list[Page | AttemptEvent], tried: AttemptEvent) -> None:

@@ -7,12 +7,15 @@ evidence: to say nothing is to get `unknown`.
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from columnar_ingest.http.evidence import PageEvidence, Pass, no_ids
 from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.signs import Sign, could_be_page_size
 from columnar_ingest.verdict import Verdict
 
 IMPORTED = "it was imported, and a capture cannot show that every query was made"
+_FROM_ZERO = "; if it counts from 0, declare start=0 in paging="
 _LISTED = 3
 _MANY_IDS = 200_000
 _ONE_PAGE = FetchOptions()
@@ -84,12 +87,9 @@ class _Count:
 def judge(evidence: Evidence, options: FetchOptions = _ONE_PAGE) -> Judgement:
     """The verdict under a source's options. The best pass counts: records may move, so passes never add up."""
     counts = [_count_pass(walked, options) for walked in evidence.passes] or [_count_together(evidence, options)]
-    best = max(reversed(counts), key=lambda count: (not count.faults, -count.missing, count.distinct))
+    best = max(reversed(counts), key=lambda count: (not count.faults, -count.missing, not count.doubts, count.distinct))
     faults = (*evidence.faults, *best.faults) if evidence.passes else (*best.faults, *evidence.faults)
-    allowed = (
-        options.tolerance if type(options.tolerance) is int else options.tolerance * (best.stated or best.distinct)
-    )
-    tolerated = 0 if faults or best.missing > allowed else best.missing
+    tolerated = 0 if faults or best.missing > _allowed(best.stated or best.distinct, options) else best.missing
     losses = (*faults, *([best.shortfall] if best.missing > tolerated else []))
     doubts = (*([IMPORTED] if evidence.captured else []), *evidence.doubts, *best.doubts)
     own = Verdict.SHORT if losses else Verdict.UNKNOWN if doubts else Verdict.COMPLETE
@@ -106,6 +106,10 @@ def judge(evidence: Evidence, options: FetchOptions = _ONE_PAGE) -> Judgement:
         too_large=counts[-1].too_large,
         worth_repeating=counts[-1].worth_repeating,
     )
+
+
+def _allowed(records: int, options: FetchOptions) -> float:
+    return options.tolerance if type(options.tolerance) is int else options.tolerance * records
 
 
 def _count_together(evidence: Evidence, options: FetchOptions) -> _Count:
@@ -132,8 +136,19 @@ def _count_pass(walked: Pass, options: FetchOptions) -> _Count:
     hidden_cap = not capped and _looks_capped(walked, options, distinct)
     missing, shortfall = (0, "") if capped else _shortfall(walked, options, distinct, hidden_cap=hidden_cap)
     faults = (*lost, *([_cap_reason(stated, options)] if capped else []), *([stopped] if stopped else []), *gaps)
-    # A loop from the start would only be walked again; one that begins later may be the origin shifting.
-    futile = stopped is not None and not (options.pager.shifts and walked.loop() and walked.filled > 2)
+    futile = stopped is not None and not options.pager.restarts(walked)
+    doubts = _doubts(pages, options)
+    if walked.at_least and stated and stated == distinct and stated % 100 == 0 and not faults:
+        hidden_cap, futile = True, True
+        faults = (
+            f"the origin counts no further than {stated:,} ({walked.at_least.place!r}) and serves no more; "
+            "if that is its cap, declare cap= and split=",
+        )
+    against = (
+        None if faults or doubts or missing > _allowed(stated or distinct, options) else _against_end(walked, options)
+    )
+    if against:
+        faults, doubts = (faults, (*doubts, against.reason)) if against.is_guess else ((against.reason,), doubts)
     return _Count(
         stated,
         len(ids),
@@ -144,9 +159,77 @@ def _count_pass(walked: Pass, options: FetchOptions) -> _Count:
         missing,
         shortfall,
         too_large=capped or hidden_cap,
-        worth_repeating=bool(missing or faults) and not (lost or capped or futile),
-        doubts=_doubts(pages, options),
+        worth_repeating=bool(missing or faults or (against and options.paging)) and not (lost or capped or futile),
+        doubts=doubts,
     )
+
+
+class _Objection(NamedTuple):
+    """A guess leaves the verdict `unknown`, and anything else makes it `short`."""
+
+    reason: str
+    is_guess: bool
+
+
+def _against_end(walked: Pass, options: FetchOptions) -> _Objection | None:
+    """The first sign, on pages that seem to have reached the end, that there is more."""
+    pages = walked.received()
+    if not pages:
+        return None
+    unpaged = options.paging is None and options.fetcher is None
+    filled = next((page for page in reversed(pages) if page.count), pages[-1])
+    # Flags past the last page mean nothing, and a fetcher's pages come in any order.
+    ended = any(page.signs.last for page in pages) if options.fetcher else filled.signs.last is not None
+    where = "the answer" if options.paging is None else options.pager.label(pages[-1].position)
+    cure = ", but no paging= is declared" if unpaged else ", but paging ends there; mend paging="
+    if (sign := pages[-1].signs.more) and not ended:
+        told = f"{where} says at {sign.place!r} that more follows{cure}{_unless(sign, 'more')}"
+        return _Objection(told, options.paging is None and not sign.declared)
+    if (sign := pages[-1].signs.link) and not (ended or options.fetcher or _is_idle_link(sign, walked, options)):
+        return _Objection(f"{where} points to a next page at {sign.place!r}{cure}{_unless(sign, 'more')}", unpaged)
+    if (sign := walked.page_count) and walked.lacks_pages() and not walked.outgrew_page():
+        came = ", but no paging= is declared" if unpaged else f", but {walked.filled:,} came with records"
+        told = f"the origin states {sign.number:,} pages at {sign.place!r}{came}"
+        from_zero = _FROM_ZERO if sign.number == walked.filled + 1 and options.pager.skips(walked.size, walked) else ""
+        advice = (
+            _unless(sign, "pages") if unpaged or sign.declared else f"; declare it as pages={_unless(sign, 'pages')}"
+        )
+        return _Objection(told + from_zero + advice, not sign.declared)
+    # Beside a declared total, only one that is far above the size of a lone page is worth a doubt.
+    alone = unpaged and walked.total == walked.size and could_be_page_size(walked.size)
+    if (sign := walked.counted) and (not options.total or alone):
+        missing = sign.number - walked.received_count
+        if missing > _allowed(sign.number, options):
+            return _Objection(
+                f"the origin states {sign.number:,} records at {sign.place!r}, but {walked.received_count:,} came"
+                f"{_FROM_ZERO if options.pager.skips(missing, walked) else ''}; declare it as total=, "
+                f"{'with paging=, ' if unpaged else ''}or say total=False if it counts something else",
+                True,
+            )
+        if (bound := filled.signs.at_least) and not missing and sign.number % 100 == 0 and sign.number:
+            return _Objection(
+                f"the origin counts no further than {sign.number:,} ({bound.place!r}); declare total=", True
+            )
+    if (sign := pages[0].signs.earlier) and options.pager.skips(walked.size, walked) and pages[0].position == 1:
+        return _Objection(f"page 1 points to an earlier page at {sign.place!r}{_FROM_ZERO}", True)
+    return None
+
+
+def _unless(sign: Sign, option: str) -> str:
+    return "" if sign.declared else f"; if that means something else, say {option}=False"
+
+
+def _is_idle_link(link: Sign, walked: Pass, options: FetchOptions) -> bool:
+    """Many origins give a cursor on the last page too, and some a link."""
+    pages = walked.received()
+    last = pages[-1]
+    if last.more or walked.outgrew_page() or walked.said_last():
+        return True
+    if len(pages) > 1:
+        is_habit = not link.is_url and pages[-2].signs.link is not None and pages[-2].signs.link.place == link.place
+        return is_habit or last.count < max(walked.size, 1)
+    is_thin = last.count < (getattr(options.paging, "size", None) or 0)
+    return not (link.is_url or could_be_page_size(last.count)) and (walked.has_total() or (is_thin and last.count > 0))
 
 
 def _count_split(parts: Sequence[Judgement], stated: int | None) -> _Count:
@@ -171,15 +254,22 @@ def _count_capture(pages: Sequence[PageEvidence], options: FetchOptions) -> _Cou
     faults = [] if stated is not None and not missing else _lost([page for page in pages if page.failure], options)
     if reaches_cap(walked, options):
         faults.append(_cap_reason(stated, options))
-    if stated is None and received and all(page.more for page in received):
+    if stated is None and received and all(_promises_more(page) for page in received):
         faults.append("the capture lacks the last page")
-    if stated is None and options.paging and len(received) == 1 and received[0].hint:
-        faults.append(f"the capture lacks the page that {received[0].hint!r} points to")
+    elif stated is None and options.paging and len(received) == 1 and received[0].lead:
+        faults.append(f"the capture lacks the page that {received[0].lead!r} points to")
+    if stated is None and (count := walked.page_count) and count.declared and walked.lacks_pages():
+        faults.append(f"the origin states {count.number:,} pages, but the capture has {walked.filled:,}")
     if stated is None and options.pager.shifts and not faults:
         faults += _gaps(walked, options, vouched=False)
     shortfall = f"the origin states {stated or 0:,} records, but the capture has {distinct:,} distinct ones"
     doubts = _doubts(received, options)
     return _Count(stated, len(ids), distinct, ids, tuple(faults), _notes(received), missing, shortfall, doubts=doubts)
+
+
+def _promises_more(page: PageEvidence) -> bool:
+    signs = page.signs
+    return bool(signs.more and signs.more.declared) or (page.more and page.count > 0 and not signs.last)
 
 
 def reaches_cap(walked: Pass, options: FetchOptions) -> bool:
@@ -220,8 +310,12 @@ def _notes(pages: Sequence[PageEvidence]) -> tuple[str, ...]:
 def _doubts(pages: Sequence[PageEvidence], options: FetchOptions) -> tuple[str, ...]:
     if options.total and any(page.count for page in pages) and all(page.total is None for page in pages):
         return (f"no page states a total at {options.total!r}, so the count was not checked; mend total=",)
-    if options.paging is None and pages and pages[0].hint and pages[0].total is None:
-        return (f"the answer points to a next page at {pages[0].hint!r}, but no paging= is declared",)
+    if options.pages and any(page.count for page in pages) and not any(page.signs.pages for page in pages):
+        return (f"no page states a count of pages at {options.pages!r}, so it was not checked; mend pages=",)
+    # A flag may be left out where it is false, but not on a page that another follows.
+    flags = (page.signs.more or page.signs.last for page in pages)
+    if options.more and sum(page.count > 0 for page in pages) > 1 and not any(flag and flag.declared for flag in flags):
+        return (f"no page has a flag at {options.more!r}, so it was not checked; mend more=",)
     return ()
 
 
@@ -251,9 +345,13 @@ def _shortfall(walked: Pass, options: FetchOptions, distinct: int, *, hidden_cap
     stated = walked.total
     if stated is not None and distinct <= stated:
         told = f"the origin states {stated:,} records, but"
-        if hidden_cap:
-            return stated - distinct, f"{told} serves only {distinct:,}; if that is its cap, declare cap= and split="
-        return stated - distinct, f"{told} {distinct:,} distinct ones came"
+        from_zero = _FROM_ZERO if distinct < stated and options.pager.skips(stated - distinct, walked) else ""
+        if hidden_cap and not from_zero:
+            return (
+                stated - distinct,
+                f"{told} serves only {distinct:,}; if that is its cap, declare cap= and split=",
+            )
+        return stated - distinct, f"{told} {distinct:,} distinct ones came{from_zero}"
     if not options.pager.shifts or walked.loop():
         return 0, ""
     repeated = sum(count_distinct(page.ids) for page in walked.received()) - distinct

@@ -106,6 +106,11 @@ class Request:
             return None
 
     @property
+    def has_form(self) -> bool:
+        """Whether the body is a form: parameters as in a query."""
+        return bool(self.body and _FORM.fullmatch(self.body))
+
+    @property
     def masked_url(self) -> str:
         """The URL as it may be stored or shown."""
         return self._masked[0]
@@ -141,15 +146,17 @@ class Request:
         json: Any = None,
         context: Mapping[str, Any] | None = None,
         public: Iterable[str] = (),
+        content: bytes | str | None = None,
     ) -> "Request":
-        """A copy with `params`, `headers`, `context` and `public` merged in, and `json` as its new body."""
+        """A copy with `params`, `headers`, `context` and `public` merged in, and `json` or `content` as its body."""
+        same_body = json is None and content is None
         return Request(
             self.url,
-            method=self.method if json is None or self.body is not None else None,
+            method=self.method if same_body or self.body is not None else None,
             params=params,
             headers={**self.headers, **checked_headers(headers)},
             json=json,
-            content=self.body if json is None else None,
+            content=self.body if same_body else content,
             context={**self.context, **(context or {})},
             public=self.public.union(public),
             home=self.home,
@@ -186,7 +193,7 @@ class Request:
         return url, body, frozenset(found)
 
     def _mask_body(self, found: set[str]) -> bytes | None:
-        if self.body and _FORM.fullmatch(self.body):
+        if self.body and self.has_form:
             return redaction.mask_query(self.body.decode(), found, self.public).encode()
         if (document := self.json) is None:
             return self.body

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import httpx
 
@@ -12,7 +12,7 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import UNPAGED, Paging, check_place
-from columnar_ingest.http.paging.pagers import walkable
+from columnar_ingest.http.paging.pagers import Cursor, walkable
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
 from columnar_ingest.http.session import (
     HttpSession,
@@ -91,6 +91,8 @@ class PastEnd(NoMatch):
         return not first_page and super().fits(status, document, first_page=first_page)
 
 
+# Where the origin states something. None: look for it by name. False: it does not, whatever the names suggest.
+Stated = str | Header | Literal[False] | None
 Empty = NoMatch | int | Callable[[Response], bool]
 
 
@@ -100,7 +102,9 @@ class FetchOptions:
 
     paging: Paging | None = None
     records: str = "$"
-    total: str | Header | None = None
+    total: Stated = None
+    more: Stated = None
+    pages: Stated = None
     record_id: str | Sequence[str] | None = None
     expect: Mapping[str, Any] = field(default_factory=dict)
     validate: Callable[[Response], object] | None = None
@@ -130,10 +134,12 @@ class FetchOptions:
             raise DeclarationError("empty= takes NoMatch, PastEnd, a status, a function, or a list of them.")
         if self.fetcher and (self.paging or self.split):
             raise DeclarationError("A fetcher does its own paging and splitting. Leave out paging= and split=.")
-        if self.split and self.cap is None and self.total is None:
+        if self.split and self.cap is None and not self.total:
             raise DeclarationError("split= needs cap= or total=, to tell when a query is too large.")
-        if self.tolerance and self.total is None and self.paging is None:
+        if self.tolerance and not self.total and self.paging is None:
             raise DeclarationError("tolerance= needs total=, to tell how many records are missing.")
+        if isinstance(self.paging, Cursor) and self.paging.more and self.flag != self.paging.more:
+            raise DeclarationError("more= and Cursor(more=) differ. Declare one of them.")
         if isinstance(self.session, HttpSession) and (
             ignored := [name for name, value in self._session_options().items() if value is not None]
         ):
@@ -156,8 +162,13 @@ class FetchOptions:
     @cached_property
     def header_names(self) -> tuple[str, ...]:
         """The response headers that judging needs, and so that are stored."""
-        total = (self.total.name,) if isinstance(self.total, Header) else ()
-        return tuple(name.lower() for name in (*self.pager.header_names(), *total))
+        declared = [place.name for place in (self.total, self.more, self.pages) if isinstance(place, Header)]
+        return tuple(name.lower() for name in (*self.pager.header_names(), *declared))
+
+    @cached_property
+    def flag(self) -> Stated:
+        """Where a page says whether more follows. A cursor can declare that too."""
+        return self.paging.more if self.more is None and isinstance(self.paging, Cursor) else self.more
 
     @contextmanager
     def open_session(self, origin: str | None) -> Iterator[HttpSession]:
@@ -182,8 +193,10 @@ class FetchOptions:
 
     def _check_paths(self) -> None:
         parse_path(self.records)
-        check_place(self.total)
+        places = [place for place in (self.total, self.more, self.pages) if place is not False]
+        for place in places:
+            check_place(place)
         check_conditions(self.expect, "expect")
-        for path in (*self.id_paths, *([self.total] if isinstance(self.total, str) else [])):
+        for path in (*self.id_paths, *(place for place in places if isinstance(place, str))):
             if parse_path(path).many:
                 raise DeclarationError(f"The path {path!r} must name one value, so it can have no wildcard.")

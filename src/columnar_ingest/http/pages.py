@@ -13,16 +13,17 @@ from columnar_ingest.http.evidence import PageEvidence
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response, read_json
 from columnar_ingest.http.options import FetchOptions, NoMatch, unmet
-from columnar_ingest.http.paging.base import read
+from columnar_ingest.http.paging.base import Paging, read
 from columnar_ingest.http.paging.pagers import has_own_next_request
 from columnar_ingest.http.queries import Page, Place, Query
 from columnar_ingest.http.redaction import excerpt, scrub
 from columnar_ingest.http.retry import status_error
-from columnar_ingest.paths import Elements, Values, parse_path, scalar_text
+from columnar_ingest.http.signs import Sign, Signs, as_count, is_or_more, is_set, read_signs
+from columnar_ingest.paths import Elements, Values, parse_path
 from columnar_ingest.reader.document import Json, RecordIds, dump, value_at
 
-_TOTAL = re.compile(r"([0-9]{1,15}|[0-9]{1,3}(?:[,. \xa0][0-9]{3}){1,4})(?:\.0{1,2})?")
 _NOT_RECORDS = ("error", "errors", "warnings", "messages")
+_OF_AN_ERROR = {*_NOT_RECORDS, "code", "message", "msg", "status", "success", "detail", "details", "reason", "type"}
 
 
 class PageReader:
@@ -53,7 +54,7 @@ class PageReader:
         if not self._asks_for_next:
             return page
         following = self._next_request(response, page, request or response.stored_request())
-        return replace(page, next=following, more=following is not None, hint=None if following else page.hint)
+        return replace(page, next=following, more=following is not None)
 
     def verdict(
         self, response: Response, position: int, context: Mapping[str, Any] | None = None
@@ -75,7 +76,7 @@ class PageReader:
                 size, _, records = guess
                 ids = records.ids("$", self._options.id_paths).hashes
                 count = min(size, getattr(self._options.paging, "size", None) or size)
-                total = self._total(response, document)
+                total = as_count(self._stated(response, document))
                 return PageEvidence(position, count, ids, total=total, next=onward, more=more, failure=failure)
         return PageEvidence(position, failure=failure)
 
@@ -123,23 +124,26 @@ class PageReader:
             raise RefusedResponseError("The validation hook refused the response.")
 
     def _page(self, response: Response, document: Json, position: int, oddities: tuple[str, ...]) -> PageEvidence:
-        total = self._total(response, document)
+        stated = self._stated(response, document)
+        total = as_count(stated)
         complaint = _complaint(document)
-        ids, blank, _, holder = self._ids(document)
-        if not (found := holder is not None and self._holds_records(holder, complaint)):
+        ids, blank, without_id, holder = self._ids(document)
+        found = holder is not None and self._holds_records(holder, complaint)
+        if holder and found and holder.is_object and not self._wildcard:
+            found = self._is_one_record(holder, total, position, has_id=not without_id)
+        if not found:
             ids, blank = ids[:0], 0
         if not ids and complaint:
             raise InvalidResponseError(f"The answer is an error and has no records: {_shown(complaint, response)}")
         if not ids and (not found or blank) and total != 0:
             raise InvalidResponseError(self._not_found(response, document))
-        pager = self._options.pager
         onward, more = self._onward(response, document)
-        # A last page may leave its cursor out, so a cursor that has moved would read as the end.
-        alone = not more and position == pager.opening() and self._records.steps and not self._options.fetcher
-        hint = pager.overlooked(self._envelope(response, document, holder)) if alone else None
+        signs = self._signs(response, document, holder)
+        if self._options.total and is_or_more(stated):
+            signs = signs._replace(at_least=Sign(self._options.total))
         note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
         return PageEvidence(
-            position, len(ids) + blank, ids, blank, total, onward, more, note=note, hint=hint, oddities=oddities
+            position, len(ids) + blank, ids, blank, total, onward, more, note=note, signs=signs, oddities=oddities
         )
 
     def _holds_records(self, holder: Json, complaint: Any) -> bool:
@@ -149,14 +153,60 @@ class PageReader:
         if self._wildcard:
             return holder.is_empty or holder.is_list == isinstance(self._wildcard, Elements)
         only_error = bool(complaint) and not self._records.steps and not value_at("data", holder)
-        return holder.is_list or not (only_error or holder.is_empty or self._options.paging is not None)
+        return holder.is_list or not (only_error or holder.is_empty)
 
-    def _envelope(self, response: Response, document: Json, holder: Json | None) -> Any:
-        """The document as Python objects, without its list of records."""
-        # An object that holds the records may hold a cursor too, as `data` does for "data.*.items".
-        if holder and holder.is_list and self._is_built_in:
-            return document.load_around(holder)
-        return response.json()
+    def _is_one_record(self, holder: Json, total: int | None, position: int, *, has_id: bool) -> bool:
+        """Whether an object in place of the list is a record, as it is in JSON that was made from XML."""
+        paging = self._options.paging
+        if total == 0:
+            return False
+        if has_id:
+            return True
+        members = dict(islice(holder.members(), 200))
+        if paging is None:
+            return not all(value.is_list and value.is_empty for value in members.values())
+        if self._options.id_paths or members.keys() <= _OF_AN_ERROR:
+            return False
+        if all(value.is_list or value.is_object or value.is_null for value in members.values()):
+            return False
+        # With a list of its own it may as well be the envelope of the records.
+        inner = _longest_list(holder, depth=1)
+        later = position != paging.opening()
+        return inner is None or total == 1 or (later and inner[0] < (getattr(paging, "size", None) or inner[0] + 1))
+
+    def _signs(self, response: Response, document: Json, holder: Json | None) -> Signs:
+        """What is declared, and for the rest what the names suggest."""
+        options = self._options
+        signs = read_signs(response.headers, self._envelope(document, holder), self._records.steps)
+        if options.paging and type(options.paging).overlooked is not Paging.overlooked:
+            place = options.paging.overlooked(response.json())
+            signs = signs._replace(more=None, link=Sign(place, is_url=True) if place else None)
+        if options.flag is False:
+            signs = signs._replace(more=None, last=None, link=None, earlier=None)
+        elif options.flag and (flag := read(options.flag, response, document)) is not None:
+            said = Sign(options.flag, declared=True)
+            signs = signs._replace(more=said if is_set(flag) else None, last=None if is_set(flag) else said, link=None)
+        if options.pages is not None:
+            count = as_count(read(options.pages, response, document)) if options.pages else None
+            pages = Sign(options.pages, count, declared=True) if options.pages and count is not None else None
+            signs = signs._replace(pages=pages, last=None if signs.last == signs.pages else signs.last)
+        if options.total is False or (signs.total and _echoes(signs.total, response)):
+            signs = signs._replace(total=None, at_least=None)
+        return signs
+
+    def _envelope(self, document: Json, holder: Json | None) -> Any:
+        """The document as Python objects, without its records."""
+        if not self._records.steps:
+            return None
+        # The records may come in several lists, each with signs of its own, as with "results[*].hits".
+        text = self._records.text
+        outer = text.rpartition("[*]")[0]
+        for lists in (text, outer) if self._wildcard else ():
+            if parse_path(lists).many and not lists.endswith(("*", "[*]")):
+                found = document.values(lists)
+                if document.first_bytes(found.slice(0, 1)) == b"[":
+                    return document.load_around(*document.each(found))
+        return document.load_around(holder) if holder else document.load()
 
     def _not_found(self, response: Response, document: Json) -> str:
         size, path, _ = _longest_list(document) or (0, "", None)
@@ -165,14 +215,16 @@ class PageReader:
             return f"{start}, but a list of {size:,} at {path[:100]!r}. If they moved, mend records=."
         return f'{start}: {excerpt(response.body, response.secrets)} If that means "no match", declare empty=.'
 
-    def _total(self, response: Response, document: Json) -> int | None:
-        if self._options.total is None:
-            return None
-        value = read(self._options.total, response, document)
-        if type(value) is int:
-            return value if 0 <= value < 10**15 else None
-        match = _TOTAL.fullmatch((scalar_text(value) or "").strip())
-        return int(re.sub(r"\D", "", match[1])) if match else None
+    def _stated(self, response: Response, document: Json) -> Any:
+        return read(self._options.total, response, document) if self._options.total else None
+
+
+def _echoes(total: Sign, response: Response) -> bool:
+    """Whether a `count` is the page size that was asked for."""
+    if not str(total.place).lower().endswith("count"):
+        return False
+    asked = f"{response.url} {(response.request_body or b'').decode(errors='replace')}"
+    return re.search(rf"\bcount\W{{1,3}}{total.number}\b", asked) is not None
 
 
 def _longest_list(value: Json, path: str = "", depth: int = 8) -> tuple[int, str, Json] | None:

@@ -57,21 +57,21 @@ def query_id(request: Request, paging: Paging) -> str:
 
 def make_queries(requests: Iterable[Request], paging: Paging, parent: Query | None = None) -> list[Query]:
     """One query for each different request."""
-    named = [(query_id(request, paging), request) for request in _checked(requests)]
+    named = [(query_id(request, paging), request) for request in _checked(requests, paging)]
     uses = Counter(name for name, _ in named)
     variants: dict[str, set[Request]] = defaultdict(set)
     different = []
     for name, request in named:
         if uses[name] > 1:
-            if (bare := paging.bare(request)) in variants[name]:
+            if (first := paging.first(request)) in variants[name]:
                 continue
-            variants[name].add(bare)
+            variants[name].add(first)
         different.append((name, request))
     queries: list[Query] = []
     twins: Counter[str] = Counter()
     for name, request in different:
         if len(variants.get(name, ())) > 1:
-            # They differ in a header or their context, or else in a value that looks like a credential: `key=a4`.
+            # They differ in a header, their context, their first cursor or what looks like a credential: `key=a4`.
             told_apart = paging.bare(request).id
             twins[told_apart] += 1
             name = _digest([name, told_apart, twins[told_apart]])
@@ -82,10 +82,11 @@ def make_queries(requests: Iterable[Request], paging: Paging, parent: Query | No
     return queries
 
 
-def _checked(requests: Iterable[Request]) -> Iterator[Request]:
+def _checked(requests: Iterable[Request], paging: Paging) -> Iterator[Request]:
     for request in requests:
         if not isinstance(request, Request):
             raise DeclarationError(f"Expected a Request, not a {type(request).__name__}. Write Request(url).")
+        paging.check(request)
         yield request
 
 

@@ -69,11 +69,15 @@ class Header:
 
 
 class Sign(NamedTuple):
-    """`number` is that of a count. A link `is_url` if it is an address, and no cursor, which last pages have too."""
+    """`number` is that of a count. A link `is_url` if it is an address, and no cursor, which last pages have too.
+
+    One that is not `declared` is a guess by its name.
+    """
 
     place: str | Header
     number: int = 0
     is_url: bool = False
+    declared: bool = False
 
 
 class Signs(NamedTuple):
@@ -160,6 +164,11 @@ def as_count(value: Any) -> int | None:
     return int(re.sub(r"\D", "", match[1])) if match else None
 
 
+def could_be_page_size(count: int) -> bool:
+    """Origins choose round ones."""
+    return count >= 5 and (count % 5 == 0 or count % 12 == 0 or count.bit_count() == 1)
+
+
 def is_or_more(count: Any) -> bool:
     return isinstance(count, str) and bool(_OR_MORE.search(count.strip()))
 
@@ -227,9 +236,9 @@ def _read_object(
         if (roles := _roles(name)) and (near or _stands_alone(name, roles)):
             _read_value(found, name, value, (path + key_text(name)).lstrip("."))
         if isinstance(value, dict):
-            if depth and (_is_about_paging(name) or "total" in roles or not _is_collection(value)):
-                about = near and (_is_about_paging(name) or "total" in roles)
-                _read_object(found, value, path + key_text(name), near=about, depth=depth - 1)
+            about = _is_about_paging(name) or "total" in roles or "count" in roles
+            if depth and (about or not _is_collection(value)):
+                _read_object(found, value, path + key_text(name), near=near and about, depth=depth - 1)
         elif near and isinstance(value, list) and _word(name) in ("link", "links"):
             for relation, address in _relations(value):
                 _read_value(found, relation, address, f"{path}{key_text(name)}[rel={relation}]".lstrip("."))

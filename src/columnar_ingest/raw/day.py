@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from columnar_ingest.errors import ConflictError
 from columnar_ingest.frames.identity import ID
+from columnar_ingest.http.jobs import may_have_been_served
 from columnar_ingest.http.judge import IMPORTED, Evidence, Judgement, judge
 from columnar_ingest.http.queries import QueryResult
 from columnar_ingest.raw.commit import Row, commit
@@ -100,6 +101,7 @@ class SpooledRow:
     slot: int
     records: int = 0
     lost: bool = False
+    failed: bool = False
 
     @property
     def run(self) -> str:
@@ -125,8 +127,9 @@ class RawDay:
             return False
         slot = hash((query, asked) if walk_of(run) == IMPORT else (query, run, row["pass"], row["page"]))
         start = self.spool.append((kind, order, row | {"body": b""} if body else row), body or b"")
+        failed = bool(row.get("error")) and may_have_been_served(row["status"])
         entries[identity] = SpooledRow(
-            (run, *order), start, query, slot, row.get("records") or 0, row.get("lost", False)
+            (run, *order), start, query, slot, row.get("records") or 0, row.get("lost", False), failed
         )
         if kind == ROW:
             self._pages[query, run] = self._pages.get((query, run), 0) + 1
@@ -196,6 +199,8 @@ class RawDay:
         judged = self.results.get(query)
         if judged is None or judged.result.verdict is Verdict.SHORT or walk_of(judged.run) == IMPORT:
             return False
+        if judged.result.verdict is Verdict.UNKNOWN and judged.result.passes > 1:
+            return False  # it was in doubt in a way that asking again can mend
         return all(map(self.finished, judged.result.parts))
 
     def planned(self) -> Iterator[JudgedQuery]:

@@ -47,6 +47,7 @@ class StoredQueries:
         self._failures: dict[str, dict[int, list[SpooledRow]]] = defaultdict(lambda: defaultdict(list))
         for entry in raw.rows.values():
             self._rows[entry.query].append(entry)
+        self._retried = {entry.slot for entry in raw.attempts.values() if entry.failed}
         lost = {entry.slot for entry in raw.unanswered()}
         for entry in raw.attempts.values():
             if entry.slot in lost:
@@ -109,6 +110,7 @@ class StoredQueries:
         page = self._read(row)
         # A row that is refused now stays in raw: the declaration may be what is wrong.
         page = page if isinstance(page, PageEvidence) else PageEvidence(row["page"], failure=str(page))
+        page = replace(page, retried=True) if entry.slot in self._retried else page
         self.changed |= entry.records != len(page.ids)
         entry.records = len(page.ids)
         return _Told(walk_of(entry.run), row["pass"], entry.run, page)

@@ -1,15 +1,14 @@
 """`Source`: one endpoint of a maker, and how to tell that its answers are whole."""
 
-import hashlib
 import inspect
 import re
-import types
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from columnar_ingest.declarations import require_name, suggesting_options
 from columnar_ingest.errors import DeclarationError, IngestError
+from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.options import FetchOptions
 from columnar_ingest.http.queries import make_queries
@@ -21,8 +20,11 @@ if TYPE_CHECKING:
 
 
 # Raised when a release judges the same bodies differently, so that a rebuild looks at older days again.
-JUDGE = 2
-_JUDGING = ("paging", "records", "total", "record_id", "expect", "validate", "empty", "cap", "tolerance", "limits")
+JUDGE = 3
+_JUDGING = (
+    *("paging", "records", "total", "more", "pages", "record_id"),
+    *("expect", "validate", "empty", "cap", "tolerance", "limits"),
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class Source(FetchOptions):
             a `Paging` of your own. By default there is one page.
         records: The path of the records in a page, such as "result.cars".
         total: The path or `Header` of the count of records that the origin states.
+        more: The path or `Header` of a flag that says whether more follows.
+        pages: The path or `Header` of the count of pages. Each of these three is looked for by its usual names if it
+            is not given, and not at all if it is False.
         record_id: The path, or several, that tells records apart. By default their whole text does.
         expect: Values that a good page has, by path: `{"status": "OK"}`. A list allows several.
         validate: Is given each `Response`, and refuses it by raising or by returning False.
@@ -168,20 +173,4 @@ def _upstream(entry: Any) -> Any:
 
 def judging_fingerprint(source: Source) -> str:
     """Changes with those parts of a declaration that decide how a stored body is judged."""
-    return hashlib.sha256(_spelt([getattr(source, name) for name in _JUDGING]).encode()).hexdigest()[:16]
-
-
-def _spelt(value: Any, depth: int = 6) -> str:
-    """Text that is the same in every process. A function is its code, with the values and functions that it uses."""
-    if not depth:
-        return ""
-    if isinstance(value, types.FunctionType):
-        named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        own = [used for used in named if getattr(used, "__module__", value.__module__) == value.__module__]
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return _spelt([value.__code__, value.__defaults__, cells, own], depth - 1)
-    if isinstance(value, types.CodeType):
-        return f"{value.co_code!r}{value.co_names}{_spelt(value.co_consts, depth)}"
-    if isinstance(value, list | tuple):
-        return f"[{','.join(_spelt(item, depth - 1) for item in value)}]"
-    return repr(sorted(map(repr, value))) if isinstance(value, set | frozenset) else repr(value)
+    return fingerprint([getattr(source, name) for name in _JUDGING])

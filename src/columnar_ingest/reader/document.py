@@ -124,9 +124,10 @@ class Json:
         """As `load`, with a `Number` wherever the text of a number would otherwise be lost."""
         return _load_odd(self.body[self.start : self.end], parse_float=_exact_float, parse_int=_exact_int)
 
-    def load_around(self, inner: "Json") -> Any:
-        """As `load`, with null in place of a value inside this one."""
-        return _load(self.body[self.start : inner.start] + b"null" + self.body[inner.end : self.end], self.oddities)
+    def load_around(self, *inner: "Json") -> Any:
+        """As `load`, with null in place of values inside this one, which are given in their order."""
+        edges = [self.start, *(edge for value in inner for edge in (value.start, value.end)), self.end]
+        return _load(b"null".join(map(self.body.__getitem__, map(slice, edges[::2], edges[1::2]))), self.oddities)
 
     def _at(self, address: int, size: int) -> "Json":
         start = address - address_of(self.body)

@@ -29,7 +29,8 @@ def test_every_record_comes_once(origin, paging, total, count):
     run, ids = fetched(origin.add("/cars", Catalogue(count, page_size=10)), paging=paging, total=total)
     assert (run.verdict, ids) == ("complete", list(range(count)))
     if total:
-        assert len(origin.requests) == max(-(-count // 10), 1)
+        # A total that one full page meets may be only that page's size.
+        assert len(origin.requests) == max(-(-count // 10), 1) + (count == 10 and paging in (OFFSET, PAGES))
 
 
 @numbered
@@ -111,10 +112,10 @@ def test_an_origin_that_ignores_the_position_is_left_at_once(origin, paging, tot
 
 
 @pytest.mark.parametrize("style", ["cursor", "next", "link"])
-def test_a_repeated_cursor_is_left_at_once(origin, style):
+def test_a_repeated_cursor_is_left_once_it_proves_to_be_no_scroll(origin, style):
     url = origin.add("/cars", Catalogue(100, page_size=10, repeat_cursor_at=20))
     run, ids = fetched(url, paging=STYLES[style], total=None)
-    assert (run.verdict, ids, len(origin.requests)) == ("short", list(range(30)), 3)
+    assert (run.verdict, ids, len(origin.requests)) == ("short", list(range(30)), 4)
     assert "loop" in run.reasons[0]
 
 

@@ -157,7 +157,8 @@ def test_nothing_vouches_for_a_query_whose_declared_total_no_page_states(origin,
 def test_a_cursor_that_has_moved_is_not_taken_for_the_end(origin, paging, envelope, hint):
     url = origin.add("/cars", {"items": [{"id": 1, "next": 2}], **envelope})
     run, _ = fetched(url, paging=paging, total="total" if "total" in envelope else None)
-    told = f"page 1 has no cursor or link where declared, but points on at {hint!r}; mend paging="
+    said = f"says at {hint!r} that more follows" if hint == "has_more" else f"points to a next page at {hint!r}"
+    told = f"page 1 {said}, but paging ends there; mend paging=; if that means something else, say more=False"
     assert (run.verdict, run.reasons) == (("short", [told]) if hint else ("complete", []))
 
 

@@ -1,14 +1,12 @@
 """What a pager is, and what the fetch asks of one."""
 
-import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from columnar_ingest.http.evidence import Pass
+from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.signs import Header
+from columnar_ingest.http.signs import Header, read_signs
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader.document import value_at
 
@@ -17,8 +15,6 @@ if TYPE_CHECKING:
 
 # Without a total, this many pages in a row that bring nothing end the pass.
 PATIENCE = 3
-
-_HINT = re.compile(r"next(page)?(cursor|token|url|uri|link|href)?|continuationtoken|has(more|next)(pages?|results)?")
 
 
 def read(place: str | Header, response: Response, document: Any, *, exact: bool = False) -> Any:
@@ -37,12 +33,14 @@ def check_place(place: str | Header | None) -> None:
 class PageRequest:
     """A request for the page at `position`. An `optional` one only double-checks, so its failure loses nothing.
 
-    The request is built when it is wanted, so that a thousand of them do not keep the first one waiting.
+    The request is built when it is wanted, so that a thousand of them do not keep the first one waiting. An answer
+    that is not `wanted` is left out: asked for a page past the end, some origins send the last one again.
     """
 
     position: int
     build: Callable[[], Request]
     optional: bool = False
+    wanted: Callable[[PageEvidence], bool] | None = None
 
     @classmethod
     def of(cls, position: int, request: Request, *, optional: bool = False) -> "PageRequest":
@@ -80,13 +78,25 @@ class Walker:
         """Whether there can be records at `position`, going by these pages."""
         return True
 
+    def restarts(self, trail: Pass) -> bool:
+        """Whether another pass may get further than these unfinished pages."""
+        return False
+
+    def skips(self, missing: int, trail: Pass) -> bool:
+        """Whether that many missing records may be those before the first position that was asked for."""
+        return False
+
     def onward(self, response: Response, document: Any) -> tuple[Any, bool]:
         """The cursor or link that a page gives, and whether it says that more follows."""
         return None, False
 
     def overlooked(self, document: Any) -> str | None:
         """For a first page that seems to be the last: a path at which it says otherwise."""
-        return next(next_page_hints(document), None)
+        signs = read_signs({}, document)
+        return str(sign.place) if (sign := signs.more or signs.link) else None
+
+    def check(self, request: Request) -> None:
+        """Raise DeclarationError if paging would drop something that the declared `request` asks for."""
 
     def bare(self, request: Request) -> Request:
         """`request` without position and page size: the same for every page of a query."""
@@ -130,19 +140,3 @@ class Paging(Walker):
 
 
 UNPAGED = Paging()
-
-
-def next_page_hints(value: Any, path: str = "", depth: int = 6) -> Iterator[str]:
-    """The places outside any list that are named as pointers to a next page are, and hold one."""
-    for name in islice(value, 200) if isinstance(value, dict) and depth else ():
-        found = value.get(name)
-        if found and _HINT.fullmatch(re.sub("[^a-z]", "", name.lower())) and not is_false(found):
-            # An object, such as {"href": null}, points on only if something is in it.
-            if not isinstance(found, dict) or any(found.values()):
-                yield path + name
-        else:
-            yield from next_page_hints(found, f"{path}{name}.", depth - 1)
-
-
-def is_false(flag: Any) -> bool:
-    return str(flag).lower() in ("false", "0")

@@ -1,25 +1,21 @@
 """The ways of paging that the library knows. None does any I/O."""
 
-import re
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from columnar_ingest.errors import DeclarationError, nearest
-from columnar_ingest.http import graphql
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.models import Request, Response
-from columnar_ingest.http.paging.base import PATIENCE, PageRequest, Paging, Walk, check_place, is_false, read
-from columnar_ingest.http.signs import Header, linked
-from columnar_ingest.paths import Key, parse_path
-from columnar_ingest.reader.document import dump
+from columnar_ingest.http.paging.base import PATIENCE, PageRequest, Paging, Walk, check_place, read
+from columnar_ingest.http.paging.positions import Where, locate, read_at, written
+from columnar_ingest.http.redaction import scrub
+from columnar_ingest.http.signs import Header, could_be_page_size, is_set, linked
 
 if TYPE_CHECKING:
     from columnar_ingest.http.queries import Page
-
-Where = Literal["query", "json", "variables", "graphql"]
 
 # An origin that filters after paging can send many empty pages in a row, each with a good cursor.
 _PATIENCE_WITH_CURSOR = 100
@@ -68,83 +64,24 @@ class Positioned(Paging):
 
     def value(self, request: Request) -> Any:
         """The position that `request` carries, or None."""
-        body = request.json
-        match self._places(request, body)[self.param]:
-            case "query", name:
-                return request.params.get(name)
-            case "graphql", name:
-                return graphql.argument(body["query"], name)
-            case _, path:
-                return parse_path(path).first(body)
+        return read_at(request, locate(self._names, request, self.where)[self.param])
 
     def _written(self, request: Request, values: dict[str, Any]) -> Request:
-        body, params, in_body = request.json, {}, False
-        for name, (where, place) in self._places(request, body).items():
-            in_body |= where != "query"
-            if where == "query":
-                params[place] = values[name]
-            elif where == "graphql":
-                body["query"] = graphql.with_argument(body["query"], place, dump(values[name]).decode())
-            else:
-                _put(body, _keys(place), values[name])
+        locations = locate(self._names, request, self.where)
         public = (self.param, self.param.rpartition(".")[2])
-        return request.replace(params=params, json=body if in_body else None, public=public)
+        return written(request, {locations[name]: value for name, value in values.items()}, public)
 
-    def _places(self, request: Request, body: Any) -> dict[str, tuple[Where, str]]:
-        found = {name: self.where or _found(name, request, body) for name in self._names}
-        dotted = isinstance(body, dict) and "." in self.param
-        usual: Where = next(filter(None, found.values()), "json" if dotted else "query")
-        return {name: self._place(name, where or usual, request, body) for name, where in found.items()}
-
-    def _place(self, name: str, where: Where, request: Request, body: Any) -> tuple[Where, str]:
-        if where == "query":
-            return where, name
-        if not isinstance(body, dict):
-            raise DeclarationError(f"Paging puts {name!r} in the JSON body, but {request!r} has no JSON object as one.")
-        if where != "graphql":
-            return "json", name if where == "json" else f"variables.{name}"
-        written = graphql.argument_text(graphql.text_of(body) or "", name)
-        if written is None:
+    def _require_start(self, request: Request, start: Any) -> None:
+        given = _unwrapped(self.value(request))
+        if given not in (None, "", []) and str(given) != str(_unwrapped(start)):
             raise DeclarationError(
-                f"Paging puts {name!r} in the GraphQL text, but that of {request!r} has no such argument. "
-                f"Write it there with any value, such as `{name}: null`."
+                f"{request!r} has {self.param}={scrub(str(given), request.secrets)}, but paging starts at {start!r}. "
+                f"Declare that as {type(self).__name__}(start=), or take it out of the request."
             )
-        return ("json", f"variables.{written[1:]}") if written.startswith("$") else (where, name)
 
 
-def _found(name: str, request: Request, body: Any) -> Where | None:
-    if f"{name}=" in request.url and name in request.params:
-        return "query"
-    if not isinstance(body, dict):
-        return None
-    root = name.partition(".")[0]
-    if text := graphql.text_of(body):
-        if root in (body.get("variables") or ()) or re.search(rf"\${re.escape(root)}\b", text):
-            return "variables"
-        if graphql.argument_text(text, name) is not None:
-            return "graphql"
-    return "json" if root in body else None
-
-
-def _keys(path: str) -> list[str]:
-    steps = parse_path(path).steps
-    if not steps or not all(isinstance(step, Key) for step in steps):
-        raise DeclarationError(f"Paging cannot write to {path!r}. Name keys only, as in 'pagination.from'.")
-    return [step.name for step in steps if isinstance(step, Key)]
-
-
-def _put(holder: dict[str, Any], keys: list[str], value: Any) -> None:
-    """Set a nested key. None removes it."""
-    for key in keys[:-1]:
-        if not isinstance(holder.get(key), dict):
-            if value is None:
-                return
-            holder[key] = {}
-        holder = holder[key]
-    if value is None:
-        holder.pop(keys[-1], None)
-    else:
-        holder[keys[-1]] = value
+def _unwrapped(position: Any) -> Any:
+    return position[0] if isinstance(position, list) and len(position) == 1 else position
 
 
 class _Chained(Paging, ABC):
@@ -165,37 +102,48 @@ class _Chained(Paging, ABC):
         return f"page {position + 1:,}"
 
     def walk(self, request: Request, trail: Pass, cap: int | None) -> Walk:
-        asking = self.first(request)
-        followed: set[str] = set()
-        received = position = 0
+        asking = PageRequest.of(0, self.first(request))
+        followed: dict[str, int] = {}
         while True:
-            yield [PageRequest.of(position, asking)]
-            if _is_doubtful(trail, received) and _address(trail.last.next) not in followed:
-                yield [PageRequest.of(position, asking, optional=True)]
-            page = trail.last
-            received += page.count
-            if page.next is None or _address(page.next) in followed or trail.loop() or _is_done(trail, received):
+            yield [asking]
+            if trail.last.position < asking.position:
                 return
-            if trail.fruitless(PATIENCE if page.failure else _PATIENCE_WITH_CURSOR) or (cap and received >= cap):
+            # A scroll moves on each time that it is asked, so it is asked again only for a page that was empty.
+            if _is_doubtful(trail) and (not trail.last.count or _address(trail.last.next) not in followed):
+                yield [replace(asking, optional=True, wanted=trail.is_new)]
+            page, last, address = trail.last, trail.said_last(), _address(trail.last.next)
+            if page.next is None or trail.loop() or _is_done(trail) or (last and last.declared):
                 return
-            followed.add(_address(page.next))
-            asking, position = self.follow(request, page.next), position + 1
+            if trail.fruitless(PATIENCE if page.failure else _PATIENCE_WITH_CURSOR):
+                return
+            scrolls = followed.get(address) == page.position and page.count and not last
+            if (address in followed and not scrolls) or (cap and trail.received_count >= cap):
+                return
+            followed[address] = page.position + 1
+            wanted = trail.is_new if scrolls or last or trail.outgrew_page() else None
+            asking = PageRequest(page.position + 1, partial(self.follow, request, page.next), bool(last), wanted)
 
     def unfinished(self, trail: Pass) -> str | None:
         pages, last = trail.in_order(), trail.last
         where = self.label(last.position)
-        if loop := trail.loop():
+        if (loop := trail.loop()) and not (loop == (1, 0) and trail.total == trail.size):
             return f"{self.label(loop[0])} repeats {self.label(loop[1])}: paging goes in a loop"
-        received = sum(page.count for page in pages)
-        if last.hint and (trail.total is None or received < trail.total):
-            return f"{where} has no cursor or link where declared, but points on at {last.hint!r}; mend paging="
-        if last.failure or _is_done(trail, received) or not last.more:
+        if again := _retried_in_scroll(pages, trail):
+            return f"{self.label(again.position)} of a scroll had to be asked for again, which may have skipped records"
+        if last.failure or loop or _is_done(trail) or not last.more:
             return None
         if last.next is None:
             return f"{where} says that more follows, but gives no usable cursor or link"
+        if trail.said_last() or trail.outgrew_page() or _ran_out(pages, trail):
+            return None
         if any(page.next == last.next for page in pages[:-1]):
             return f"{where} repeats an earlier cursor: paging goes in a loop"
+        if trail.fruitless(_PATIENCE_WITH_CURSOR):
+            return f"paging stopped after {_PATIENCE_WITH_CURSOR} empty pages; declare more= or total= to show the end"
         return f"paging stopped at {where}"
+
+    def restarts(self, trail: Pass) -> bool:
+        return _retried_in_scroll(trail.in_order(), trail) is not None
 
     def holes(self, trail: Pass) -> list[int]:
         return [position for position in range(trail.last.position) if position not in trail.pages]
@@ -210,14 +158,16 @@ class Cursor(Positioned, _Chained):
         next: The path or `Header` of the cursor in a page.
         more: The path or `Header` of a flag such as `pageInfo.hasNextPage`, for origins whose last page has a cursor
             too.
+        start: The cursor of the first page, such as "*". By default, the one that the request has, if any.
         size_param: The parameter that carries `size`.
         size: The page size to ask for.
-        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
-            them.
+        where: Where in the request they go: "query", "form", "json", "variables" or "graphql". By default, where it
+            already has them.
     """
 
     next: str | Header = field(kw_only=True)
     more: str | Header | None = field(default=None, kw_only=True)
+    start: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -225,14 +175,15 @@ class Cursor(Positioned, _Chained):
         check_place(self.more)
 
     def first(self, request: Request) -> Request:
-        return self.at(request, None)
+        values = {self.param: self.start, self.size_param: self.size}
+        return self._written(request, {name: value for name, value in values.items() if name and value is not None})
+
+    def check(self, request: Request) -> None:
+        if self.start is not None:
+            self._require_start(request, self.start)
 
     def follow(self, request: Request, onward: Any) -> Request:
         return self.at(request, onward)
-
-    def overlooked(self, document: Any) -> str | None:
-        said_to_end = isinstance(self.more, Header) or (self.more and parse_path(self.more).find(document))
-        return None if said_to_end else super().overlooked(document)
 
     def onward(self, response: Response, document: Any) -> tuple[Any, bool]:
         cursor = read(self.next, response, document, exact=True)
@@ -240,7 +191,7 @@ class Cursor(Positioned, _Chained):
         flag = read(self.more, response, document) if self.more else None
         if flag is None:
             return cursor, cursor is not None
-        return (None, False) if is_false(flag) else (cursor, True)
+        return (cursor, True) if is_set(flag) else (None, False)
 
     def header_names(self) -> tuple[str, ...]:
         return tuple(place.name for place in (self.next, self.more) if isinstance(place, Header))
@@ -310,9 +261,6 @@ class _OneAtATime(_Chained):
     def follow(self, request: Request, onward: Request) -> Request:
         return onward
 
-    def overlooked(self, document: Any) -> str | None:
-        return self._paging.overlooked(document)
-
     def bare(self, request: Request) -> Request:
         return self._paging.bare(request)
 
@@ -340,18 +288,39 @@ def _address(onward: Any) -> str:
     return repr((onward.method, onward.url, onward.headers, onward.body) if isinstance(onward, Request) else onward)
 
 
-def _is_doubtful(trail: Pass, received: int) -> bool:
+def _is_doubtful(trail: Pass) -> bool:
     """Whether the last page is empty, or thin although more follows, so that it is worth one more request."""
     page = trail.last
-    if page.failure or page.declared_empty or _is_done(trail, received):
+    if page.failure or page.declared_empty or _is_done(trail) or trail.fruitless(PATIENCE + 1):
         return False
     is_promised = page.more and not isinstance(page.next, Request)  # by the origin, and not only tried by a pager
-    return not page.count or (is_promised and page.count < trail.size)
+    return not page.count or (is_promised and page.count < trail.size and not trail.said_last())
 
 
-def _is_done(trail: Pass, received: int) -> bool:
+def _is_done(trail: Pass) -> bool:
     """Whether the last page is empty and the total is met; some origins give a cursor even then."""
-    return not trail.last.count and trail.total is not None and received >= trail.total
+    is_stated = trail.total is not None or trail.outgrew_page()
+    return not trail.last.count and is_stated and trail.has_total()
+
+
+def _retried_in_scroll(pages: list[PageEvidence], trail: Pass) -> PageEvidence | None:
+    """A scroll keeps its token and moves on with each request, so the page that a failed attempt was served is gone."""
+    if trail.outgrew_page():
+        return None
+    for number, (before, page) in enumerate(pairwise(pages)):
+        keeps_token = before.next in (page.next, pages[number - 1].next if number else None)
+        if page.retried and keeps_token and (page.count or before.count == trail.size):
+            return page
+    return None
+
+
+def _ran_out(pages: list[PageEvidence], trail: Pass) -> bool:
+    """The end of a cursor that is never null: an empty page gives it back, or full pages give way to empty ones."""
+    if trail.last.count or len(pages) == 1:
+        return False
+    is_regular = trail.filled and all(page.count == trail.size for page in pages[: trail.filled - 1])
+    gave_way = is_regular and pages[trail.filled - 1].count and trail.fruitless(_PATIENCE_WITH_CURSOR)
+    return pages[-2].next == trail.last.next or bool(gave_way)
 
 
 @dataclass(frozen=True)
@@ -381,8 +350,9 @@ class _Numbered(Positioned, ABC):
     def opening(self) -> int:
         return self.start
 
-    def overlooked(self, document: Any) -> None:
-        """The next page is asked for whatever a page says."""
+    def check(self, request: Request) -> None:
+        if locate(self._names, request, self.where)[self.param].where != "graphql":  # there it only marks the place
+            self._require_start(request, self.start)
 
     def first(self, request: Request) -> Request:
         return self.at(request, self.start)
@@ -392,7 +362,7 @@ class _Numbered(Positioned, ABC):
         return self.at(page.request, following) if page.count else None
 
     def position(self, request: Request) -> int | None:
-        text = str(self.value(request))
+        text = str(_unwrapped(self.value(request)))
         return int(text) if text.isdecimal() and len(text) < 19 else self.start
 
     def walk(self, request: Request, trail: Pass, cap: int | None) -> Walk:
@@ -406,6 +376,10 @@ class _Numbered(Positioned, ABC):
             elif not self._stuck(trail) and (wave := [at for at in self._doubted(trail) if at not in mended]):
                 optional = True
                 mended.update(wave)
+            elif (beyond := self._beyond(trail, cap)) is not None and beyond not in asked:
+                asked.add(beyond)
+                yield [PageRequest(beyond, partial(self.at, request, beyond), True, trail.is_new)]
+                continue
             else:
                 return
             yield [PageRequest(position, partial(self.at, request, position), optional) for position in wave]
@@ -416,8 +390,13 @@ class _Numbered(Positioned, ABC):
             return None
         if loop := trail.loop():
             repeat, original = map(self.label, loop)
-            return f"{repeat} repeats {original}: the origin ignores {self.param!r}, or stops there"
-        return None if last.failure or not last.count else f"paging stopped at {self.label(last.position)}"
+            from_one = "; if it counts from 1, declare start=1" if loop == (1, 0) else ""
+            return f"{repeat} repeats {original}: the origin ignores {self.param!r}, or stops there{from_one}"
+        return (
+            None
+            if last.failure or not last.count or trail.said_last()
+            else f"paging stopped at {self.label(last.position)}"
+        )
 
     def holes(self, trail: Pass) -> list[int]:
         pages = trail.in_order()
@@ -446,6 +425,33 @@ class _Numbered(Positioned, ABC):
         total = self._total(trail)
         return total is None or self._before(position, trail.size) < total
 
+    def restarts(self, trail: Pass) -> bool:
+        # A loop from the start would only be walked again; one that begins later may be the origin shifting.
+        return trail.loop() is not None and trail.filled > 2
+
+    def skips(self, missing: int, trail: Pass) -> bool:
+        skipped = self._before(2, trail.size or self.size or missing)
+        return self.start == 1 and (missing == skipped or (missing < skipped and not trail.filled))
+
+    def _beyond(self, trail: Pass, cap: int | None) -> int | None:
+        """The position after what is stated to be the end, if the statement is in doubt."""
+        last, total, ended = trail.last, self._total(trail), trail.said_last()
+        if last.failure or not last.count or trail.loop() or (cap and trail.received_count >= cap):
+            return None
+        if total is None:
+            in_doubt = not (ended and ended.declared)
+        else:
+            first, alone = trail.pages[self.start], trail.filled == 1
+            is_full = (
+                could_be_page_size(last.count) or last.count >= (self.size or 0) if alone else last.count >= trail.size
+            )
+            # A total may be only the page's size, or may stop counting at a round number.
+            is_suspect = is_full and (total % 1000 == 0 or first.total == first.count)
+            is_contested = alone and trail.counted is not None and trail.counted.number > total
+            points_on = last.signs.more or trail.lacks_pages() or (last.signs.link and (is_full or alone))
+            in_doubt = bool(trail.at_least or (not ended and (is_suspect or is_contested or points_on)))
+        return last.position + self._step(last.count) if in_doubt else None
+
     def _owed(self, page: PageEvidence, total: int, size: int) -> int:
         return min(size or 1, total - self._before(page.position, size))
 
@@ -454,7 +460,7 @@ class _Numbered(Positioned, ABC):
         holes, pages = self.holes(trail), trail.in_order()
         end = max((number + 1 for number, page in enumerate(pages) if page.count), default=0)
         after_thin = end and pages[end - 1].count < trail.size
-        if self._total(trail) is not None or after_thin:
+        if self._total(trail) is not None or after_thin or (end and pages[end - 1].signs.last):
             return holes
         return holes + [page.position for page in pages[end : end + 1] if _is_empty(page) and not page.declared_empty]
 
@@ -466,6 +472,8 @@ class _Numbered(Positioned, ABC):
         stride = self._step(size)
         if not stride or self._stuck(trail) or trail.fruitless(patience) or (total is None and self._ended(trail)):
             return range(0)
+        if total is None and trail.page_count and trail.page_count.declared and trail.lacks_pages() and last.count:
+            total = trail.page_count.number * size
         # The second page goes alone: it shows the real page size, and whether the position is heeded at all.
         pages = _WAVE if total is not None and trail.size and len(trail.pages) > 1 else 1
         following = last.position + self._step(last.count or size)
@@ -487,13 +495,13 @@ class _Numbered(Positioned, ABC):
 
     def _ended(self, trail: Pass) -> bool:
         """With no total, one empty page may be a passing fault. It takes a thin or empty page before it, too."""
-        if trail.last.declared_empty:
+        if trail.last.declared_empty or (trail.last.count and trail.said_last()):
             return True
         if not _is_empty(trail.last) or len(trail.pages) == 1:
             return False
         before = trail.in_order()[-2]
         full = trail.size if trail.filled > 1 else self.size or trail.size
-        return not before.failure and before.count < (full or 1)
+        return not before.failure and (before.count < (full or 1) or before.signs.last is not None)
 
 
 @dataclass(frozen=True)
@@ -505,8 +513,8 @@ class Offset(_Numbered):
         start: The offset of the first record.
         size_param: The parameter that carries `size`.
         size: The page size to ask for.
-        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
-            them.
+        where: Where in the request they go: "query", "form", "json", "variables" or "graphql". By default, where it
+            already has them.
     """
 
     def label(self, position: int) -> str:
@@ -535,8 +543,8 @@ class PageNumber(_Numbered):
         start: The number of the first page.
         size_param: The parameter that carries `size`.
         size: The page size to ask for.
-        where: Where in the request they go: "query", "json", "variables" or "graphql". By default, where it already has
-            them.
+        where: Where in the request they go: "query", "form", "json", "variables" or "graphql". By default, where it
+            already has them.
     """
 
     start: int = field(default=1, kw_only=True)
