@@ -6,7 +6,6 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 import orjson
@@ -203,10 +202,14 @@ class TestReruns:
         assert day.land(cars(url, [1], total=None)).verdict == "complete"
 
     def test_a_scroll_that_lost_a_page_in_a_retry_stays_short_in_a_rebuild(self, origin, day):
-        served = count()
-        url = origin.add("/scroll", lambda request: {"items": [{"id": n} for n in [next(served) % 4] if n < 3], "t": 1})
-        origin.inject(faults.cut_json(), nth=2)
-        origin.inject(faults.cut_json(), nth=6)
+        left = []
+
+        def scroll(request):
+            left[:] = left[1:] if "t" in request.params else [{"id": n} for n in range(3)]
+            return {"items": left[:1], "t": 1}
+
+        url = origin.add("/scroll", scroll)
+        origin.inject(faults.cut_json(), when=lambda request: len(left) == 2, times=None)
         options = {"paging": Cursor("t", next="t"), "total": None}
         assert "may have skipped" in day.land(cars(url, [1], **options)).details.reasons[0]
         assert day.rebuild(cars(url, [1], **options, record_id=None)).verdict == "short"
