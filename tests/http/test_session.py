@@ -298,3 +298,19 @@ def test_the_public_names_are_these():
         http_get_with_retry http_post_with_retry raise_for_incomplete_body zyte_throttle
     """
     assert sorted(http.__all__) == names.split()
+
+
+@pytest.mark.parametrize("auth", [http.Bearer(lambda: "t0k3n-t0k3n"), None])
+def test_a_refusal_after_a_redirect_to_another_site_says_that_credentials_stayed_behind(auth):
+    with (
+        Origin({"/cars": Reply("Who are you?", 401)}) as www,
+        Origin({"/cars": Reply(b"", 301, {"location": f"{www.url}/cars?sig=abc"})}) as bare,
+        pytest.raises(HTTPStatusError) as refusal,
+    ):
+        http_get_with_retry(f"{bare.url}/cars", auth=auth)
+    assert (f"redirected to {www.url}/cars, and credentials" in str(refusal.value)) == bool(auth)
+
+
+def test_when_memory_runs_out_the_limit_to_lower_is_named():
+    with Origin({"/": "x"}) as origin, pytest.raises(LimitError, match=r"Memory ran out.*Limits\(body=\).*max_bytes"):
+        http_get_with_retry(origin.url, validate=lambda _: bytearray(2**60))

@@ -18,6 +18,7 @@ import httpx
 from columnar_ingest.errors import ConfigurationError, DeclarationError
 from columnar_ingest.http.errors import AuthError, HTTPStatusError, TransientHTTPError
 from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.redaction import mask_url
 from columnar_ingest.http.retry import status_error
 from columnar_ingest.http.urls import with_params
 
@@ -192,6 +193,14 @@ class OAuthClientCredentials(Auth):
             form |= {"client_id": client, "client_secret": secret}
         return httpx.Request("POST", self.token_url, data=form, headers=headers)
 
+    def _advice(self, refusal: httpx.Response) -> str:
+        if refusal.has_redirect_location:
+            moved = mask_url(refusal.headers["location"].partition("?")[0])
+            return f"It redirects to {moved}, and credentials follow no redirect. If that is its own address, use it."
+        if code := re.search(r"invalid_scope|unauthorized_client|unsupported_grant_type", refusal.text):
+            return f"The id and secret are not at fault: see what {code[0]} means for this client."
+        return "Check the client's id and secret."
+
     def _keep(self, answer: httpx.Response) -> None:
         url = Request(self.token_url).masked_url
         if not answer.is_success:
@@ -202,7 +211,7 @@ class OAuthClientCredentials(Auth):
             error: HTTPStatusError = status_error(whole, f"The token endpoint {url}")
             if isinstance(error, TransientHTTPError):
                 raise error
-            raise AuthError(f"{error} Check the client's id and secret.")
+            raise AuthError(f"{error} {self._advice(answer)}")
         try:
             grant = answer.json()
             token, life = grant["access_token"], float(grant.get("expires_in") or "inf")

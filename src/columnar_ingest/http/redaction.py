@@ -1,8 +1,11 @@
 """Which names hold secrets, and how their values are kept out of whatever is stored or shown."""
 
+import html
 import json
 import re
-from collections.abc import Collection, Iterable
+import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
@@ -16,6 +19,10 @@ _SECRET_NAME = re.compile(
     r"|credentials?|(access|api|app|auth|bearer|csrf|xsrf|private|refresh|security|session|storefront|user)token)"
     r"|x?(key|token|auth|jwt|pwd|sig|cookie|setcookie|idtoken)"
 )
+_GZIP = b"\x1f\x8b"
+_WIDE = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
+# No feed may be larger, so nothing past it is ever inflated.
+_MOST_INFLATED = 2**31
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")
 _SCHEME = re.compile(r"^(?:basic|bearer|token) +", re.IGNORECASE)
 
@@ -83,10 +90,58 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
 
 
 def scrub_body(body: bytes, secrets: Iterable[str]) -> bytes:
-    """`body` without any of `secrets`, however they are escaped."""
-    for spelling in _spellings(frozenset(secrets)):
-        body = body.replace(spelling.encode(errors="replace"), MASK.encode())
+    """`body` without any of `secrets`, however they are escaped. A gzip file that has one is packed anew."""
+    if not (spellings := _spellings(frozenset(secrets))):
+        return body
+    if body.startswith(_GZIP) and any(found for _, found in _masked(_Gunzip(body), spellings)):
+        content, packer = _Gunzip(body), zlib.compressobj(1, wbits=31)
+        packed = b"".join(packer.compress(piece) for piece, _ in _masked(content, spellings))
+        # A file that was cut or damaged must not become whole.
+        body = packed + packer.flush(zlib.Z_FINISH if content.is_whole else zlib.Z_SYNC_FLUSH) + content.rest
+    encoding = _WIDE.get(body[:2], "utf-8")
+    for spelling in spellings:
+        body = body.replace(spelling.encode(encoding, errors="replace"), MASK.encode(encoding))
     return body
+
+
+class _Gunzip:
+    """The content of a gzip file, piece by piece. `rest` is what follows it, or else bytes that cannot be inflated."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+        self.is_whole = False
+        self.rest = b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        position = size = 0
+        while self._body.startswith(_GZIP, position):
+            member = zlib.decompressobj(wbits=31)
+            while not member.eof:
+                chunk = self._body[position : position + 2**13]
+                if not chunk or size > _MOST_INFLATED:
+                    return
+                try:
+                    piece = member.decompress(chunk)
+                except zlib.error:
+                    self.rest = b"\x07"  # a kind of block that does not exist
+                    return
+                position += len(chunk) - len(member.unused_data)
+                size += len(piece)
+                yield piece
+        self.is_whole, self.rest = True, self._body[position:]
+
+
+def _masked(pieces: Iterable[bytes], spellings: list[str]) -> Iterator[tuple[bytes, bool]]:
+    """The pieces without the spellings, also where one spans two, and whether each had any."""
+    held, encoding, longest = b"", "", 4 * len(spellings[0])
+    for piece in filter(None, pieces):
+        encoding = encoding or _WIDE.get(piece[:2], "utf-8")
+        text = before = held + piece
+        for spelling in spellings:
+            text = text.replace(spelling.encode(encoding, errors="replace"), MASK.encode(encoding))
+        held = text[-longest:]
+        yield text[:-longest], text != before
+    yield held, False
 
 
 def is_distinctive(secret: str) -> bool:
@@ -108,5 +163,5 @@ def _spellings(secrets: frozenset[str]) -> list[str]:
         if len(secret) >= 4:
             in_json, raw = json.dumps(secret)[1:-1], secret.encode(errors="replace")
             spellings.update((secret, in_json, in_json.replace("/", r"\/"), quote(raw), quote(raw, safe="")))
-            spellings.add(quote_plus(raw))
+            spellings.update((quote_plus(raw), html.escape(secret), html.escape(secret, quote=False)))
     return sorted(spellings, key=len, reverse=True)

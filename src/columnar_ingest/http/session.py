@@ -2,17 +2,25 @@
 
 import logging
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from http.cookiejar import CookieJar
+from itertools import count
 from typing import Any, Protocol, Self, TypeAlias, TypedDict, Unpack
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx
 
-from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError, LimitError
+from columnar_ingest.errors import (
+    OUT_OF_MEMORY,
+    ConfigurationError,
+    DeclarationError,
+    FetchError,
+    IngestError,
+    LimitError,
+)
 from columnar_ingest.http import redaction
 from columnar_ingest.http.auth import Auth, basic_header
 from columnar_ingest.http.errors import (
@@ -60,6 +68,7 @@ _KINDS: Kinds = {
 }
 
 MAX_REDIRECTS = 10
+WITHHELD = "credentials are never sent to another site"
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 # Headers copied from a browser would otherwise misdescribe our body, or ask for encodings that we cannot check.
 _OURS = frozenset({"content-length", "transfer-encoding", "accept-encoding"})
@@ -107,7 +116,10 @@ def stand_in_site(origin: str) -> Site:
 
 @dataclass
 class Exchange:
-    """`secrets` grows as credentials are used, so that even a failure can be told without them."""
+    """`secrets` grows as credentials are used, so that even a failure can be told without them.
+
+    `elsewhere` is the address on another site to which a request with credentials was redirected.
+    """
 
     request: Request
     deadline: Deadline
@@ -117,6 +129,7 @@ class Exchange:
     cookies: httpx.Cookies
     stand_in: Site | None
     secrets: set[str] = field(default_factory=set)
+    elsewhere: str | None = None
 
     def run(self) -> Response:
         self.secrets |= self.request.secrets
@@ -128,6 +141,8 @@ class Exchange:
             if answer.status not in _REDIRECTS or "location" not in answer.headers:
                 return self._response(hop, answer)
             hop = self._redirected(hop, answer)
+            withheld = self.secrets and self._at_home(self.request.url) and not self._at_home(hop.url)
+            self.elsewhere = mask_url(hop.url.partition("?")[0]) if withheld else None
         raise LimitError(f"The origin redirected more than {MAX_REDIRECTS} times.")
 
     def recorded(self) -> Request:
@@ -308,7 +323,8 @@ class HttpSession:
         for a missing secret.
         """
         request = Request(request) if isinstance(request, str) else request
-        for number in range(1, self.retry.attempts + 1):
+        failures: Counter[Retry] = Counter()
+        for number in count(1):
             deadline = Deadline(self.timeout, cancel)
             exchange = Exchange(request, deadline, self._send, self._headers, self._auth, self._cookies, self._stand_in)
             exchange.secrets |= self._secrets
@@ -319,7 +335,7 @@ class HttpSession:
             except (FetchCancelledError, ConfigurationError):
                 raise
             except Exception as caught:
-                error, wait = self._settle(caught, response, exchange, number)
+                error, wait = self._settle(caught, response, exchange, failures)
             if error and response:
                 response = None if isinstance(error, TruncatedResponseError) else response.masked()
             yield Attempt(
@@ -394,26 +410,37 @@ class HttpSession:
                     read_json(response)
             raise
 
+    def _retry_for(self, error: Exception) -> Retry:
+        """The patience for this failure. Each `Retry` counts its own failures."""
+        return self.retry
+
     def _settle(
-        self, caught: Exception, response: Response | None, exchange: Exchange, number: int
+        self, caught: Exception, response: Response | None, exchange: Exchange, failures: Counter[Retry]
     ) -> tuple[IngestError, float | None]:
         """The error to report, and the seconds until the next attempt if there is to be one."""
         decision = self._error_handler(caught)
         if not isinstance(decision, Decision):
             raise DeclarationError(f"An error handler must return a Decision, not {decision!r}.")
         asked = None if decision is Decision.FAIL else retry_after(caught, response)
-        wait = self.retry.wait_after(number)
-        final, note = decision is Decision.FAIL or number == self.retry.attempts, ""
-        if asked is not None and asked > self.retry.max_retry_after:
+        retry = self._retry_for(caught)
+        failures[retry] += 1
+        number, wait = failures.total(), retry.wait_after(failures[retry])
+        final, note = decision is Decision.FAIL or failures[retry] == retry.attempts, ""
+        if asked is not None and asked > retry.max_retry_after:
             final = True
             note = (
-                f" Retry-After asks for {asked:,.0f} s, beyond the ceiling of {self.retry.max_retry_after:g} s."
+                f" Retry-After asks for {asked:,.0f} s, beyond the ceiling of {retry.max_retry_after:g} s."
                 " Run again later, or raise Retry(max_retry_after=)."
             )
         elif asked is not None or decision is Decision.PAUSE:
             self.meter.record_pause()
             for throttle in self._throttles:
                 throttle.penalize(wait if asked is None else asked)
+        if exchange.elsewhere and response and response.status < 429:
+            note += (
+                f" The origin had redirected to {exchange.elsewhere}, and {WITHHELD}."
+                " If that is its own address, use it as the URL."
+            )
         if final and number > 1:
             note += f" Gave up after {number} attempts."
         error = _reportable(caught, exchange, note, answered=response is not None)
@@ -434,6 +461,9 @@ def _reportable(caught: Exception, exchange: Exchange, note: str, *, answered: b
     error: IngestError
     if isinstance(caught, IngestError):
         error, told = caught, str(caught)
+    elif isinstance(caught, MemoryError):
+        error = LimitError()
+        told = f"{OUT_OF_MEMORY} lower concurrency, the page size, or Limits(body=), which in a flow is `max_bytes`."
     elif answered:
         error, told = RefusedResponseError(), f"The validation hook raised {told}"
     elif isinstance(caught, httpx.TimeoutException) or curl_code(caught) == 28:
