@@ -50,6 +50,7 @@ def bomb(start, filling=b" "):
 ENTRY = b'{"log": {"entries": [{"comment": "'
 DEEP = b"[" * 10**6 + b"]" * 10**6
 WIDE = b"<rss><channel>%b</channel></rss>" % b"".join(b"<item><f%d>x</f%d></item>" % (n, n) for n in range(50_000))
+MANY = gzip.compress(b"[%b{}]" % (b"{}," * 10**6))
 CASES = {
     r"8,388,608 bytes.*Limits\(body=\)": lambda: fetched(faults.endless(), limits=Limits(body=8 * MIB)),
     r"500 times.*Limits\(inflation=\)": lambda: fetched(faults.gzip_bomb()),
@@ -68,6 +69,7 @@ CASES = {
     r"50 times.*`max_inflation`": lambda: synced(faults.gzip_bomb(), max_inflation=50),
     r"20 levels.*`max_nesting`": lambda: synced(faults.answer(DEEP), "woocommerce", max_nesting=20),
     r"200 levels.*`max_nesting`": lambda: synced(faults.answer(DEEP)),
+    r"100,000 records.*`max_records`": lambda: synced(faults.answer(MANY), max_records=100_000),
     r"1,000 different fields": lambda: synced(faults.answer(WIDE)),
 }
 

@@ -28,6 +28,8 @@ def test_a_relative_path_is_stored_absolute_for_workers_that_run_elsewhere(tmp_p
     [
         ("shopify", "acme.myshopify.com", "https://acme.myshopify.com"),
         ("shopify", "https://acme.example/products.json?limit=5", "https://acme.example"),
+        ("shopify", "acme.example/de/products.json?country=DE&page=1", "https://acme.example/de?country=DE"),
+        ("woocommerce", "acme.example/?rest_route=/wc/v3/products&lang=fr", "https://acme.example?lang=fr"),
         ("woocommerce", "http://acme.example/shop/wp-json/wc/v3/products", "http://acme.example/shop"),
     ],
 )
@@ -53,6 +55,8 @@ def test_a_shop_may_be_named_by_its_host_or_its_api(client, given, stored):
         ({"encoding": "hex"}, "no encoding"),
         ({"timezone": "Mars/Olympus"}, "no time zone"),
         ({"url": "ftp://shop.example/feed"}, "http or https"),
+        ({"client": "shopify", "url": "acme.example/products.json?page=3"}, "page=3, but a flow reads every page"),
+        ({"client": "shopify", "options": {"signature_env": "S"}}, "both signature_env and signature_input_env"),
         ({"url": " "}, "url"),
         ({"client": "inventory", "url": "../etc"}, "not an asset key"),
         ({"client": "inventory", "url": "a/b?dealer_id="}, "dealer_id=07A11"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.feeds import FORMATS, write_feed
 from columnar_ingest.catalog import transform as module
-from columnar_ingest.errors import InputError
+from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.verdict import Verdict
 from tests.catalog.feeds import (
     NOW,
@@ -186,6 +186,7 @@ def test_a_cut_gzip_is_never_complete_and_never_gives_a_wrong_value(feed, share)
         ('{"errors": "Not Found"}', "no list of products.*Not Found"),
         ('{"products": null}', "no list of products"),
         (b"PK\x03\x04\x14\x00", "Excel"),
+        (b"%PDF-1.7", "a PDF"),
         (bytes(range(256)), "not in a format"),
     ],
 )
@@ -209,3 +210,20 @@ def test_a_named_mapper_is_the_only_one_tried():
 
 def test_several_documents_are_one_catalogue():
     assert mapped("id,title,price\n1,a,5\n", "price;id;title;brand\n6;2;b;X\n").prices == {"1": "5", "2": "6"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "id,title,price\n1,a,5\n2,b,5\n3,c,5\n",
+        'id,title,price,brand\n1,"a\nb",5\n2,b,5\n3,c,5\n',
+        rss(*map(item, (1, 2, 3))),
+        [woo_product(id) for id in (1, 2, 3)],
+        json_lines(*map(woo_product, (1, 2, 3))),
+        [shopify_product(1, "5", "6", "7")],
+    ],
+)
+def test_more_records_than_the_limit_are_refused_in_every_syntax(body):
+    assert mapped(body, max_records=3).skus.height == 3
+    with pytest.raises(LimitError, match=r"limit of 2 records.*`max_records`"):
+        mapped(body, max_records=2)

@@ -8,6 +8,7 @@ from w3lib.encoding import http_content_type_encoding
 
 from columnar_ingest.catalog.formats import NAMES
 from columnar_ingest.catalog.formats.base import PRODUCT_FIELDS, SKU_FIELDS
+from columnar_ingest.catalog.syntax.base import MAX_RECORDS
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.redaction import mask_url
@@ -37,11 +38,14 @@ class FlowConfig(BaseModel):
     currency: str | None = Field(default=None, pattern=r"^[A-Z]{3}$")
     decimal_separator: Literal[".", ","] | None = None
     encoding: str | None = None
+    footer: str | None = Field(default=None, min_length=1)
+    ignored_signs: list[Literal["more", "pages", "total", "error"]] = []
     timezone: str = "UTC"
     # Parquet holds no value of 2 GiB, and a response is one value.
     max_bytes: int = Field(default=2**30, ge=1, le=2_000_000_000)
     max_inflation: int = Field(default=Limits.inflation, ge=1)
     max_nesting: int = Field(default=Limits.nesting, ge=1)
+    max_records: int = Field(default=MAX_RECORDS, ge=1)
     batch_size: int = Field(default=25_000, ge=1)
 
     max_archive_fraction: float = Field(default=0.2, ge=0, le=1)

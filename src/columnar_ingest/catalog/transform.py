@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
@@ -16,16 +17,19 @@ from columnar_ingest.catalog.formats import FORMATS
 from columnar_ingest.catalog.formats.base import PRICE_FIELDS, Content, Format, Rows
 from columnar_ingest.catalog.formats.columns import column_formats
 from columnar_ingest.catalog.model import Batch, Mapped
-from columnar_ingest.catalog.syntax.base import FAULT, Findings, Table, column_names, examples
+from columnar_ingest.catalog.syntax.base import FAULT, Envelope, Findings, Table, column_names, examples
 from columnar_ingest.catalog.syntax.delimited import HeaderLine, header_candidates, read_delimited
 from columnar_ingest.catalog.syntax.json import Records
-from columnar_ingest.catalog.syntax.text import as_utf8, bom_length, warnings_length, without_messages
-from columnar_ingest.catalog.syntax.xml import read_xml
+from columnar_ingest.catalog.syntax.messages import complains, warnings_length, without_messages
+from columnar_ingest.catalog.syntax.text import as_utf8, bom_length
+from columnar_ingest.catalog.syntax.xml import read_xml, xml_envelope
 from columnar_ingest.catalog.tasks import uninterrupted
 from columnar_ingest.catalog.values import AMBIGUOUS, decimal_separator
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.http.models import Response
+from columnar_ingest.http.redaction import excerpt
+from columnar_ingest.http.signs import Signs, read_signs
 from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.reader import flaws
 from columnar_ingest.reader.kernel import Oddity
@@ -40,7 +44,7 @@ async def transform(snapshot: Fetched, config: FlowConfig, *, now: datetime, par
 
     However it ends, its threads have stopped by then.
     """
-    findings = Findings()
+    findings = Findings(config.max_records, config.footer)
     semaphore = asyncio.Semaphore(parallelism)
     pool = ThreadPoolExecutor(parallelism, thread_name_prefix="transform")
 
@@ -67,6 +71,7 @@ def _prepare(
     if rows is None:
         return []
     findings.check_cancelled()
+    findings.check_count(rows.frame.height)
     rows = arrange(rows, findings)
     separator = rows.decimal_separator or config.decimal_separator
     if separator is None:
@@ -95,17 +100,22 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
         text = text[(bom := bom_length(text)) :]
         skipped = bom + warnings_length(text)
         text = without_messages(text, findings)
-        opening = _OPENING.match(text)
+        opening, envelope = _OPENING.match(text), Envelope()
         match opening and opening.lastgroup:
             case "json":
-                records.add(text, feed.url, config.records, skipped=skipped)
+                envelope = records.add(text, feed.url, config.records, skipped=skipped)
                 findings.notes += flaws.notes(Oddity.BOM if bom else 0)
             case "xml":
                 tables.append(read_xml(text, findings))
+                envelope = Envelope(partial(xml_envelope, text))
             case "nothing":
                 raise InputError(f"The feed {feed.url} is empty. Export it again.")
             case _:
                 tables.append(read_delimited(text, _header(text, _formats(config, Table), findings), findings))
+        # Any other client has paged, and its fetch was judged by these signs.
+        if config.client == "file":
+            count = len(records.texts) + sum(table.frame.height for table in tables)
+            findings.reasons += _signs_of_more(feed, envelope, count, config.ignored_signs)
     tables = [table for table in tables if table.frame.height]
     if records.texts and tables:
         raise InputError("The snapshot has both JSON and tables. A flow reads one format.")
@@ -113,6 +123,27 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
         keys = list(dict.fromkeys(key for record in records.sample for key in record))
         return _mapped(records, _formats(config, Records), keys)
     return _mapped(table := _united(tables), _formats(config, Table), table.header) if tables else None
+
+
+def _signs_of_more(feed: Response, envelope: Envelope, count: int, ignored: Collection[str]) -> Iterator[str]:
+    """Why a feed of `count` records is only a part, by what it says of itself."""
+    around = envelope.load()
+    signs = read_signs(feed.headers, around, envelope.steps)
+    kinds = {"more": ("more", "link", "earlier"), "pages": ("pages",), "total": ("total", "at_least")}
+    for kind, names in kinds.items():
+        own = Signs(last=signs.last, **{name: getattr(signs, name) for name in names})
+        said = own.beyond(count) or (own.earlier and f"points to an earlier page at {own.earlier.place!r}")
+        if said and kind not in ignored:
+            yield (
+                f"The feed {said}, and the `file` client reads one answer only. Give the URL of the whole feed, or "
+                f'use the shop\'s own client. If the sign means something else, add "{kind}" to `ignored_signs`.'
+            )
+            break
+    if envelope.steps and "error" not in ignored and complains(around):
+        yield (
+            f"The feed tells of an error beside its records: {excerpt(repr(around).encode(), ())} "
+            'If it always does, add "error" to `ignored_signs`.'
+        )
 
 
 def _formats(config: FlowConfig, reads: type[Content]) -> list[Format[Content]]:

@@ -15,6 +15,7 @@ import orjson
 from columnar_ingest.errors import MissingPartitionError, StoreError, nearest
 from columnar_ingest.http.judge import Evidence, judge
 from columnar_ingest.http.models import Response
+from columnar_ingest.http.signs import read_signs
 from columnar_ingest.raw.commit import commit, delete_version, open_version, raw_row, response_of, versions
 from columnar_ingest.store.footer import Footer, SnapshotDetails
 from columnar_ingest.store.partitions import Draft, Partitions
@@ -143,11 +144,19 @@ def newest_footer(partitions: Partitions, key: str) -> Footer | None:
     return None
 
 
+def said_in_headers(response: Response) -> str:
+    """The headers' signs of further records, as text that is equal when they are."""
+    signs = read_signs(response.headers)
+    return "".join(f"{kind} {sign.number} " for kind, sign in signs._asdict().items() if sign)
+
+
 def _digest(fetched: Fetched) -> str:
     sizes = [len(feed.body) for feed in fetched.feeds]
     digest = hashlib.sha256(orjson.dumps([fetched.verdict, fetched.currency, sizes]))
     for feed in fetched.feeds:
         digest.update(feed.body)
+    if len(fetched.feeds) == 1:  # the same body is not the same snapshot once its headers say that it is a part
+        digest.update(said_in_headers(fetched.feeds[0]).encode())
     return digest.hexdigest()
 
 

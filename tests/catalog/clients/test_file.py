@@ -5,9 +5,12 @@ import threading
 import pytest
 
 from columnar_ingest.errors import CatalogError, ConfigurationError, FetchError, InputError, LimitError
+from columnar_ingest.http.redaction import scrub_body
+from columnar_ingest.raw.snapshots import reopen
+from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply, faults
-from tests.catalog.clients.helpers import extracted, stored_text, synced
-from tests.catalog.feeds import item, mapped_snapshot, rss
+from tests.catalog.clients.helpers import KEY, extracted, stored_text, synced
+from tests.catalog.feeds import item, mapped, mapped_snapshot, rss
 
 FEED = "id,title,price\n1,Mug,5\n2,Jug,6\n"
 
@@ -79,3 +82,36 @@ def test_a_path_that_cannot_be_read_is_named(tmp_path):
     ):
         with pytest.raises(error, match=message):
             extracted(tmp_path / "store", "file", tmp_path / name, settings={"max_bytes": 10})
+
+
+def test_json_with_a_caches_comment_is_whole_and_is_stored_as_it_came(origin, tmp_path):
+    body = b'[{"id": 1, "type": "simple", "name": "Mug", "regular_price": "5"}]\n<!-- cached -->'
+    snapshot, config = extracted(tmp_path, "file", origin.add("/feed", body))
+    assert (snapshot.feeds[0].body, mapped_snapshot(snapshot, config).verdict) == (body, "complete")
+
+
+PACKINGS = {
+    "plain": str.encode,
+    "utf-16": lambda text: text.encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "two members": lambda text: gzip.compress(text[:40].encode()) + gzip.compress(text[40:].encode()),
+    "cut gzip": lambda text: gzip.compress(text.encode())[:-4],
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_credential_that_the_feed_echoes_is_masked_in_products_rejects_and_raw(
+    origin, tmp_path, monkeypatch, packing
+):
+    monkeypatch.setenv("KEY", "s3cr3t-0123456789")
+    feed = "id,title,price,link\n1,Mug,5,/m?k=s3cr3t-0123456789\n2,Jug,s3cr3t-0123456789,\n3,Pot,7,\n"
+    live, config = extracted(tmp_path, "file", origin.add("/feed", PACKINGS[packing](feed)), query_env={"k": "KEY"})
+    result = mapped_snapshot(live, config)
+    assert (result.product("1")["url"], result.rejects["text"].item()) == ("/m?k=***", "***")
+    assert mapped_snapshot(reopen(Partitions(tmp_path), KEY), config).content() == result.content()
+
+
+def test_a_damaged_gzip_stays_damaged_when_it_is_masked():
+    damaged = gzip.compress(b"k=s3cr3t-key\n" * 9999, compresslevel=0)[:-8] + bytes(8)
+    with pytest.raises(InputError, match="damaged"):
+        mapped(scrub_body(damaged, ["s3cr3t-key"]))

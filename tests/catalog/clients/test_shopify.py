@@ -1,9 +1,9 @@
 import pytest
 
-from columnar_ingest.errors import FetchError
+from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.testing import Origin, Reply, faults
 from tests.catalog.clients.helpers import extracted, stored_text, synced
-from tests.catalog.feeds import json_lines, shopify_product
+from tests.catalog.feeds import json_lines, mapped_snapshot, shopify_product
 
 TOKEN = "shpat_0123456789abcdef"
 GRAPHQL = "/admin/api/2026-10/graphql.json"
@@ -43,7 +43,7 @@ def test_a_passing_fault_in_the_middle_loses_nothing(origin, tmp_path, fault):
 
 
 def test_a_lost_page_keeps_the_others_and_is_short(origin, tmp_path):
-    origin.inject(faults.status(500), when=lambda request: request.params["page"] == "2", times=None)
+    origin.inject(faults.status(500), when=lambda request: request.params.get("page") == "2", times=None)
     result = synced(tmp_path, "shopify", storefront(origin, 600))
     assert (len(result.ids), result.verdict) == (350, "short")
 
@@ -54,6 +54,63 @@ def test_a_shop_behind_a_password_fails_with_what_to_do(origin, tmp_path):
         synced(tmp_path, "shopify", origin.url)
 
 
+@pytest.mark.parametrize(("count", "verdict"), [(24_751, "complete"), (24_999, "complete"), (25_000, "short")])
+def test_a_thin_page_before_the_ceiling_is_the_end_and_a_full_one_shows_nothing(origin, tmp_path, count, verdict):
+    snapshot, _ = extracted(tmp_path, "shopify", storefront(origin, count))
+    assert (snapshot.verdict, len(snapshot.feeds)) == (verdict, 100)
+    assert ("25,000 products, and that many came" in " ".join(snapshot.reasons)) == (verdict == "short")
+
+
+def test_another_refusal_after_a_thin_page_is_no_end(origin, tmp_path):
+    origin.inject(faults.status(400), when=lambda request: request.params.get("page") == "3", times=None)
+    assert synced(tmp_path, "shopify", storefront(origin, 300)).verdict == "short"
+
+
+def market(origin, currency):
+    cookie = {"set-cookie": f"cart_currency={currency}; path=/"}
+    return origin.inject(lambda _, reply: Reply(reply.body, headers=cookie), path="/products.json", times=None)
+
+
+def test_the_urls_query_is_sent_and_prices_have_the_currency_of_its_market(origin, tmp_path):
+    origin.add("/cart.js", lambda request: {"currency": {"CH": "CHF"}.get(request.params.get("country"), "USD")})
+    result = synced(tmp_path, "shopify", storefront(origin, 300) + "/?country=CH")
+    assert set(result.skus["currency"]) == {"CHF"}
+    assert {request.params["country"] for request in origin.requests} == {"CH"}
+
+
+def test_the_storefronts_currency_counts_over_the_flows_with_a_note(origin, tmp_path):
+    market(origin, "USD")
+    snapshot, config = extracted(tmp_path, "shopify", storefront(origin, 1), settings={"currency": "EUR"})
+    assert mapped_snapshot(snapshot, config).sku("10")["currency"] == "USD"
+    assert "in USD, not in the flow's EUR" in snapshot.notes[0]
+
+
+def test_a_currency_that_the_storefront_does_not_confirm_has_a_note(origin, tmp_path):
+    snapshot, config = extracted(tmp_path, "shopify", storefront(origin, 1), settings={"currency": "EUR"})
+    assert mapped_snapshot(snapshot, config).sku("10")["currency"] == "EUR"
+    assert "taken to be in EUR" in snapshot.notes[0]
+
+
+def test_pages_in_two_currencies_are_not_loaded(origin, tmp_path):
+    def page(request):
+        number = int(request.params["page"])
+        products = [shopify_product(number * 1000 + n) for n in range({1: 250, 2: 1}.get(number, 0))]
+        return Reply({"products": products}, headers={"set-cookie": f"cart_currency={'USD' if number > 1 else 'EUR'}"})
+
+    with pytest.raises(FetchError, match="EUR and USD"):
+        synced(tmp_path, "shopify", origin.add("/products.json", page))
+
+
+def test_a_signature_goes_with_every_request_and_is_not_stored(origin, tmp_path, monkeypatch):
+    signed = {"signature": "sig1=:c2lnbmVk+/==:", "signature-input": 'sig1=("@authority");keyid="k3y"'}
+    monkeypatch.setenv("SIGNATURE", signed["signature"])
+    monkeypatch.setenv("INPUT", signed["signature-input"])
+    synced(tmp_path, "shopify", storefront(origin, 1), signature_env="SIGNATURE", signature_input_env="INPUT")
+    signed["signature-agent"] = '"https://shopify.com"'
+    assert all(signed.items() <= request.headers.items() for request in origin.requests)
+    assert "c2lnbmVk" not in stored_text(tmp_path)
+
+
 class Admin:
     """Runs one bulk operation, whose result is on another host behind a signed link."""
 
@@ -62,6 +119,7 @@ class Admin:
         variant = {"id": "gid://shopify/ProductVariant/10", "price": "5.00", "__parentId": product["id"]}
         link = files.add("/export.jsonl", json_lines(product, variant)) + "?Expires=1&Signature=c2lnbmF0dXJl%2Bc2ln"
         self.origin, self.files, self.link, self.busy = origin, files, link, 0
+        self.refusal = {"message": "A bulk query operation for this app and shop is already in progress."}
         self.states = [{"status": "RUNNING"}, {"status": "COMPLETED", "objectCount": "2", "url": link}]
         origin.add(GRAPHQL, self.answer, method="POST")
 
@@ -71,7 +129,7 @@ class Admin:
         text = request.json["query"]
         if "bulkOperationRunQuery" in text:
             self.busy -= 1
-            errors = [{"message": "A bulk query operation for this app and shop is already in progress."}]
+            errors = [{key: value for key, value in self.refusal.items() if key in text}]
             started = {"bulkOperation": {"id": "gid://shopify/BulkOperation/7"}, "userErrors": []}
             return {"data": {"bulkOperationRunQuery": started if self.busy < 0 else {"userErrors": errors}}}
         if "currencyCode" in text:
@@ -154,3 +212,23 @@ def test_a_wrong_token_fails_without_showing_it(admin, tmp_path, monkeypatch):
     with pytest.raises(FetchError, match="wrong or has expired") as failure:
         extracted(tmp_path, "shopify", admin.origin.url, token_env="TOKEN")
     assert "shpat_" not in str(failure.value)
+
+
+def test_the_limit_on_exports_is_waited_out(admin, tmp_path):
+    admin.busy, admin.refusal = 2, {"code": "LIMIT_REACHED", "message": "Try again later."}
+    assert admin.sync(tmp_path).ids == ["1"]
+
+
+def test_a_shop_of_another_organisation_is_not_blamed_on_the_secret(admin, tmp_path):
+    page = f"<html><head>{'<meta>' * 50}<title>400 - Oauth error shop_not_permitted</title></head></html>"
+    admin.origin.add("/admin/oauth/access_token", Reply(page, 400))
+    with pytest.raises(FetchError, match="its own organisation") as failure:
+        admin.sync(tmp_path, token_env=None, client_id_env="TOKEN", client_secret_env="TOKEN")
+    assert "secret" not in str(failure.value)
+
+
+def test_what_the_admin_api_cannot_use_of_the_url_is_named(admin, tmp_path):
+    with pytest.raises(ConfigurationError, match=r"\?country=DE cannot be used"):
+        extracted(tmp_path, "shopify", admin.origin.url + "?country=DE", token_env="TOKEN")
+    snapshot, _ = extracted(tmp_path, "shopify", admin.origin.url + "/de", token_env="TOKEN", poll_interval=0.001)
+    assert "/de is not used" in snapshot.notes[0]

@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from columnar_ingest.errors import FetchError
-from columnar_ingest.testing import Reply, faults
+from columnar_ingest.testing import Origin, Reply, faults
 from tests.catalog.clients.helpers import stored_text, synced
 from tests.catalog.feeds import woo_product
 
@@ -119,3 +119,52 @@ def test_php_warnings_before_every_answer_are_passed_over_and_stored(shop, tmp_p
     result = shop.sync(tmp_path)
     assert (result.products.height, result.skus.height, result.verdict) == (121, 250, verdict)
     assert "Old plugin" in stored_text(tmp_path)
+
+
+def test_a_caches_comment_after_every_answer_is_passed_over_and_stored(shop, tmp_path):
+    def commented(_, reply):
+        return Reply(reply.content + b"<!-- Cached page -->", headers=reply.headers)
+
+    shop.origin.inject(commented, times=None)
+    result = shop.sync(tmp_path)
+    assert (result.skus.height, result.verdict, "Cached page" in stored_text(tmp_path)) == (250, "complete", True)
+
+
+HOME = Reply("<!doctype html><title>Acme</title>")
+
+
+@pytest.mark.parametrize("pretty", [Reply(b"", 301, {"location": "/"}), HOME, Reply("<h1>Not Found</h1>", 404)])
+def test_a_shop_with_plain_permalinks_is_read_by_its_other_address_which_is_remembered(shop, tmp_path, pretty):
+    def home(request):
+        lists = {"/wc/v3/products": shop.products, "/wc/v3/products/500/variations": shop.variations}
+        route = request.params.get("rest_route")
+        return shop.page(request, lists[route]) if route in lists else {"code": "SEK"} if route else HOME
+
+    shop.origin.add("/", home)
+    shop.origin.inject(lambda *_: pretty, path="/wp-json/*", times=None)
+    result = shop.sync(tmp_path)
+    assert (result.skus.height, result.sku("1129")["product_external_id"], result.verdict) == (250, "500", "complete")
+    shop.origin.requests.clear()
+    assert shop.sync(tmp_path).content() == result.content()
+    assert {request.path for request in shop.origin.requests} == {"/"}
+
+
+def test_a_shop_that_answers_at_neither_address_fails_and_permalinks_are_named(shop, tmp_path):
+    shop.origin.inject(lambda *_: HOME, times=None)
+    with pytest.raises(FetchError, match=r"wp-json.*permalinks.*rest_route"):
+        shop.sync(tmp_path)
+
+
+def test_the_urls_query_is_sent_and_a_filter_hides_no_variation(shop, tmp_path):
+    synced(tmp_path, "woocommerce", shop.origin.url + "/?lang=fr&sku=A", key_env="KEY", secret_env="SECRET")
+    sent = {(r.path.rpartition("/")[2], r.params["lang"], r.params.get("sku")) for r in shop.origin.requests}
+    assert sent == {("products", "fr", "A"), ("variations", "fr", None), ("current", "fr", None)}
+
+
+def test_a_redirect_that_loses_the_key_names_the_address_to_use(shop, tmp_path):
+    with (
+        Origin({"/*": lambda request: Reply(b"", 301, {"location": shop.origin.url + request.path})}) as bare,
+        pytest.raises(FetchError, match=f"redirected to {shop.origin.url}{API}/products, and cred") as failure,
+    ):
+        synced(tmp_path, "woocommerce", bare.url, key_env="KEY", secret_env="SECRET", auth="basic")
+    assert "key_env" not in str(failure.value)

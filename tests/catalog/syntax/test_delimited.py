@@ -83,3 +83,27 @@ def test_a_huge_cell_among_uneven_rows_leaves_the_csv_module_alone():
     before = csv.field_size_limit()
     result = mapped(f"id,title,price,brand\n1,{'x' * (before + 1)},5\n2,b,6,c\n")
     assert (result.ids, csv.field_size_limit()) == (["1", "2"], before)
+
+
+@pytest.mark.parametrize(
+    "rows", ["total,Total,Red,9\n", "total,Total,,\n", "total,Total,41,9\ntotal,,42,9\n", "total,501,42,9\n"]
+)
+def test_a_last_product_named_total_is_no_sum(rows):
+    result = mapped(f"Handle,Title,Option1 Value,Variant Price\nmug,Mug,Blue,5\n{rows}")
+    assert (result.ids, result.notes) == (["mug", "total"], "")
+
+
+BACKSLASHES = ['A 10\\" pan, in steel', '10\\", steel', 'Fits 10\\"', "C:\\ or D:\\", '{"a":"\\"b\\", c"}', 'a\\""\nb']
+
+
+@pytest.mark.parametrize("php", [True, False])
+@pytest.mark.parametrize("texts", [*([text] for text in BACKSLASHES), BACKSLASHES])
+def test_a_quote_after_a_backslash_is_read_as_php_writes_it_and_as_the_rfc_does(texts, php):
+    cells = [text.replace('"', '""') for text in [*texts, "A pot, in iron"]]
+    cells = [cell.replace('\\""', '\\"') for cell in cells] if php else cells
+    result = mapped("id,title,price\n" + "".join(f'{n},"{cell}",5\n' for n, cell in enumerate(cells)))
+    assert (list(titles(result).values()), result.verdict) == ([*texts, "A pot, in iron"], "complete")
+
+
+def test_a_quote_after_a_backslash_stays_in_a_file_without_quoting():
+    assert titles(mapped('id\ttitle\tprice\n1\t10\\" pan\t5\n2\t8\\"\t6\n')) == {"1": '10\\" pan', "2": '8\\"'}

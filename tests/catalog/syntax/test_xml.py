@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from columnar_ingest.catalog.syntax.base import Findings
+from columnar_ingest.catalog.syntax.xml import read_xml
 from columnar_ingest.errors import InputError, LimitError
 from columnar_ingest.testing import Origin
 from tests.catalog.feeds import item, mapped, rss
@@ -101,6 +103,25 @@ def test_products_that_are_not_items_do_not_pass_for_an_empty_feed():
 
 def test_a_feed_whose_prices_are_all_empty_is_recognised_without_a_namespace():
     assert mapped(rss(item(1, "")).replace("g:id", "id").replace("g:price", "price")).prices == {"1": None}
+
+
+@pytest.mark.parametrize("spoil", ["", "&"])
+def test_of_a_structured_title_only_the_content_is_its_text(spoil):
+    inner = "<g:digital_source_type>default</g:digital_source_type><g:content>Mug</g:content>"
+    feed = rss(item(1, more=f"{spoil}<g:structured_title>{inner}</g:structured_title>"))
+    assert read_xml(feed.encode(), Findings()).frame["structuredtitle"].item() == "Mug"
+
+
+@pytest.mark.parametrize("root", ["yml_catalog", "SHOP", "products"])
+def test_xml_of_another_format_is_named_and_the_url_is_not_blamed(root):
+    with pytest.raises(InputError, match=f"root <{root}>.*Google Merchant") as refusal:
+        mapped(f'<?xml version="1.0"?><!-- <a> --><!DOCTYPE x><{root}><o><d><![CDATA[<html>]]></d></o></{root}>')
+    assert "url" not in str(refusal.value)
+
+
+def test_an_error_in_xml_is_quoted():
+    with pytest.raises(InputError, match=r"AccessDenied.*`url`"):
+        mapped("<Error><Code>AccessDenied</Code></Error>")
 
 
 def test_a_field_that_is_always_empty_hides_no_other_name_for_it():

@@ -1,6 +1,9 @@
 """The `file` client: one feed at a path or a URL."""
 
 import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -8,17 +11,21 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.web import AllOf, Variable, WebOptions, checked_address
-from columnar_ingest.errors import ConfigurationError, InputError, LimitError
+from columnar_ingest.catalog.clients.web import AllOf, PastMessages, Variable, WebOptions, checked_address, verbatim
+from columnar_ingest.errors import ConfigurationError, FetchError, InputError, LimitError
 from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
-from columnar_ingest.http.errors import TransientHTTPError
+from columnar_ingest.http.errors import HTTPStatusError, TransientHTTPError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.judge import Evidence
-from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.models import Request, Response, read_json
 from columnar_ingest.http.session import HttpSession
-from columnar_ingest.raw.snapshots import Fetched
+from columnar_ingest.raw.snapshots import Fetched, said_in_headers
 
 _CONDITIONS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
+_ONE_PAGE = (
+    "The feed seems to be one page of a Shopify storefront, and the `file` client reads one answer only. "
+    "Use the client `shopify`, which reads every page."
+)
 
 
 class FileOptions(WebOptions):
@@ -69,23 +76,55 @@ class FileClient(Client):
 
     def _download(self, context: Context) -> Fetched | None:
         options = FileOptions(**self.config.options)
-        conditions = {_CONDITIONS[name]: value for name, value in context.validators.items()}
-        with HttpSession(**options.session_options(_credentials(options), self.config.limits)) as session:
-            response = session.send(
-                Request(self.config.url, headers=conditions),
-                accept=[304] if conditions else [],
-                validate=_is_a_feed,
-                cancel=context.cancel,
-            )
-        if response.status == 304:
-            return None
+        known, url = context.validators, self.config.url
+        conditions = {header: known[name] for name, header in _CONDITIONS.items() if name in known}
+        settings = options.session_options(_credentials(options), self.config.limits)
+        with HttpSession(transport=PastMessages(), **settings) as session:
+            send = partial(session.send, validate=_is_a_feed, cancel=context.cancel)
+            response = send(Request(url, headers=conditions), accept=[304] if conditions else [])
+            if response.status == 304:
+                if said_in_headers(response) in ("", known.get("signs")):
+                    return None
+                response = send(url)  # the same body, under headers that tell of other pages
+            if _may_be_storefront_page(Request(url), response):
+                # No validators: this page may stay as it is while another one is added.
+                faults = [] if _is_only_page(Request(url), response, send) else [_ONE_PAGE]
+                return Fetched.judged(_arrived_whole(faults), feeds=[verbatim(response)])
         validators = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
-        return Fetched.judged(_arrived_whole(), feeds=[response], validators=validators)
+        if validators and (signs := said_in_headers(response)):
+            validators["signs"] = signs
+        return Fetched.judged(_arrived_whole(), feeds=[verbatim(response)], validators=validators)
 
 
-def _arrived_whole() -> Evidence:
-    """One body that the disk or the transport saw to its end. What it holds is judged when it is mapped."""
-    return Evidence(passes=[Pass([PageEvidence(0)])])
+def _arrived_whole(faults: Sequence[str] = ()) -> Evidence:
+    """One body that the disk or the transport saw to its end. What it holds and says is judged when it is mapped."""
+    return Evidence(passes=[Pass([PageEvidence(0)])], faults=faults)
+
+
+def _may_be_storefront_page(request: Request, response: Response) -> bool:
+    """Shopify's `products.json` gives no sign of further pages. A full page may have some."""
+    if not urlsplit(request.url).path.endswith("/products.json"):
+        return False
+    count, limit = len(_product_ids(response)), request.params.get("limit", "30")
+    return count > 0 and (str(count) == limit or count == 250 or request.params.get("page", "1") != "1")
+
+
+def _is_only_page(request: Request, response: Response, send: Callable[[Request], Response]) -> bool:
+    """Whether a second page is empty or unknown, or the same again, as that of a plain file is."""
+    if request.params.get("page", "1") != "1":
+        return False
+    try:
+        return set(_product_ids(send(request.replace(params={"page": 2})))) <= set(_product_ids(response))
+    except HTTPStatusError as error:
+        return error.status in (400, 403, 404)
+    except TransientHTTPError:
+        return False
+
+
+def _product_ids(response: Response) -> Sequence[int]:
+    with suppress(FetchError):
+        return read_json(response)[0].ids("products[*]", ("id",)).hashes
+    return ()
 
 
 def _is_a_feed(response: Response) -> None:

@@ -1,15 +1,17 @@
 """The `shopify` client: the storefront's `products.json` or, with credentials, a bulk export of the Admin API."""
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
+import httpx
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.web import Pages, Variable, WebOptions, shop_address
-from columnar_ingest.errors import FetchError
+from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, shop_address, under
+from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.auth import Auth, HeaderKey, OAuthClientCredentials
 from columnar_ingest.http.errors import HTTPStatusError, RateLimitError, RefusedResponseError, TransientHTTPError
 from columnar_ingest.http.evidence import PageEvidence, Pass
@@ -17,6 +19,7 @@ from columnar_ingest.http.fetch import fetch
 from columnar_ingest.http.judge import Evidence, judge
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging import PageNumber
+from columnar_ingest.http.queries import Page
 from columnar_ingest.http.redaction import excerpt
 from columnar_ingest.http.retry import Decision, default_request_error_handler
 from columnar_ingest.http.session import HttpSession
@@ -26,21 +29,28 @@ from columnar_ingest.raw.snapshots import Fetched
 
 _TOKEN_HEADER = "X-Shopify-Access-Token"
 _USE_ADMIN = "Give options.token_env, to use the Admin API instead."
+_SIGN = (
+    "Shopify holds back unsigned programs. The merchant can issue a signature, which lasts three months at most: "
+    "give options.signature_env and options.signature_input_env."
+)
 _STOREFRONT_ADVICE = {
-    400: f"The storefront serves at most 25,000 products. {_USE_ADMIN}",
     401: f"The shop is behind a password. {_USE_ADMIN}",
     404: f"Some shops switch products.json off on their own domain: try NAME.myshopify.com. {_USE_ADMIN}",
+    **dict.fromkeys((403, 429, 430), _SIGN),
 }
+_PAGE_SIZE, _CEILING = 250, 25_000
+_CURRENCY_COOKIE = re.compile(r"\bcart_currency=([A-Z]{3})\b")
+_PICK_MARKET = "Prices follow the caller's country: pick one in the flow's url, as in ?country=DE."
 
 _PRODUCTS = """{ products { edges { node {
-  id title handle descriptionHtml vendor productType tags status onlineStoreUrl
+  id title handle descriptionHtml vendor productType tags status publishedAt onlineStoreUrl
   featuredMedia { preview { image { url } } }
   variants { edges { node {
     id title sku barcode price compareAtPrice availableForSale inventoryQuantity selectedOptions { name value }
   } } }
 } } } }"""
 _START = """mutation ($query: String!) {
-  bulkOperationRunQuery(query: $query) { bulkOperation { id status } userErrors { field message } }
+  bulkOperationRunQuery(query: $query) { bulkOperation { id status } userErrors { code field message } }
 }"""
 _POLL = """query ($id: ID!) {
   node(id: $id) { ... on BulkOperation { id status errorCode objectCount url partialDataUrl } }
@@ -62,6 +72,8 @@ class ShopifyOptions(WebOptions):
     token_env: Variable | None = None
     client_id_env: Variable | None = None
     client_secret_env: Variable | None = None
+    signature_env: Variable | None = None
+    signature_input_env: Variable | None = None
     api_version: str = Field(default="2026-10", pattern=r"^(\d{4}-\d\d|unstable)$")
     poll_interval: float = Field(default=2, gt=0)
     export_timeout: float = Field(default=1800, gt=0)
@@ -69,6 +81,9 @@ class ShopifyOptions(WebOptions):
     @model_validator(mode="after")
     def _has_one_login(self) -> Self:
         self.require_both("client_id_env", "client_secret_env")
+        self.require_both("signature_env", "signature_input_env")
+        if self.signature_env and (self.token_env or self.client_id_env):
+            raise ValueError("a signature is for the storefront, and credentials are for the Admin API: give one")
         if self.token_env and self.client_id_env:
             raise ValueError("give token_env or client_id_env, not both")
         return self
@@ -83,32 +98,94 @@ class ShopifyClient(Client):
 
     def fetch(self, context: Context) -> Fetched:
         options, limits = ShopifyOptions(**self.config.options), self.config.limits
-        auth = self._auth(options)
-        # `anonymous` also downloads the export, whose host must not see the token.
-        with HttpSession(**options.session_options(None, limits) | {"error_handler": _decide}) as anonymous:
-            if auth is None:
-                return self._storefront(anonymous, context)
-            with HttpSession(**options.session_options(auth, limits)) as admin:
-                url = urljoin(self.config.url, f"/admin/api/{options.api_version}/graphql.json")
-                export = BulkExport(url, admin, anonymous, options.poll_interval, options.export_timeout, context)
-                return export.run(ask_currency=self.config.currency is None)
+        auth, address = self._auth(options), urlsplit(self.config.url)
+        if auth is None:
+            return self._storefront(options, context)
+        if address.query:
+            raise ConfigurationError(
+                f"The Admin API exports the shop's own language and prices, so the url's ?{address.query} cannot be "
+                "used. Leave it out, or leave out the credentials to read the storefront."
+            )
+        # `anonymous` downloads the export, whose host must not see the token.
+        with (
+            HttpSession(**options.session_options(None, limits)) as anonymous,
+            HttpSession(**options.session_options(auth, limits)) as admin,
+        ):
+            url = urljoin(self.config.url, f"/admin/api/{options.api_version}/graphql.json")
+            export = BulkExport(url, admin, anonymous, options.poll_interval, options.export_timeout, context)
+            fetched = export.run(ask_currency=self.config.currency is None)
+        unused = f"The Admin API exports the whole shop in its own language, so the url's {address.path} is not used."
+        return replace(fetched, notes=[*fetched.notes, unused]) if address.path else fetched
 
-    def _storefront(self, session: HttpSession, context: Context) -> Fetched:
-        pages = Pages(_STOREFRONT_ADVICE)
-        paging = PageNumber("page", size_param="limit", size=250)
-        url = f"{self.config.url}/products.json"
-        pages.collect(
-            fetch(url, paging=paging, records="products", record_id="id", session=session, cancel=context.cancel)
+    def _storefront(self, options: ShopifyOptions, context: Context) -> Fetched:
+        settings = options.session_options(None, self.config.limits) | {"error_handler": _decide}
+        if options.signature_env and options.signature_input_env:
+            signature = {"Signature": options.signature_env, "Signature-Input": options.signature_input_env}
+            settings["auth"] = AllOf([HeaderKey(*pair) for pair in signature.items()])
+            settings["headers"] = {"signature-agent": '"https://shopify.com"', **options.headers}
+        pages, seen = Pages(_STOREFRONT_ADVICE), list[Page]()
+        with HttpSession(**settings) as session:
+            run = fetch(
+                under(self.config.url, "products.json"),
+                paging=PageNumber("page", size_param="limit", size=_PAGE_SIZE),
+                records="products",
+                record_id="id",
+                empty=_is_past_ceiling,
+                session=session,
+                cancel=context.cancel,
+            )
+            pages.collect(run, seen.append)
+            currency = self._currency(pages, session, context)
+        # A thin page before the ceiling is the last. After a full one, only the next could have told.
+        counts = {page.place.position: page.count for page in seen}
+        refused = [page.place.position for page in seen if _is_past_ceiling(page.response)]
+        if refused and counts.get(last := min(refused) - 1) == _PAGE_SIZE:
+            pages.reasons.append(
+                f"The storefront serves at most {last * _PAGE_SIZE:,} products, and that many came, so nothing shows "
+                f"whether the shop has more. {_USE_ADMIN}"
+            )
+        return pages.fetched(currency)
+
+    def _currency(self, pages: Pages, session: HttpSession, context: Context) -> str | None:
+        """That of the market which the storefront chose for us. It may not be the flow's, and then it counts."""
+        cookies = " ".join(feed.headers.get("set-cookie", "") for feed in pages.feeds)
+        named = sorted(set(_CURRENCY_COOKIE.findall(cookies)))
+        if len(named) > 1:
+            raise FetchError(f"The storefront priced its pages in {' and '.join(named)}. {_PICK_MARKET}")
+        own, last_known = self.config.currency, context.validators.get("currency")
+        assumed = last_known or own
+        currency = next(iter(named), None) or pages.ask_currency(
+            lambda: session.send(under(self.config.url, "cart.js"), expect_json=True, cancel=context.cancel),
+            "currency",
+            last_known,
+            advice=assumed and f"Its prices are taken to be in {assumed}. {_PICK_MARKET}",
         )
-        return pages.fetched()
+        if currency and own and currency != own:
+            pages.notes.append(f"The storefront's prices are in {currency}, not in the flow's {own}. {_PICK_MARKET}")
+        return currency
 
     def _auth(self, options: ShopifyOptions) -> Auth | None:
         if options.client_id_env and options.client_secret_env:
             url = urljoin(self.config.url, "/admin/oauth/access_token")
-            return OAuthClientCredentials(
+            return _AppCredentials(
                 url, options.client_id_env, options.client_secret_env, header=_TOKEN_HEADER, prefix=""
             )
         return HeaderKey(_TOKEN_HEADER, options.token_env) if options.token_env else None
+
+
+class _AppCredentials(OAuthClientCredentials):
+    def _advice(self, refusal: httpx.Response) -> str:
+        if "shop_not_permitted" not in refusal.text:
+            return super()._advice(refusal)
+        return (
+            "Shopify says shop_not_permitted: an app's own credentials work only in shops of its own organisation. "
+            "Have the merchant authorise the app, and give its token as options.token_env."
+        )
+
+
+def _is_past_ceiling(response: Response) -> bool:
+    page = int(response.stored_request().params.get("page", 1))
+    return response.status == 400 and page > 1 and (page * _PAGE_SIZE > _CEILING or b"Page * Limit" in response.body)
 
 
 def _decide(error: Exception) -> Decision:
@@ -145,7 +222,8 @@ class BulkExport:
                 self._pages.context.append(response)
                 return str(id)
             refusal = str(_at(response, "data.bulkOperationRunQuery.userErrors[0].message"))
-            if "in progress" not in refusal:
+            code = _at(response, "data.bulkOperationRunQuery.userErrors[0].code")
+            if code not in ("LIMIT_REACHED", "OPERATION_IN_PROGRESS") and "in progress" not in refusal:
                 raise FetchError(f"Shopify did not start the export: {_said(response)}")
             self._wait("another export of this app to end")
 

@@ -1,15 +1,18 @@
 """What the clients that speak HTTP share: options, addresses, and paged fetches as one `Fetched`."""
 
 import re
+from base64 import b64decode, b64encode
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 from pydantic import AfterValidator, Field, field_validator
 
 from columnar_ingest.catalog.clients.base import ClientOptions
+from columnar_ingest.catalog.syntax.messages import remarks_length, warnings_length
 from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError
 from columnar_ingest.http.auth import Auth, Flow, is_variable_name
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError
@@ -20,11 +23,19 @@ from columnar_ingest.http.models import Request, Response, checked_headers
 from columnar_ingest.http.queries import Page
 from columnar_ingest.http.redaction import is_secret
 from columnar_ingest.http.retry import Retry
-from columnar_ingest.http.session import SessionOptions
+from columnar_ingest.http.session import WITHHELD, SessionOptions
 from columnar_ingest.http.throttle import Throttle
+from columnar_ingest.http.transport import Answer, HttpxTransport
+from columnar_ingest.http.urls import without_params
+from columnar_ingest.http.waiting import Deadline
 from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.verdict import Verdict
+
+_SET_CURRENCY = "Set `currency` for the flow."
+_BEFORE, _AFTER = "x-columnar-ingest-warnings", "x-columnar-ingest-remarks"
+# How a list is cut into pages is the client's affair, and changes nothing about the catalogue.
+_PAGING = ("page", "offset", "limit", "per_page", "order", "orderby", "rest_route")
 
 
 def _variable_name(name: str) -> str:
@@ -85,6 +96,27 @@ class AllOf(Auth):
         return [secret for part in self.parts for secret in part.secrets()]
 
 
+class PastMessages(HttpxTransport):
+    """Sets aside what WordPress plugins print before and after JSON. `verbatim` puts it back."""
+
+    def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
+        answer = super().send(request, deadline, limits)
+        body = answer.body
+        start, end = warnings_length(body), len(body) - remarks_length(body)
+        if not body[start : start + 4096].lstrip(BOM_UTF8 + b" \t\r\n").startswith((b"{", b"[")):
+            start, end = 0, len(body)
+        answer.headers[_BEFORE], answer.headers[_AFTER] = (
+            b64encode(part).decode() for part in (body[:start], body[end:])
+        )
+        return replace(answer, body=body[start:end])
+
+
+def verbatim(response: Response) -> Response:
+    headers = dict(response.headers)
+    before, after = (b64decode(headers.pop(name, "")) for name in (_BEFORE, _AFTER))
+    return replace(response, headers=headers, body=before + response.body + after)
+
+
 def checked_address(url: str) -> str:
     try:
         return Request(url).url
@@ -93,11 +125,24 @@ def checked_address(url: str) -> str:
 
 
 def shop_address(url: str, api_paths: str) -> str:
-    """A shop's home address, from its bare host name or from any URL that goes on with `api_paths`."""
+    """A shop's home address, from its bare host name or from any URL that goes on with `api_paths`.
+
+    Its query, such as a language or a country, stays.
+    """
     parts = urlsplit(checked_address(url if "://" in url else f"https://{url}"))
     if parts.username:
         raise ConfigurationError("The flow's url holds a secret, and a configuration is stored. Use the options.")
-    return f"{parts.scheme}://{parts.netloc}{re.split(api_paths, parts.path)[0].rstrip('/')}"
+    for name, value in parse_qsl(parts.query):
+        if value != {"page": "1", "offset": "0"}.get(name, value):
+            raise ConfigurationError(f"The flow's url has {name}={value}, but a flow reads every page. Leave it out.")
+    home = f"{parts.scheme}://{parts.netloc}{re.split(api_paths, parts.path)[0].rstrip('/')}"
+    return without_params(f"{home}?{parts.query}", lambda name, _: name in _PAGING)
+
+
+def under(shop: str, path: str) -> str:
+    """The address of `path` in a shop, with the query of the shop's own. `path` may have a query too."""
+    home, _, query = shop.partition("?")
+    return f"{home}/{path}{'&' if '?' in path else '?'}{query}" if query else f"{home}/{path}"
 
 
 @dataclass
@@ -129,19 +174,22 @@ class Pages:
                 raise FetchError(f"No product came. {' '.join(self.reasons)}")
 
     def advice_on(self, error: IngestError) -> str:
-        return self.advice.get(error.status, "") if isinstance(error, HTTPStatusError) else ""
+        is_explained = not isinstance(error, HTTPStatusError) or WITHHELD in str(error)
+        return "" if is_explained else self.advice.get(getattr(error, "status", 0), "")
 
-    def fetched(self, currency: str | None = None) -> Fetched:
+    def fetched(self, currency: str | None = None, **validators: str) -> Fetched:
         return Fetched.judged(
             Evidence(parts=self.parts, faults=self.reasons),
             feeds=self.feeds,
             context=self.context,
             notes=self.notes,
             currency=currency,
-            validators={"currency": currency} if currency else {},
+            validators=validators | ({"currency": currency} if currency else {}),
         )
 
-    def ask_currency(self, ask: Callable[[], Response], path: str, last_known: str | None) -> str | None:
+    def ask_currency(
+        self, ask: Callable[[], Response], path: str, last_known: str | None, *, advice: str | None = _SET_CURRENCY
+    ) -> str | None:
         """The shop's currency. If it will not say, what it said last, so that no stored value is cleared."""
         try:
             self.context.append(response := ask())
@@ -152,5 +200,6 @@ class Pages:
             code = error
         if isinstance(code, str) and re.fullmatch("[A-Z]{3}", code):
             return code
-        self.notes.append(f"The shop did not tell its currency ({str(code)[:300]}). Set `currency` for the flow.")
+        if advice:
+            self.notes.append(f"The shop did not tell its currency ({str(code)[:300]}). {advice}")
         return last_known

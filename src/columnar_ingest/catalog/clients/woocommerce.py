@@ -1,11 +1,13 @@
 """The `woocommerce` client: REST v3, with every variation."""
 
 import hmac
+import re
 import secrets
+import threading
 import time
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import quote
 
@@ -13,27 +15,44 @@ import httpx
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, shop_address
-from columnar_ingest.catalog.syntax.text import warnings_length
+from columnar_ingest.catalog.clients.web import (
+    AllOf,
+    Pages,
+    PastMessages,
+    Variable,
+    WebOptions,
+    shop_address,
+    under,
+    verbatim,
+)
+from columnar_ingest.errors import FetchError, IngestError
 from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, read_secret
+from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, InvalidResponseError
 from columnar_ingest.http.fetch import Fetch, fetch
-from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging import Header, PageNumber
 from columnar_ingest.http.queries import Page
 from columnar_ingest.http.session import HttpSession
-from columnar_ingest.http.transport import Answer, HttpxTransport
-from columnar_ingest.http.waiting import Deadline
+from columnar_ingest.http.urls import without_params
 from columnar_ingest.raw.snapshots import Fetched
 
 _ADVICE = {
     401: "Give options.key_env and options.secret_env for a key that may read. If the shop's server drops the "
     'Authorization header, set options.auth to "query".',
     403: "The key's user may not read products, or a firewall is in the way.",
-    404: "Check the flow's url. The REST API needs permalinks other than WordPress's default.",
+    404: "Check the flow's url, and that WooCommerce is active there.",
 }
 
-_SET_ASIDE = "x-columnar-ingest-warnings"
+_ROUTES = ("wp-json", "?rest_route=")
+_NO_ROUTE = (
+    "The API is under /wp-json only if the shop's permalinks are not the plain ones: choose others under Settings, "
+    "Permalinks. Its other address failed too:"
+)
+# These pick products. Sent for a product's variations, they would hide some.
+_FILTER = re.compile(
+    r"(include|exclude|search|parent|slug|status|type|sku|featured|category|tag|brand|shipping_class|attribute"
+    r"|tax_class|on_sale|m(in|ax)_price|stock_status|in_stock|virtual|downloadable|(modified_)?(after|before))(\b|_)"
+)
 
 
 class WooCommerceOptions(WebOptions):
@@ -60,49 +79,88 @@ class WooCommerceClient(Client):
         return shop_address(url, r"/wp-json\b")
 
     def fetch(self, context: Context) -> Fetched:
-        options = WooCommerceOptions(**self.config.options)
-        api, pages = f"{self.config.url}/wp-json/wc/v3", Pages(_ADVICE)
+        options, url = WooCommerceOptions(**self.config.options), self.config.url
+        session_options = options.session_options(_auth(options, url), self.config.limits)
+        with HttpSession(transport=PastMessages(), **session_options) as session:
+            refusals = []
+            for route in sorted(_ROUTES, key=lambda route: route != context.validators.get("route")):
+                api = _Api(url, route, session, options, context.cancel)
+                products = api.listed(["products"])
+                try:
+                    return self._catalogue(api, products, context)
+                except FetchCancelledError:
+                    raise
+                except FetchError as error:
+                    refusals.append(str(error))
+                    if len(refusals) == 1 and not any(map(_is_elsewhere, products.errors)):
+                        raise
+        raise FetchError(f"{refusals[0]} {_NO_ROUTE} {refusals[1].removeprefix('No product came. ')}")
+
+    def _catalogue(self, api: "_Api", products: Fetch, context: Context) -> Fetched:
+        pages, currency = Pages(_ADVICE), None
         variable: set[int] = set()
 
         def note_variable(page: Page) -> None:
             products = (product for product in page.records if isinstance(product, dict))
             variable.update(p["id"] for p in products if p.get("variations") and isinstance(p.get("id"), int))
 
-        session_options = options.session_options(_auth(options, api), self.config.limits)
-        with HttpSession(transport=PastWarnings(), **session_options) as session:
-
-            def listed(paths: list[str]) -> Fetch:
-                return fetch(
-                    # By id, a product that is added meanwhile goes to the end and shifts no page.
-                    [Request(f"{api}/{path}", params={"orderby": "id", "order": "asc"}) for path in paths],
-                    paging=PageNumber("page", size_param="per_page", size=options.page_size),
-                    total=Header("X-WP-Total"),
-                    record_id="id",
-                    concurrency=options.concurrency,
-                    max_pages=options.max_pages,
-                    session=session,
-                    cancel=context.cancel,
-                )
-
-            pages.collect(listed(["products"]), note_variable)
-            if variable:
-                pages.collect(listed([f"products/{id}/variations" for id in sorted(variable)]))
-            currency = None
-            if not self.config.currency:
-                currency = pages.ask_currency(
-                    lambda: session.send(f"{api}/data/currencies/current", expect_json=True, cancel=context.cancel),
-                    "code",
-                    context.validators.get("currency"),
-                )
+        pages.collect(products, note_variable)
+        if variable:
+            pages.collect(api.listed([f"products/{id}/variations" for id in sorted(variable)]))
+        if not self.config.currency:
+            currency = pages.ask_currency(api.currency, "code", context.validators.get("currency"))
+        if currency and (asked := Request(api.shop).params.get("currency", currency).upper()) != currency:
+            pages.notes.append(
+                f"The url asks for {asked}, but the shop names {currency}, and its prices are labelled so. "
+                f"If they are in {asked}, set `currency` for the flow."
+            )
         pages.feeds, pages.context = list(map(verbatim, pages.feeds)), list(map(verbatim, pages.context))
-        return pages.fetched(currency)
+        return pages.fetched(currency, route=api.route)
 
 
-def _auth(options: WooCommerceOptions, api: str) -> Auth | None:
+@dataclass(frozen=True)
+class _Api:
+    """REST v3 of a shop, by one of WordPress's two ways to spell a route."""
+
+    shop: str
+    route: str
+    session: HttpSession
+    options: WooCommerceOptions
+    cancel: threading.Event
+
+    def listed(self, paths: list[str]) -> Fetch:
+        return fetch(
+            # By id, a product that is added meanwhile goes to the end and shifts no page.
+            [Request(self._address(path), params={"orderby": "id", "order": "asc"}) for path in paths],
+            paging=PageNumber("page", size_param="per_page", size=self.options.page_size),
+            total=Header("X-WP-Total"),
+            record_id="id",
+            concurrency=self.options.concurrency,
+            max_pages=self.options.max_pages,
+            session=self.session,
+            cancel=self.cancel,
+        )
+
+    def currency(self) -> Response:
+        return self.session.send(self._address("data/currencies/current"), expect_json=True, cancel=self.cancel)
+
+    def _address(self, path: str) -> str:
+        shop = self.shop if path == "products" else without_params(self.shop, lambda name, _: bool(_FILTER.match(name)))
+        return under(shop, f"{self.route}/wc/v3/{path}")
+
+
+def _is_elsewhere(error: IngestError) -> bool:
+    """Whether the site answered in place of the API: with one of its pages, or that it has no such page."""
+    if isinstance(error, HTTPStatusError):
+        return error.status == 404 and "rest_no_route" not in str(error)
+    return isinstance(error, InvalidResponseError)
+
+
+def _auth(options: WooCommerceOptions, url: str) -> Auth | None:
     key, secret = options.key_env, options.secret_env
     if not (key and secret):
         return None
-    match options.auth or ("basic" if api.startswith("https:") else "oauth1"):
+    match options.auth or ("basic" if url.startswith("https:") else "oauth1"):
         case "basic":
             return Basic(key, secret)
         case "query":
@@ -134,17 +192,3 @@ class _OneLeggedOAuth(Auth):
 
     def secrets(self) -> Collection[str]:
         return read_secret(self.key), read_secret(self.secret)
-
-
-class PastWarnings(HttpxTransport):
-    """Sets aside the warnings that WordPress plugins print before the JSON. `verbatim` puts them back."""
-
-    def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
-        answer = super().send(request, deadline, limits)
-        start = warnings_length(answer.body)
-        answer.headers[_SET_ASIDE] = b64encode(answer.body[:start]).decode()
-        return replace(answer, body=answer.body[start:])
-
-
-def verbatim(response: Response) -> Response:
-    return replace(response, body=b64decode(response.headers.get(_SET_ASIDE, "")) + response.body)

@@ -3,15 +3,18 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from columnar_ingest.errors import CatalogError
+from columnar_ingest.errors import CatalogError, LimitError
+from columnar_ingest.paths import Step
 
 _EXAMPLES = 3
+MAX_RECORDS = 5_000_000
 
 # The column that says why a record cannot be trusted. No plain name has an underscore.
 FAULT = "_fault"
@@ -21,8 +24,13 @@ NO_TEXT = pl.lit(None, pl.String)
 
 @dataclass
 class Findings:
-    """Any reason makes the snapshot `short`. `cut` means that a document ends early, perhaps inside a product."""
+    """Any reason makes the snapshot `short`. `cut` means that a document ends early, perhaps inside a product.
 
+    `max_records` and `footer` are the flow's settings.
+    """
+
+    max_records: int = MAX_RECORDS
+    footer: str | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
     reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -32,9 +40,23 @@ class Findings:
         self.cut = True
         self.reasons.append(reason)
 
+    def check_count(self, records: int) -> None:
+        if records > self.max_records:
+            raise LimitError(
+                f"The feed has more than the limit of {self.max_records:,} records. "
+                "Raise `max_records` in the flow's configuration."
+            )
+
     def check_cancelled(self) -> None:
         if self.cancel.is_set():
             raise CatalogError("The mapping was cancelled.")
+
+
+class Envelope(NamedTuple):
+    """What a document has around its records. `load` gives it as Python objects, and `steps` lead to the records."""
+
+    load: Callable[[], Any] = dict
+    steps: Sequence[Step] = ()
 
 
 def examples(values: Iterable[object]) -> str:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice, takewhile
+from itertools import groupby, islice
 from typing import Any
 
 import polars as pl
@@ -13,14 +13,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples
+from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape, sum_label, tail_length
 
 DELIMITERS = ",\t;|~"
 _LINE = re.compile(rb"[^\r\n]+")
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 30
 _BLOCK_BYTES = 4 * 2**20
-_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-_LONE_CELL = "the line has no separator"
 _QUOTED_CELL = r'^"(?:[^"]|"")*"$'
 
 
@@ -64,7 +63,7 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
 
     Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
     """
-    names = column_names(header.names)
+    names, text = column_names(header.names), _with_doubled_quotes(text, header)
     frame = _even_rows(text, header, names, quoted=False)
     if frame is not None:
         ends_in_quotes = frame.height > 0 and not text.endswith((b"\r", b"\n")) and _opens_a_quote(frame.row(-1))
@@ -72,21 +71,48 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
     elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
         ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
     else:
-        return _table(header, _uneven_rows(text, header, names, findings), findings)
+        return _table(header, *_uneven_rows(text, header, names, findings), findings)
+    findings.check_count(frame.height)
+    shape = Shape.of(_cells(frame.head(-1).head(SAMPLE)), len(names))
+    tail = tail_length(_cells(frame.tail(SAMPLE)), shape, text, header.delimiter, findings)
     if ends_in_quotes:
         findings.cut_off("The file is cut off: it ends inside a quoted cell.")
-    if findings.cut:
-        frame = frame.head(-1)
-    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), findings)
+    frame = frame.head(max(frame.height - tail - findings.cut, 0))
+    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), shape, findings)
 
 
-def _table(header: HeaderLine, frame: pl.DataFrame, findings: Findings) -> Table:
+def _with_doubled_quotes(text: bytes, header: HeaderLine) -> bytes:
+    """PHP does not double a quote that follows a backslash. A file that keeps RFC 4180 as it is stays as it is."""
+    ends = re.escape(header.delimiter.encode()) + rb"\r\n"
+    if b"\\" not in text or not re.search(rb'\\"(?!"[^"%b])' % ends, text):
+        return text
+    cells = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|[^"%b]*+)(?:[%b]|\Z))*+' % (ends, ends))
+
+    def unread(body: bytes) -> int:
+        """The quotes from the first cell that breaks the rules, but for those that mending may have added."""
+        start = regular.end() if (regular := cells.match(body, header.end)) else 0
+        return body.count(b'"', start) - body.count(b'\\""', start)
+
+    if not (before := unread(text)):
+        return text
+    quoted = re.compile(rb'(?<![^%b])"((?:[^"\\]++|\\"|\\(?!")|"")*\\?)"(?![^%b])' % (ends, ends))
+    body = quoted.sub(lambda cell: b'"%b"' % cell[1].replace(b'\\"', b'\\""'), text[header.end :])
+    mended = text[: header.end] + body
+    return mended if unread(mended) < before else text
+
+
+def _cells(frame: pl.DataFrame) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in frame.rows()]
+
+
+def _table(header: HeaderLine, frame: pl.DataFrame, shape: Shape, findings: Findings) -> Table:
     named = dict(zip(frame.columns, header.names, strict=False))
     blank = _rows_where(frame, (~pl.col(column).str.contains(r"\S").fill_null(False) for column in named))
     header_again = _rows_where(frame, (pl.col(column) == name for column, name in named.items() if name))
     if skipped := blank + header_again:
         frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
-    if frame.height and _TOTAL.fullmatch(label := frame[-1, 0] or ""):
+    *above, last = _cells(frame.tail(2).drop(FAULT)) or [[]]
+    if label := sum_label(last, above[0] if above else [], shape):
         findings.notes.append(f"The last row, {label!r}, was taken for a spreadsheet's sum and left out.")
         frame = frame.head(-1)
     return Table(header.names, frame, findings)
@@ -150,29 +176,34 @@ def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _uneven_rows(text: bytes, header: HeaderLine, names: list[str], findings: Findings) -> pl.DataFrame:
+def _uneven_rows(text: bytes, header: HeaderLine, names: list[str], findings: Findings) -> tuple[pl.DataFrame, Shape]:
     """The slow way. A short row is padded, since exporters leave out empty cells at the end of a row."""
     width, content = len(names), text[header.end :].decode(errors="replace")
-    quoted, literal = (
-        list(filter(None, _csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote)))
-        for quote in ('"', None)
-    )
+
+    def read(quote: str | None) -> Iterator[list[str]]:
+        return filter(None, _csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote))
+
+    if max(content.count("\n"), content.count("\r")) > findings.max_records:
+        findings.check_count(sum(1 for _ in islice(read('"'), findings.max_records + 1)))
+    quoted, literal = list(read('"')), list(read(None))
     ends_in_quotes = bool(quoted) and _ends_in_quotes(text, quoted[-1][-1])
     # Honouring quotes has joined lines that are whole rows by themselves, and not because the file is cut.
     as_written = len(literal) > len(quoted) and _whole(literal, width) > _whole(quoted, width)
     as_written &= content.endswith(("\r", "\n")) or not ends_in_quotes
     rows = literal if as_written else quoted
-    if rows and not findings.cut:
+    shape = Shape.of(rows[: min(len(rows) - 1, SAMPLE)], width)
+    is_unended = bool(rows) and len(rows[-1]) < width and content[-1] not in "\r\n" and bool("".join(rows[-1]).strip())
+    # Without its line break, one word is more likely the start of a row than a footer.
+    is_stump = is_unended and " " not in rows[-1][0] and len(rows) > 1 and not shape.is_lone(rows[-2])
+    is_stump = is_stump and shape.is_lone(rows[-1])
+    tail = 0 if is_stump else tail_length(rows, shape, text, header.delimiter, findings)
+    if not findings.cut:
         if ends_in_quotes and not as_written:
             findings.cut_off("The file is cut off: it ends inside a quoted cell.")
-        elif len(rows[-1]) < width and content[-1] not in "\r\n" and "".join(rows[-1]).strip():
+        elif is_unended and not (tail and shape.keyed):
             findings.cut_off(f"The file is cut off: its last row has {len(rows[-1])} of {width} cells.")
-    rows = rows[:-1] if findings.cut else rows
+    rows = rows[: max(len(rows) - tail - findings.cut, 0)]
     faults = list(_faults(rows, header))
-    footer = list(takewhile(lambda fault: fault and fault["reason"] == _LONE_CELL, reversed(faults)))
-    if footer:
-        findings.notes.append(f"Text under the table was left out: {examples(row[0] for row in rows[-len(footer) :])}.")
-        del rows[-len(footer) :], faults[-len(footer) :]
     if misaligned := [fault["text"] for fault in faults if fault]:
         findings.reasons.append(
             f"{len(misaligned)} rows do not line up with the header, so their ids cannot be trusted: "
@@ -180,7 +211,7 @@ def _uneven_rows(text: bytes, header: HeaderLine, names: list[str], findings: Fi
         )
     cells = [[cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows]
     frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String), orient="row")
-    return (_unquoted(frame) if as_written else frame).with_columns(pl.Series(FAULT, faults, FAULT_TYPE))
+    return (_unquoted(frame) if as_written else frame).with_columns(pl.Series(FAULT, faults, FAULT_TYPE)), shape
 
 
 def _lines(content: str, findings: Findings) -> Iterator[str]:
@@ -203,6 +234,6 @@ def _faults(rows: list[list[str]], header: HeaderLine) -> Iterator[dict[str, str
                 cause = "a line break inside a cell" if broken else f"{len(row)} cells under {width} headers"
                 yield {"field": "row", "text": header.delimiter.join(row), "reason": f"the row has {cause}"}
             elif len(row) == 1 < width - 1 and row[0].strip():
-                yield {"field": "row", "text": row[0], "reason": _LONE_CELL}
+                yield {"field": "row", "text": row[0], "reason": "the line has no separator"}
             else:
                 yield None

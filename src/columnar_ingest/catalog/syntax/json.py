@@ -4,15 +4,18 @@ import re
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import polars as pl
 
-from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, examples
+from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Envelope, Findings, examples
+from columnar_ingest.catalog.syntax.messages import complains, report_error
 from columnar_ingest.errors import InputError
 from columnar_ingest.frames.values import exact_decimal
 from columnar_ingest.http.limits import Limits
+from columnar_ingest.http.signs import NO_SIGNS, read_signs
+from columnar_ingest.paths import parse_path
 from columnar_ingest.reader import flaws
 from columnar_ingest.reader.columns import DOCUMENT, RECORD, ColumnReader, Columns, Wanted
 from columnar_ingest.reader.document import Json, read_document, read_lines
@@ -23,6 +26,7 @@ _WRAPPERS = ("products", "data", "items", "results")
 _FIRST_LINES = re.compile(rb"\s*(\{[^\r\n]*)[\r\n]\s*(\{[^\r\n]*)")
 _CHUNK = 20_000
 _SAMPLE = 20
+_LONGEST_REMARK = 2**18
 
 
 @dataclass
@@ -36,13 +40,26 @@ class Records:
     sources: list[str] = field(default_factory=list)
     _oddities: int = 0
 
-    def add(self, text: bytes, source: str, path: str | None, *, skipped: int = 0) -> None:
+    def add(self, text: bytes, source: str, path: str | None, *, skipped: int = 0) -> Envelope:
         """Add the records at `path`, or where feeds usually have them. The feed has `skipped` bytes before `text`."""
+        envelope = Envelope()
         document, fault = read_document(text, self.limits.nesting)
         if fault and _is_lines(text):
+            if len(text) > self.findings.max_records:
+                self.findings.check_count(text.count(b"\n"))
             document, found, faults = read_lines(text, self.limits.nesting)
         else:
-            found, faults = _unwrapped(document, path, is_whole=not fault), {0: fault} if fault else {}
+            found, envelope = _unwrapped(document, path, is_whole=not fault)
+            faults = {0: fault} if fault else {}
+        self.findings.check_count(len(self.texts) + len(found))
+        while (remark := _last_if_foreign(found)) is not None:
+            if complains(remark) or remark.keys() == {"message"}:
+                report_error(repr(remark), self.findings)
+            elif "id" not in remark and read_signs({}, remark) != NO_SIGNS:
+                envelope = Envelope(remark.copy)
+            else:
+                break
+            found = found.slice(0, len(found) - 1)
         faults = {line: replace(one, offset=one.offset + skipped) for line, one in faults.items()}
         for one in faults.values():
             if one.flaw is Flaw.TOO_DEEP:
@@ -62,6 +79,7 @@ class Records:
         self._oddities |= document.oddities
         self.texts.extend(found.take(objects))
         self.sources += [source] * len(objects)
+        return envelope
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -122,19 +140,34 @@ def _is_lines(text: bytes) -> bool:
     return lines is not None and any(read_document(line)[1] is None for line in lines.groups())
 
 
-def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> Texts:
+def _last_if_foreign(found: Texts) -> dict[str, Any] | None:
+    """The last object, if it has few of the first one's keys. With an id, only the members that are its own."""
+    if len(found) < 2 or found.spans[-1] > _LONGEST_REMARK:
+        return None
+    first, last = (read_document(next(iter(found.slice(n, n + 1))))[0] for n in (0, len(found) - 1))
+    if not (first.is_object and last.is_object):
+        return None
+    usual, members = {key for key, _ in first.members()}, last.load()
+    if len(usual & members.keys()) * 2 > len(usual) or members.keys() & {"__parentId", "price"}:
+        return None
+    return {key: value for key, value in members.items() if key == "id" or key not in usual or "id" not in members}
+
+
+def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> tuple[Texts, Envelope]:
     """In a document with a fault, the records that are whole before it."""
-    found = document if path is None else document.first(path)
+    found, keys = document if path is None else document.first(path), []
     while path is None and found and found.is_object:
         members = {key: value for key, value in found.members() if key in ("id", *_WRAPPERS)}
         if "id" in members and "products" not in members and is_whole:  # JSON Lines of one line
-            return document.texts
-        inner = (members[key] for key in _WRAPPERS if key in members)
-        found = next((value for value in inner if value.is_list or value.is_object), None)
+            return document.texts, Envelope()
+        inner = ((key, members[key]) for key in _WRAPPERS if key in members)
+        key, found = next(((key, value) for key, value in inner if value.is_list or value.is_object), ("", None))
+        keys.append(key)
     if found and (found.is_list or found.is_object):
-        return found.values("[*]" if found.is_list else "*", only_whole=True)
+        around = Envelope(partial(document.load_around, found), parse_path(path or ".".join(keys) or "$").steps)
+        return found.values("[*]" if found.is_list else "*", only_whole=True), around if is_whole else Envelope()
     if not is_whole:
-        return Texts()
+        return Texts(), Envelope()
     if path is not None:
         raise InputError(f"The JSON has no list at {path!r}. Check `records` in the flow's configuration.")
     raise InputError(

@@ -1,4 +1,4 @@
-"""A feed's bytes as valid UTF-8, without NUL and without what a failing PHP script printed around it."""
+"""A feed's bytes as valid UTF-8, without NUL and without our credentials."""
 
 import gzip
 import io
@@ -9,26 +9,31 @@ import pyarrow as pa
 from w3lib.encoding import html_to_unicode
 
 from columnar_ingest.catalog.syntax.base import Findings
+from columnar_ingest.catalog.syntax.messages import WINDOW, remarks_length, report_error, tells_of_error
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Response
+from columnar_ingest.http.redaction import is_distinctive, scrub_body
 from columnar_ingest.reader import charset, flaws
 
 _LEADING_BOM = re.compile(rb"\s*(?:\xef\xbb\xbf)+")
-
-_BREAKS = rb"(?:\s|<br ?/?>)*+"
-_MESSAGE = rb"(?:<b>|PHP )?(?:%b)(?:</b>)?: [^\0]{0,4000}? on line (?:<b>)?[0-9]+(?:</b>)?" + _BREAKS
-_WARNINGS = re.compile(_BREAKS + rb"(?:%b)++" % (_MESSAGE % b"Warning|Notice|Deprecated|Strict Standards"))
-_FATAL = re.compile(_MESSAGE % b"Fatal error" + rb"\Z")
-_TAIL = 4200
+# Compressed data has a control character every ten bytes or so.
+_PLAIN_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
+_UNREAD = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a ZIP archive or an Excel workbook",
+    (b"BZh91AY", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a"): "compressed, but not with gzip",
+    (b"%PDF-",): "a PDF",
+    (b"PAR1\x15",): "a Parquet file",
+}
 
 
 def as_utf8(feed: Response, findings: Findings, *, encoding: str | None, limits: Limits) -> bytes:
     body, content_type = feed.body, feed.headers.get("content-type")
     if body.startswith(b"\x1f\x8b"):
         body = _gunzip(body, findings, limits)
-    if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError("The feed is a ZIP archive or an Excel workbook. Save it as CSV, plain or gzipped.")
+    for openings, kind in _UNREAD.items():
+        if body.startswith(openings):
+            raise InputError(f"The feed is {kind}. Save it as CSV, plain or gzipped.")
     # An XML declaration is the feed's own word, and a header often only its server's default.
     if not encoding and charset.other_charset(content_type) and not body.startswith(b"<?xml"):
         body, used = charset.as_utf8(body, content_type)
@@ -43,7 +48,7 @@ def as_utf8(feed: Response, findings: Findings, *, encoding: str | None, limits:
     if b"\0" in body:
         findings.notes.append("NUL characters were dropped.")
         body = body.replace(b"\0", b"")
-    return body
+    return scrub_body(body, filter(is_distinctive, feed.secrets))
 
 
 def bom_length(text: bytes) -> int:
@@ -61,6 +66,24 @@ def _is_utf8(body: bytes) -> bool:
 
 
 def _gunzip(body: bytes, findings: Findings, limits: Limits) -> bytes:
+    content, fault = _inflated(body, findings, limits)
+    if fault:
+        # What a server appends is not compressed, and would inflate to nonsense.
+        plain = _PLAIN_TEXT.match(body[: -WINDOW - 1 : -1])
+        appended = plain[0][::-1] if plain else b""
+        if tells_of_error(said := appended.decode(errors="ignore")):
+            report_error(said, findings)
+            content, fault = _inflated(body[: -len(appended)], findings, limits)
+        elif remarks := remarks_length(body):
+            content, fault = _inflated(body[:-remarks].removesuffix(b"\n"), findings, limits)
+    if isinstance(fault, EOFError):
+        findings.cut_off(f"The gzip file is cut off after {len(content):,} bytes of content.")
+    elif fault:
+        raise InputError(f"The gzip file is damaged: {fault}. Export it again.")
+    return content
+
+
+def _inflated(body: bytes, findings: Findings, limits: Limits) -> tuple[bytes, Exception | None]:
     packed, inflated = io.BytesIO(body), io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=packed) as file:
@@ -68,24 +91,6 @@ def _gunzip(body: bytes, findings: Findings, limits: Limits) -> bytes:
                 findings.check_cancelled()
                 inflated.write(chunk)
                 limits.check_size(inflated.tell(), packed.tell())
-    except EOFError:
-        findings.cut_off(f"The gzip file is cut off after {inflated.tell():,} bytes of content.")
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"The gzip file is damaged: {error}. Export it again.") from None
-    return inflated.getvalue()
-
-
-def warnings_length(body: bytes) -> int:
-    """How many bytes at the start of `body` are warnings."""
-    return warnings.end() if (warnings := _WARNINGS.match(body)) else 0
-
-
-def without_messages(text: bytes, findings: Findings) -> bytes:
-    """A script goes on after a warning. After a fatal error it does not, even if that came between two rows."""
-    if start := warnings_length(text):
-        findings.notes.append("PHP warnings before the feed were passed over. They are in the raw snapshot.")
-    fatal = _FATAL.search(text, max(start, len(text) - _TAIL))
-    if fatal is None:
-        return text[start:]
-    findings.cut_off("The feed is cut off by a fatal error of PHP, which is at the end of the raw snapshot.")
-    return text[start : fatal.start()].removesuffix(b"<br />\n")
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        return inflated.getvalue(), error
+    return inflated.getvalue(), None

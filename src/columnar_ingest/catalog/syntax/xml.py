@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from html.entities import html5
+from itertools import islice
 from typing import Any
 
 import polars as pl
 from lxml import etree
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, plain_name
+from columnar_ingest.catalog.syntax.messages import WINDOW, report_error, tells_of_error
 from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.http.redaction import excerpt
 
 MAX_FIELDS = 1000
 _MAX_UNCLOSED = 20
@@ -28,6 +31,18 @@ _OPENING = re.compile(r"<([^\W\d][\w:.-]*)(\s[^<>]*|/)?>")
 _MARKUP = re.compile(r"</?[^\W\d][\w:.-]*(?:\s[^<>]*|/)?>")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*["']([^"']*)""")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
+# Google's, whose text is in a child, beside a word on how it was made.
+_STRUCTURED = ("structured_title", "structured_description")
+_CONTENT = re.compile(r"<(?:\w+:)?content(?:\s[^<>]*)?>(.*)</(?:\w+:)?content>", re.DOTALL)
+_ANY_ITEM = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s/>]")
+_SHORT_VALUE = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*([^<>\s][^<>]{0,2000})</")
+_PAGE = re.compile(r"(?i)html|head|body|title|meta|script|div|center|h[1-6]|p|pre|br?|font|table")
+# An element of the channel, such as its title, which may stand after the items and say anything.
+_METADATA = re.compile(
+    r"<(\w+:\w+|title|subtitle|description|link|id|category|copyright|rights|generator|author|image)\b[^<>]*"
+    r"(?<!/)>.{0,4000}?</\1>",
+    re.DOTALL,
+)
 
 # An item's fields in order: the name as written, with its prefix, and the text.
 Fields = list[tuple[str, str]]
@@ -36,14 +51,43 @@ Fields = list[tuple[str, str]]
 def read_xml(text: bytes, findings: Findings) -> Table:
     root = _ROOT.search(text, 0, 2**16)
     if root is None:
-        kind = "a web page" if re.search(rb"(?i)<(!doctype )?html", text[:2048]) else "XML, but neither RSS nor Atom"
-        raise InputError(f"The feed is {kind}. Check the flow's `url`, and that the shop lets programs fetch it.")
+        raise _no_feed(text)
+    if len(text) > findings.max_records and text.count(b"item") + text.count(b"entry") > findings.max_records:
+        findings.check_count(sum(1 for _ in islice(_ANY_ITEM.finditer(text), findings.max_records + 1)))
     table = _items(text, root, findings)
+    if tells_of_error(tail := _METADATA.sub("", _after_items(text))):
+        report_error(tail, findings)
     if table.frame.is_empty() and not findings.cut and _PRICE.search(text):
         raise InputError(
             "The XML has prices, but no <item> or <entry>. RSS and Atom hold each product in one of those."
         )
     return table
+
+
+def xml_envelope(text: bytes) -> dict[str, Any]:
+    """The channel's own links and short values, such as OpenSearch's `totalResults`, as JSON would hold them."""
+    head = text[: item.start() if (item := _ANY_ITEM.search(text, 0, WINDOW)) else WINDOW].decode(errors="replace")
+    around = _HIDDEN.sub("", head + _after_items(text))
+    links = [dict(_ATTRIBUTE.findall(tag[2] or "")) for tag in _OPENING.finditer(around) if _local(tag[1]) == "link"]
+    return {**dict(_SHORT_VALUE.findall(around)), "link": links}
+
+
+def _after_items(text: bytes) -> str:
+    *before, tail = _ITEM_END.split(text[-WINDOW:].decode(errors="replace"))
+    return "" if _ITEM_START.search(tail) or (len(text) > WINDOW and not before) else tail
+
+
+def _no_feed(text: bytes) -> InputError:
+    first = _OPENING.search(_HIDDEN.sub("", text[: 2**16].decode(errors="replace")))
+    name = first[1][:80] if first else ""
+    if _PAGE.fullmatch(name) or re.search(rb"(?i)<!doctype html", text[:2048]):
+        return InputError("The feed is a web page. Check the flow's `url`, and that the shop lets programs fetch it.")
+    if not name or tells_of_error(name):
+        return InputError(f"The feed is no catalogue, but a message: {excerpt(text, ())!r}. Check the flow's `url`.")
+    return InputError(
+        f"The feed is XML with the root <{name}>, which is neither RSS nor Atom, and no other XML is read. "
+        "Have the shop export a Google Merchant feed, or any CSV or JSON, whose fields `columns` can map."
+    )
 
 
 def _items(text: bytes, root: re.Match[bytes], findings: Findings) -> Table:
@@ -71,10 +115,15 @@ def _parsed_items(text: bytes) -> Iterator[Fields]:
         if next(item.iterancestors(*_ITEMS), None) is not None:
             continue
         yield [
-            (_prefixed(str(child.tag)), "".join(child.itertext()) if len(child) else child.text or _link(child.attrib))
+            (_prefixed(str(child.tag)), _inner_text(child) if len(child) else child.text or _link(child.attrib))
             for child in item
         ]
         item.clear()
+
+
+def _inner_text(element: Any) -> str:
+    content = element.find("{*}content") if str(element.tag).endswith(_STRUCTURED) else None
+    return "".join((element if content is None else content).itertext())
 
 
 @lru_cache(maxsize=MAX_FIELDS)
@@ -106,7 +155,10 @@ def _scanned_fields(item: str) -> Iterator[tuple[str, str]]:
         if attributes.endswith("/"):
             yield name, _unescaped(_link(dict(_ATTRIBUTE.findall(attributes))))
         elif (end := item.find(f"</{name}>", position)) >= 0:
-            content = _MARKUP.sub("", item[position:end]) or _link(dict(_ATTRIBUTE.findall(attributes)))
+            inner = _CONTENT.search(item, position, end) if name.endswith(_STRUCTURED) else None
+            content = _MARKUP.sub("", inner[1] if inner else item[position:end]) or _link(
+                dict(_ATTRIBUTE.findall(attributes))
+            )
             yield name, _unescaped(content)
             position = end
         else:

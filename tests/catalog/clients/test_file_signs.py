@@ -1,0 +1,103 @@
+"""A feed that says that it is a part is short, however it is mapped."""
+
+import pytest
+
+from columnar_ingest.raw.snapshots import reopen
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.testing import Reply
+from tests.catalog.clients.helpers import KEY, extracted, synced
+from tests.catalog.clients.test_shopify import storefront
+from tests.catalog.feeds import item, json_lines, mapped, mapped_snapshot, rss, shopify_product, woo_product
+
+PRODUCTS = [woo_product(1), woo_product(2)]
+CSV = "id,title,price\n1,a,5\n2,b,6\n"
+
+
+@pytest.mark.parametrize("body", [PRODUCTS, CSV], ids=["json", "csv"])
+@pytest.mark.parametrize(
+    ("headers", "verdict"),
+    [
+        ({"Link": '</feed?page=2>; rel="next"'}, "short"),
+        ({"Link": '</feed?page=1>; rel="prev"'}, "short"),
+        ({"X-WP-Total": "3"}, "short"),
+        ({"X-WP-TotalPages": "2"}, "short"),
+        ({"Content-Range": "items 0-1/3"}, "short"),
+        ({"X-Total-Count": "2", "X-WP-TotalPages": "1", "Link": '</wp-json/>; rel="https://api.w.org/"'}, "complete"),
+    ],
+)
+def test_headers_are_heeded_live_and_from_raw_though_the_body_is_as_it_was(origin, tmp_path, body, headers, verdict):
+    extracted(tmp_path, "file", origin.add("/feed", body))
+    live, config = extracted(tmp_path, "file", origin.add("/feed", Reply(body, headers=headers)))
+    for snapshot in (live, reopen(Partitions(tmp_path), KEY)):
+        result = mapped_snapshot(snapshot, config)
+        assert (result.ids, result.verdict) == (["1", "2"], verdict)
+
+
+def test_a_feed_that_is_not_modified_keeps_its_signs_and_takes_new_ones(origin, tmp_path):
+    headers = {"ETag": "v1", "X-Total-Count": "2"}
+    url = origin.add("/feed", lambda r: Reply(*((b"", 304) if "if-none-match" in r.headers else (CSV, 200)), headers))
+    assert [synced(tmp_path, "file", url).verdict for _ in range(2)] == ["complete"] * 2
+    headers["X-Total-Count"] = "3"
+    assert [synced(tmp_path, "file", url).verdict for _ in range(2)] == ["short"] * 2
+    assert len(origin.requests) == 5
+
+
+@pytest.mark.parametrize(
+    ("around", "kind"),
+    [
+        ({"next": "https://acme.example/feed?page=2"}, "more"),
+        ({"meta": {"next_cursor": "abc"}}, "more"),
+        ({"has_more": True}, "more"),
+        ({"total": 3}, "total"),
+        ({"pagination": {"total_pages": 2}}, "pages"),
+        ({"errors": [{"message": "shard 2 is down"}]}, "error"),
+    ],
+)
+def test_a_sign_around_the_records_is_heeded_unless_it_is_ignored(around, kind):
+    for body in ({"products": PRODUCTS, **around}, json_lines(*PRODUCTS, around))[: 1 if kind == "error" else 2]:
+        result = mapped(body)
+        assert (result.ids, result.rejects.height, result.verdict) == (["1", "2"], 0, "short")
+        assert f'"{kind}" to `ignored_signs`' in result.reasons
+        assert mapped(body, ignored_signs=[kind]).verdict == "complete"
+
+
+def test_an_envelope_that_says_that_this_is_all_is_believed():
+    around = {"total": 2, "next": None, "has_more": False, "pages": 1, "errors": [], "status": "ok", "code": 200}
+    assert mapped({"data": {"items": PRODUCTS, **around}}).verdict == "complete"
+    assert mapped({"a": {"b": PRODUCTS, "total": 3}}, records="a.b").verdict == "short"
+
+
+@pytest.mark.parametrize("place", ["<channel>", "</channel>"])
+@pytest.mark.parametrize(
+    ("element", "verdict"),
+    [
+        ('<atom:link href="/feed?p=2" rel="next"/>', "short"),
+        ("<openSearch:totalResults>3</openSearch:totalResults>", "short"),
+        ('<atom:link href="/feed" rel="self"/><openSearch:totalResults>2</openSearch:totalResults>', "complete"),
+    ],
+)
+def test_a_channels_next_link_and_total_are_heeded(place, element, verdict):
+    feed = rss(item(1, more='<link rel="next" href="/2"/><total>9</total>'), item(2))
+    spelt = place + element if place == "<channel>" else element + place
+    assert mapped(feed.replace(place, spelt)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("count", "query", "verdict"),
+    [
+        (29, "", "complete"),
+        (30, "", "complete"),
+        (31, "", "short"),
+        (31, "?limit=250", "complete"),
+        (251, "?limit=1000", "short"),
+        (31, "?page=2", "short"),
+    ],
+)
+def test_one_page_of_a_shopify_storefront_is_not_its_catalogue(origin, tmp_path, count, query, verdict):
+    result = synced(tmp_path, "file", f"{storefront(origin, count)}/products.json{query}")
+    assert (result.verdict, "client `shopify`" in result.reasons) == (verdict, verdict == "short")
+
+
+def test_a_plain_file_named_as_the_storefronts_is_whole(origin, tmp_path):
+    url = origin.add("/products.json", {"products": [shopify_product(id) for id in range(1, 31)]})
+    assert synced(tmp_path, "file", url).verdict == "complete"
