@@ -138,15 +138,14 @@ def _count_pass(walked: Pass, options: FetchOptions) -> _Count:
     faults = (*lost, *([_cap_reason(stated, options)] if capped else []), *([stopped] if stopped else []), *gaps)
     futile = stopped is not None and not options.pager.restarts(walked)
     doubts = _doubts(pages, options)
-    if walked.at_least and stated and stated == distinct and stated % 100 == 0 and not faults:
+    if walked.at_least and stated == distinct and _is_round(stated) and not faults:
         hidden_cap, futile = True, True
         faults = (
             f"the origin counts no further than {stated:,} ({walked.at_least.place!r}) and serves no more; "
             "if that is its cap, declare cap= and split=",
         )
-    against = (
-        None if faults or doubts or missing > _allowed(stated or distinct, options) else _against_end(walked, options)
-    )
+    seems_whole = pages and not (faults or doubts or missing > _allowed(stated or distinct, options))
+    against = (_pointer_onward(walked, options) or _count_unmet(walked, options)) if seems_whole else None
     if against:
         faults, doubts = (faults, (*doubts, against.reason)) if against.is_guess else ((against.reason,), doubts)
     return _Count(
@@ -171,48 +170,53 @@ class _Objection(NamedTuple):
     is_guess: bool
 
 
-def _against_end(walked: Pass, options: FetchOptions) -> _Objection | None:
-    """The first sign, on pages that seem to have reached the end, that there is more."""
-    pages = walked.received()
-    if not pages:
-        return None
-    unpaged = options.paging is None and options.fetcher is None
-    filled = next((page for page in reversed(pages) if page.count), pages[-1])
-    # Flags past the last page mean nothing, and a fetcher's pages come in any order.
-    ended = any(page.signs.last for page in pages) if options.fetcher else filled.signs.last is not None
-    where = "the answer" if options.paging is None else options.pager.label(pages[-1].position)
-    cure = ", but no paging= is declared" if unpaged else ", but paging ends there; mend paging="
-    if (sign := pages[-1].signs.more) and not ended:
-        told = f"{where} says at {sign.place!r} that more follows{cure}{_unless(sign, 'more')}"
-        return _Objection(told, options.paging is None and not sign.declared)
-    if (sign := pages[-1].signs.link) and not (ended or options.fetcher or _is_idle_link(sign, walked, options)):
-        return _Objection(f"{where} points to a next page at {sign.place!r}{cure}{_unless(sign, 'more')}", unpaged)
-    if (sign := walked.page_count) and walked.lacks_pages() and not walked.outgrew_page():
-        came = ", but no paging= is declared" if unpaged else f", but {walked.filled:,} came with records"
-        told = f"the origin states {sign.number:,} pages at {sign.place!r}{came}"
-        from_zero = _FROM_ZERO if sign.number == walked.filled + 1 and options.pager.skips(walked.size, walked) else ""
-        advice = (
-            _unless(sign, "pages") if unpaged or sign.declared else f"; declare it as pages={_unless(sign, 'pages')}"
-        )
-        return _Objection(told + from_zero + advice, not sign.declared)
-    # Beside a declared total, only one that is far above the size of a lone page is worth a doubt.
-    alone = unpaged and walked.total == walked.size and could_be_page_size(walked.size)
-    if (sign := walked.counted) and (not options.total or alone):
-        missing = sign.number - walked.received_count
-        if missing > _allowed(sign.number, options):
-            return _Objection(
-                f"the origin states {sign.number:,} records at {sign.place!r}, but {walked.received_count:,} came"
-                f"{_FROM_ZERO if options.pager.skips(missing, walked) else ''}; declare it as total=, "
-                f"{'with paging=, ' if unpaged else ''}or say total=False if it counts something else",
-                True,
-            )
-        if (bound := filled.signs.at_least) and not missing and sign.number % 100 == 0 and sign.number:
-            return _Objection(
-                f"the origin counts no further than {sign.number:,} ({bound.place!r}); declare total=", True
-            )
-    if (sign := pages[0].signs.earlier) and options.pager.skips(walked.size, walked) and pages[0].position == 1:
+def _pointer_onward(walked: Pass, options: FetchOptions) -> _Objection | None:
+    """A flag or a link that tells of more, although the pages seem to have reached the end."""
+    pages, name = walked.received(), options.pager.label if options.paging else lambda _: "the answer"
+    for page in pages:
+        if sign := page.signs.partial:
+            told = f"{name(page.position)} says at {sign.place!r} that it is not whole"
+            return _Objection(told + _unless(sign, "more"), True)
+    if (sign := pages[0].signs.earlier) and pages[0].position == 1 and options.pager.skips(walked.size, walked):
         return _Objection(f"page 1 points to an earlier page at {sign.place!r}{_FROM_ZERO}", True)
-    return None
+    # Flags past the last page mean nothing, and a fetcher's pages come in any order.
+    filled = [page for page in pages if page.count] or pages
+    if any(page.signs.last for page in (pages if options.fetcher else filled[-1:])):
+        return None
+    last = pages[-1]
+    if sign := last.signs.more:
+        told = f"says at {sign.place!r} that more follows"
+    elif (sign := last.signs.link) and not (options.fetcher or _is_idle_link(sign, walked, options)):
+        told = f"points to a next page at {sign.place!r}"
+    else:
+        return None
+    cure = "paging ends there; mend paging=" if options.paging else "no paging= is declared"
+    reason = f"{name(last.position)} {told}, but {cure}{_unless(sign, 'more')}"
+    return _Objection(reason, not (options.paging or sign.declared))
+
+
+def _count_unmet(walked: Pass, options: FetchOptions) -> _Objection | None:
+    """A count of pages, or an undeclared one of records, that the pages do not reach."""
+    unpaged = "" if options.paging or options.fetcher else ", and no paging= is declared"
+    if (sign := walked.page_count) and walked.lacks_pages() and not walked.outgrew_page():
+        skipped = walked.size * (sign.number - walked.filled)
+        told, option = f"{sign.number:,} pages at {sign.place!r}, but {walked.filled:,} came with records", "pages"
+    elif not (sign := walked.counted) or (options.total and not (unpaged and could_be_page_size(walked.total or 0))):
+        return None
+    elif (skipped := sign.number - walked.received_count) > _allowed(sign.number, options):
+        told, option = f"{sign.number:,} records at {sign.place!r}, but {walked.received_count:,} came", "total"
+    elif not skipped and _is_round(sign.number) and walked.received()[0].signs.at_least:
+        told, option = f"at least {sign.number:,} records at {sign.place!r}, and serves no more", "total"
+    else:
+        return None
+    cure = _FROM_ZERO if skipped and options.pager.skips(skipped, walked) else ""
+    cure += "" if sign.declared else f"; declare it as {option}={_unless(sign, option)}"
+    return _Objection(f"the origin states {told}{unpaged}{cure}", not sign.declared)
+
+
+def _is_round(count: int | None) -> bool:
+    """As a count is at which an origin stops counting."""
+    return bool(count and count % 100 == 0)
 
 
 def _unless(sign: Sign, option: str) -> str:

@@ -138,7 +138,7 @@ class PageReader:
         if not ids and (not found or blank) and total != 0:
             raise InvalidResponseError(self._not_found(response, document))
         onward, more = self._onward(response, document)
-        signs = self._signs(response, document, holder)
+        signs = self._signs(response, document, holder, len(ids))
         if self._options.total and is_or_more(stated):
             signs = signs._replace(at_least=Sign(self._options.total))
         note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
@@ -174,7 +174,7 @@ class PageReader:
         later = position != paging.opening()
         return inner is None or total == 1 or (later and inner[0] < (getattr(paging, "size", None) or inner[0] + 1))
 
-    def _signs(self, response: Response, document: Json, holder: Json | None) -> Signs:
+    def _signs(self, response: Response, document: Json, holder: Json | None, count: int) -> Signs:
         """What is declared, and for the rest what the names suggest."""
         options = self._options
         signs = read_signs(response.headers, self._envelope(document, holder), self._records.steps)
@@ -182,7 +182,7 @@ class PageReader:
             place = options.paging.overlooked(response.json())
             signs = signs._replace(more=None, link=Sign(place, is_url=True) if place else None)
         if options.flag is False:
-            signs = signs._replace(more=None, last=None, link=None, earlier=None)
+            signs = signs._replace(more=None, last=None, partial=None, link=None, earlier=None)
         elif options.flag and (flag := read(options.flag, response, document)) is not None:
             said = Sign(options.flag, declared=True)
             signs = signs._replace(more=said if is_set(flag) else None, last=None if is_set(flag) else said, link=None)
@@ -190,7 +190,7 @@ class PageReader:
             count = as_count(read(options.pages, response, document)) if options.pages else None
             pages = Sign(options.pages, count, declared=True) if options.pages and count is not None else None
             signs = signs._replace(pages=pages, last=None if signs.last == signs.pages else signs.last)
-        if options.total is False or (signs.total and _echoes(signs.total, response)):
+        if options.total is False or (signs.total and _counts_other_things(signs.total, response, count)):
             signs = signs._replace(total=None, at_least=None)
         return signs
 
@@ -219,12 +219,12 @@ class PageReader:
         return read(self._options.total, response, document) if self._options.total else None
 
 
-def _echoes(total: Sign, response: Response) -> bool:
-    """Whether a `count` is the page size that was asked for."""
-    if not str(total.place).lower().endswith("count"):
+def _counts_other_things(total: Sign, response: Response, records: int) -> bool:
+    """A bare `count` may be the page size that was asked for or, beside a lone record, the number of its fields."""
+    if not re.search(r"\bcount$", str(total.place), re.IGNORECASE):
         return False
     asked = f"{response.url} {(response.request_body or b'').decode(errors='replace')}"
-    return re.search(rf"\bcount\W{{1,3}}{total.number}\b", asked) is not None
+    return (records == 1 < total.number) or re.search(rf"\bcount\W{{1,3}}{total.number}\b", asked) is not None
 
 
 def _longest_list(value: Json, path: str = "", depth: int = 8) -> tuple[int, str, Json] | None:

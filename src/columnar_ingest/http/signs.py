@@ -19,7 +19,8 @@ _RECORDS = "(?:result|record|item|row|entry|entrie|element|hit|doc|document|prod
 _THINGS = f"(?:pages?|data|{_RECORDS})"
 _ROLES = {
     "more": rf"(has|is|are)?(more|next){_THINGS}(available|exists?)?|has(more|next)|(is)?more(available)?"
-    r"|(is)?(truncated|partial)|(incomplete|partial)results?|exceededtransferlimit",
+    r"|(is)?truncated|exceededtransferlimit",
+    "partial": r"(is)?(partial|incomplete)(results?)?|timedout",
     "last": rf"(is)?(last|final)(page)?|endof{_THINGS}|nomore{_THINGS}?|done",
     "earlier": r"has(prev|previous)(page)?|(prev|previous)(page)?(url|uri|link|href)?",
     "link": rf"(odata)?next{_THINGS}?(cursor|cursormark|token|url|uri|link|href|offset|marker|key|number)?"
@@ -27,7 +28,7 @@ _ROLES = {
     "pages": r"total(numberof)?pages|(total)?pages?count|pagestotal|(num|nb|numberof)pages|lastpage|pages",
     "page": r"(current)?page(number|no|num)?",
     "filtered": rf"({_RECORDS}|total)filtered|(total|numberof)?filtered(count|total|{_RECORDS})",
-    "total": rf"total(count|size|found|available|(numberof)?{_RECORDS}(count)?)?|{_RECORDS}total(count)?"
+    "total": rf"total(count|size|found|available|(numberof)?{_RECORDS}(count|found)?)?|{_RECORDS}total(count)?"
     r"|numfound|nbhits|odatacount",
     # Of all the records or of the page's, so it counts only where there is no total.
     "count": rf"({_RECORDS})?count|(num|numberof){_RECORDS}",
@@ -35,7 +36,7 @@ _ROLES = {
     "exact": r"(total|count|numfound)(is)?exact|exhaustivenbhits",
 }
 # These words mean other things too, so they count only beside the records or in an object about paging.
-_PLAIN = re.compile(r"next|more|last|final|done|partial|truncated|prev|previous|pages?")
+_PLAIN = re.compile(r"next|more|last|final|done|truncated|prev|previous|pages?")
 _ABOUT_PAGING = re.compile(
     r".*(paginat|paging|pager|cursor|scroll).*|(response|search|result)?(pages?|meta|metadata|header|summary)"
     r"|links|nav|navigation|(page|result|results|search)?info"
@@ -86,6 +87,7 @@ class Signs(NamedTuple):
     Attributes:
         more: A flag says that more follows.
         last: A flag, or the page's number, says that nothing does.
+        partial: A flag says that the answer itself lacks records.
         link: A link or a cursor for a next page.
         earlier: There is a page before this one.
         pages: The count of all pages.
@@ -95,6 +97,7 @@ class Signs(NamedTuple):
 
     more: Sign | None = None
     last: Sign | None = None
+    partial: Sign | None = None
     link: Sign | None = None
     earlier: Sign | None = None
     pages: Sign | None = None
@@ -105,6 +108,8 @@ class Signs(NamedTuple):
         """What says that one answer with that many records is not all, as the end of a sentence about it."""
         if self.more:
             return f"says at {self.more.place!r} that more follows"
+        if self.partial:
+            return f"says at {self.partial.place!r} that it is not whole"
         if self.link and not self.last:
             return f"points to a next page at {self.link.place!r}"
         if self.pages and self.pages.number > 1:
@@ -273,15 +278,15 @@ def _read_value(found: dict[str, Sign], name: str, value: Any, place: str | Head
                 found[role] = Sign(f"{place}.value" if isinstance(value, dict) else place, number)
             if number is not None and is_or_more(stated):
                 found.setdefault("at_least", Sign(place))
-        elif role == "at_least":
+        elif role in ("at_least", "partial"):
             if text in ("gte", "at_least", "true"):
-                found.setdefault("at_least", Sign(place))
+                found.setdefault(role, Sign(place))
         elif role == "exact":
             if text == "false":
                 found.setdefault("at_least", Sign(place))
         elif role in ("more", "last"):
             if is_flag or (text.isdecimal() and _word(name).startswith(("has", "is", "more"))):
-                # That an answer is not cut or partial says nothing about further pages.
+                # That an answer is not cut says nothing about further pages.
                 if is_set(value) == (role == "more"):
                     found.setdefault("more", Sign(place))
                 elif re.search("more|next|last|final|endof|done", _word(name)):

@@ -109,6 +109,13 @@ def test_a_link_that_the_pager_does_not_follow_is_short_on_a_later_page_too(orig
     assert (run.verdict, run.reasons[0].startswith("page 2 points to a next page")) == ("short", True)
 
 
+@every_pager
+@pytest.mark.parametrize("flag", ["incomplete_results", "timed_out", "partial"])
+def test_a_page_in_the_middle_that_says_it_is_not_whole_is_heeded(origin, paging, flag):
+    run, _ = walked(origin, cars(25, lambda end, n: ({flag: end == 20}, {})), paging=paging)
+    assert (run.verdict, f"at {flag!r} that it is not whole" in run.reasons[0]) == ("unknown", True)
+
+
 def test_a_fetcher_that_stops_early_is_not_complete(origin):
     def first_only(request, session):
         yield session.send(request)
@@ -130,14 +137,20 @@ def test_a_sign_that_passes_costs_one_more_pass(origin):
         {"recordsTotal": 90, "recordsFiltered": 1},
         {"total": 12.5, "totalValue": 90, "next_update": "noon", "nextPage": 0},
         {"service": {"next": "2026-01-01", "done": False}},
-        {"count": 50},
+        {"Count": 134},
         {"page": 1, "total_pages": 1, "next_page": 2},
         {"has_more": False, "next": "/cars?page=2"},
     ],
 )
 def test_what_only_looks_like_a_sign_is_none(origin, envelope):
     url = origin.add("/cars", {"items": [{"id": 1, "has_more": True, "total": 90}], **envelope})
-    assert fetched(f"{url}?count=50", total=None)[0].verdict == "complete"
+    assert fetched(url, total=None)[0].verdict == "complete"
+
+
+@pytest.mark.parametrize(("query", "verdict"), [("count=50", "complete"), ("limit=7", "unknown")])
+def test_a_count_that_echoes_the_request_is_no_total(origin, query, verdict):
+    url = origin.add("/cars", cars(7, lambda end, n: ({"count": 50}, {})))
+    assert fetched(f"{url}?{query}", total=None)[0].verdict == verdict
 
 
 @pytest.mark.parametrize("records", ["results[0].hits", "results[*].hits", "results[*].hits[*]"])
