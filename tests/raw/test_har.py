@@ -71,3 +71,22 @@ def test_any_value_in_an_entry_is_read_or_named_as_wrong(read, place, value):
     except InputError as error:
         outcome = str(error)
     assert outcome == 1 or "capture.har" in outcome
+
+
+@pytest.mark.parametrize(
+    ("body", "is_cut"),
+    [
+        ("x" * 2**20, True),
+        ("é" * 2**20, True),
+        ("😀" * 2**19, True),
+        ("€" * (2**20 // 3) + "\ufffd", True),
+        (b"\xff" * 2**20, True),
+        ("x" * (2**20 - 100), False),
+        ("x" * 2**21, False),
+    ],
+    ids=["ASCII", "characters", "surrogate pairs", "bytes, in mid-character", "base64", "shorter", "longer"],
+)
+def test_a_body_of_the_length_at_which_firefox_cuts_names_its_setting(tmp_path, body, is_cut):
+    (tmp_path / "cut.har").write_bytes(capture([entry(body)]))
+    [found] = har.read_har(tmp_path / "cut.har", Limits())
+    assert ("devtools.netmonitor.responseBodyLimit" in found.advice) == is_cut

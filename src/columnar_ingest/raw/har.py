@@ -26,6 +26,11 @@ _LONGEST_ESCAPE = 12
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _ADVICE = "Save it again from the browser's network panel, as a HAR with content."
+_FIREFOX_LIMIT = 2**20
+_HALF_A_CHARACTER = 3
+_FIREFOX_ADVICE = (
+    " Firefox cuts a body at 1 MiB: set devtools.netmonitor.responseBodyLimit to 0 in about:config, and capture again."
+)
 
 
 class _Part(BaseModel):
@@ -77,6 +82,16 @@ class Captured:
     status: int
     headers: Mapping[str, str]
     body: bytes | None
+
+    @property
+    def advice(self) -> str:
+        """What to add to the error about a body that cannot be read: nothing, unless it has the length of a cut one."""
+        if self.body is None or len(self.body) < _FIREFOX_LIMIT - _HALF_A_CHARACTER:
+            return ""
+        # Firefox has counted in bytes and in JavaScript's characters.
+        characters = len(self.body.decode(errors="replace").encode("utf-16-le")) // 2
+        lengths = len(self.body), characters
+        return _FIREFOX_ADVICE if any(abs(length - _FIREFOX_LIMIT) <= _HALF_A_CHARACTER for length in lengths) else ""
 
 
 def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
