@@ -86,3 +86,46 @@ def test_what_is_no_amount_rejects_its_product_alone_and_a_missing_price_is_null
 def test_the_flows_currency_counts_only_where_the_feed_names_none():
     result = priced("5", "5 USD", currency="EUR")
     assert result.skus["currency"].to_list() == ["EUR", "USD"]
+
+
+def test_exponents_and_the_digits_of_other_scripts_are_read():
+    wide = "".join(chr(ord(c) + 0xFEE0) for c in "1,299.50EUR")
+    arabic = "".join(chr(0x660 + n) for n in (1, 2, 11, 5))
+    result = priced("8.25E+00", "1,299E+00", "1.299e3 USD", "5E-02", wide, arabic)
+    assert list(result.prices.values()) == ["8.25", "1.299", "1299", "0.05", "1299.5", "12.5"]
+    assert result.skus["currency"].to_list() == [None, None, "USD", None, "EUR", None]
+
+
+def stocked(field, *texts, price="5", **settings):
+    feed = delimited(["no", "cost", "stock"], *([f"{n:02}", price, text] for n, text in enumerate(texts)))
+    return mapped(feed, columns={"id": "no", "price": "cost", field: "stock"}, **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "quantities"),
+    [
+        ({"decimal_separator": "."}, [2, 12000, 0]),
+        ({"decimal_separator": ","}, [2125, 12, 0]),
+        ({"price": "5.00"}, [2, 12000, 0]),
+        ({"price": "5,00 EUR"}, [2125, 12, 0]),
+        ({}, [2125, 12000, 0]),
+    ],
+)
+def test_a_quantity_has_the_decimal_separator_of_the_prices_or_else_a_note(settings, quantities):
+    result = stocked("quantity", "2.125", "12,000", "0.500", **settings)
+    assert result.skus["quantity"].to_list() == quantities
+    assert ("decimal_separator" in result.notes) == (not settings)
+
+
+def test_a_quantity_may_be_grouped_or_have_a_unit_and_one_without_a_figure_is_null():
+    figures = {"1,200.500": 1200, "1 200": 1200, "12 pcs": 12, "1.20E+03": 1200, "-3": -3}
+    vague = [">10", "10+", "< 5", "5-10", "Unlimited", "in stock", "n/a"]
+    result = stocked("quantity", *figures, *vague, decimal_separator=".")
+    assert result.skus["quantity"].to_list() == [*figures.values(), *[None] * len(vague)]
+
+
+def test_words_for_availability_are_understood_or_named_in_one_note():
+    yes, no = ["ja", "Y", "Oui", "sí", "1.0", "https://schema.org/InStock"], ["nein", "N", "não", "Нет", "0"]
+    result = stocked("availability", *yes, *no, "soon", "-1", "", batch_size=1)
+    assert result.skus["availability"].to_list() == ["in_stock"] * 6 + ["out_of_stock"] * 5 + [None] * 3
+    assert result.notes == "Words for availability that are not known were read as null: '-1', 'soon'."

@@ -63,6 +63,8 @@ def test_a_held_run_exits_1_and_is_listed_reviewed_and_approved(cli):
     assert "flow approve shoes" in cli("flow run shoes", code=1)
     assert "28 products, 28 SKUs" in cli("flow list")
     assert {"kind": "product", "external_id": "p29", "title": "Thing 29"} in cli("flow held shoes --json")["held"]
+    assert cli("flow held shoes --json")["reason"].startswith("The snapshot lacks 28 of 30 live products")
+    assert cli("flow held shoes").startswith("The snapshot lacks 28")
     assert cli("flow approve shoes --json")["archived"] == 28
     [flow] = cli("flow list --json")["flows"]
     assert (flow["last_status"], flow["held_products"]) == ("completed", 0)

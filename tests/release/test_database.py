@@ -25,6 +25,8 @@ WHERE p.archived_at IS NULL ORDER BY 1, 2, 11
 """
 # The release passed JSON numbers through a float where they are text. They now keep the feed's own spelling.
 _CORRECTED = {"'19.9'": "19.90", "['a', '1.5']": ["a", "1.50"], "'1'": "1.0", "['size=100=f']": ["size=1E2=f"]}
+# And it left HTML entities in the Store API's text.
+_RESOLVED = {"Hat &#8211; felt": "Hat \N{EN DASH} felt"}
 SNAPSHOTS = {name: [one["id"] for one in listed] for name, listed in released("snapshots").items()}
 
 
@@ -74,6 +76,7 @@ def test_migrating_keeps_every_row_and_id(url):
 def test_a_sync_of_the_same_feed_writes_no_product_or_sku(url, shop, flags):
     succeed("db", "migrate")
     assert sync("columns", *flags)["updated"] == 1  # see _CORRECTED
+    assert sync("woocommerce-store", *flags)["updated"] == 1  # see _RESOLVED
     before = versions(url)
     for name in shops.FLOWS:
         result = sync(name, *flags)
@@ -95,8 +98,18 @@ def test_replaying_every_snapshot_fills_an_emptied_catalogue_as_it_was(url, shop
             command("flow", "run", name, "--snapshot", snapshot)
     corrected = [tuple(_CORRECTED.get(repr(v), v) if row[:2] == ("columns", "7") else v for v in row) for row in before]
     assert corrected != before
+    corrected = [(*row[:2], _RESOLVED.get(row[2], row[2]), *row[3:]) for row in corrected]
     assert sql(url, _CONTENT) == corrected
     assert shop.requests == []
+
+
+def test_skus_are_active_and_a_placeholder_without_an_id_stops_nothing_after_the_upgrade(url, shop):
+    sql(url, "INSERT INTO catalog.reject VALUES (99, 1, NULL, 'id', 'Soon', 'the record has no id')")
+    succeed("db", "migrate")
+    assert sql(url, "SELECT DISTINCT status FROM catalog.sku") == [("active",)]
+    feed = shops._google(edition=2).replace("</channel>", "<item><g:title>Soon</g:title></item></channel>")
+    shop.add("/google.xml", feed)
+    assert sync("google")["archived"] == 1
 
 
 def test_a_hold_is_approved_and_archived_products_return_under_their_ids(url, shop):

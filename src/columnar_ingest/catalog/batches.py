@@ -1,6 +1,5 @@
 """From a format's rows to canonical batches: one row for each key, typed values, and rejects for what is unreadable."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from itertools import pairwise
@@ -10,6 +9,7 @@ import polars as pl
 from columnar_ingest.catalog.formats.base import (
     IS_FIRST,
     IS_SKU,
+    PRICE_FIELDS,
     PRODUCT,
     PRODUCT_FIELDS,
     SKU,
@@ -19,22 +19,33 @@ from columnar_ingest.catalog.formats.base import (
     clean,
     fault,
 )
-from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
+from columnar_ingest.catalog.gaps import find_gaps
+from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples
 from columnar_ingest.catalog.values import (
-    AVAILABILITY,
+    EITHER_WAY,
     NOT_A_DATE,
-    STATUS,
     currencies,
     has_passed,
     read_prices,
-    recoded,
+    read_quantities,
+    shown_separator,
 )
+from columnar_ingest.catalog.words import AVAILABILITY, SKU_STATUS, STATUS, recoded
 
 _DESCRIBES, _SUPERSEDED, _POSITION = "_describes", "_superseded", "_position"
 _STARTS = pl.col(PRODUCT).ne_missing(pl.col(PRODUCT).shift()) | pl.col(PRODUCT).is_null()
 
 _SHOWN = 500
+
+_UNKNOWN_WORDS = {
+    "availability": "Words for availability that are not known were read as null: {}.",
+    "sku_status": "Words for a SKU's status that are not known were read as switched off: {}.",
+}
+_THOUSANDS = (
+    "Quantities such as 1.200 were read as thousands, since the feed's prices show no decimal separator. "
+    "If they are fractions, set `decimal_separator` in the flow's configuration."
+)
 
 
 def arrange(rows: Rows, findings: Findings) -> Rows:
@@ -51,7 +62,9 @@ def arrange(rows: Rows, findings: Findings) -> Rows:
     frame = frame.with_columns(_STARTS.alias(IS_FIRST))
     if not _in_order(frame, explicit=rows.is_product is not None):
         frame = _by_product(_without_repeated_skus(frame, findings), findings, explicit=rows.is_product is not None)
-    return replace(rows, frame=frame)
+    rows = _with_words(replace(rows, frame=frame, findings=findings))
+    _report_missing_variants(rows)
+    return replace(rows, shown_separator=_separator_for_quantities(rows))
 
 
 def split(rows: Rows, size: int) -> list[Rows]:
@@ -110,6 +123,39 @@ def _by_product(frame: pl.DataFrame, findings: Findings, *, explicit: bool) -> p
     return frame.with_columns(pl.coalesce(FAULT, orphan))
 
 
+def _with_words(rows: Rows) -> Rows:
+    """Words are looked up for the whole feed, so that one note has all that are unknown."""
+    frame, fields = rows.frame, dict(rows.fields)
+    for name, vocabulary in (("availability", AVAILABILITY), ("sku_status", SKU_STATUS)):
+        if rows.field(name) is not NO_TEXT:
+            texts = frame.select(pl.when(IS_SKU).then(fields[name])).to_series()
+            meanings, unknown = recoded(texts, vocabulary, keep_unknown=name == "sku_status")
+            frame, fields[name] = frame.with_columns(meanings.alias(f"_{name}")), pl.col(f"_{name}")
+            if unknown:
+                rows.findings.notes.append(_UNKNOWN_WORDS[name].format(examples(unknown)))
+    return replace(rows, frame=frame, fields=fields)
+
+
+def _report_missing_variants(rows: Rows) -> None:
+    if rows.has_variants is None:
+        return
+    product = pl.col(PRODUCT)
+    alone = pl.col(IS_FIRST) & pl.col(IS_FIRST).shift(-1, fill_value=True) & ~pl.col(IS_SKU) & product.is_not_null()
+    if (ids := rows.frame.select(product.filter(alone & rows.has_variants)).to_series()).len():
+        rows.findings.notes.append(
+            f"{ids.len():,} variable products have no variation in the feed, and so no SKU or price: {examples(ids)}."
+        )
+
+
+def _separator_for_quantities(rows: Rows) -> str | None:
+    quantity = rows.field("quantity")
+    if rows.decimal_separator or quantity is NO_TEXT:
+        return None
+    if not rows.frame.select(quantity.str.contains(r"[.,][0-9]{3}").any()).item():
+        return None
+    return shown_separator(pl.concat(rows.frame.select(rows.field(name).alias(name) for name in PRICE_FIELDS)))
+
+
 @dataclass(frozen=True)
 class Locale:
     """What reading a value depends on, apart from its text."""
@@ -137,7 +183,7 @@ def build_batch(rows: Rows, locale: Locale) -> Batch:
         anonymous = pl.col("external_id").is_null()
         rejects = rejects.filter(~anonymous | (pl.col("field") == "id"))
         rejects = rejects.with_columns(indexable, pl.col("text").str.head(_SHOWN))
-    return Batch(products, skus, attributes, rejects)
+    return Batch(products, skus, attributes, rejects, find_gaps(rows, rejects))
 
 
 def _products(rows: Rows) -> pl.DataFrame:
@@ -152,7 +198,7 @@ def _products(rows: Rows) -> pl.DataFrame:
         clean(pl.col("title", "brand", "category", "url", "image_url")),
         # Descriptions are most of a feed's bytes, and stripping would copy them all.
         description=pl.when(description.str.contains(r"\S")).then(description),
-        status=recoded(texts["status"], STATUS, keep_unknown=True).fill_null("active"),
+        status=recoded(texts["status"], STATUS, keep_unknown=True)[0].fill_null(ACTIVE),
         tags=tags,
     )
     return products.with_columns(pl.when(pl.col("tags").list.len() > 0).then("tags")).select(PRODUCTS.names())
@@ -162,61 +208,69 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
     fields = (clean(rows.field(name)).alias(name) for name in SKU_FIELDS)
     texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields)
     texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
-    value, unreadable = {}, []
-    for name, values, reasons in _typed(texts, locale):
-        value[name] = pl.lit(values)
+    unreadable = []
+
+    def checked(name: str, values: pl.Series, reasons: pl.Series | None) -> pl.Series:
         if reasons is not None and reasons.count():
             failed = pl.DataFrame([texts[PRODUCT], texts[name], reasons.alias("reason")]).drop_nulls("reason")
             unreadable.append(failed.select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason"))
-    price = value["price"]
-    if "sale_price" in value:
-        on_sale = value["sale_starts"].fill_null(True) & ~value["sale_ends"].fill_null(False)
-        price = pl.coalesce(pl.when(on_sale).then(value["sale_price"]), price)
+        return values
+
     named = currencies(texts["price"].zip_with(texts["price"].is_not_null(), texts["sale_price"]))
+    currency = pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String))
+
+    def comparable(name: str) -> pl.Series:
+        """The amounts of a second price, where they are in the SKU's currency."""
+        amounts = checked(name, *read_prices(texts[name], locale.decimal_separator))
+        if not amounts.count() or not (own := currencies(texts[name])).count():
+            return amounts
+        foreign = texts.select(((currency != own) & (pl.lit(amounts) > 0)).fill_null(False)).to_series()
+        if foreign.any():
+            rows.findings.notes.append(f"Where `{name}` is in another currency than the price, it was ignored.")
+        return pl.select(pl.when(~foreign).then(amounts)).to_series()
+
+    usual = pl.lit(checked("price", *read_prices(texts["price"], locale.decimal_separator)))
+    price, former = usual, pl.lit(comparable("regular_price"))
+    if texts["sale_price"].count():
+        sale = pl.lit(comparable("sale_price"))
+        is_lower = (sale < pl.coalesce(usual, former)).fill_null(True) & ((sale > 0) | rows.free_sales)
+        on_sale = is_offer = texts.select(is_lower & sale.is_not_null()).to_series()
+        for name, end in (("sale_starts", False), ("sale_ends", True)):
+            moments = texts.select(pl.when(is_offer).then(name)).to_series()
+            passed = has_passed(moments, locale.now, locale.zone, end=end)
+            checked(name, passed, _reasons(moments.is_not_null() & passed.is_null(), NOT_A_DATE))
+            on_sale = on_sale & (passed != end).fill_null(True)
+        price = pl.when(on_sale).then(sale).otherwise(usual)
+    status = pl.col("sku_status").fill_null(ACTIVE)
     skus = texts.select(
         pl.col(SKU).alias("external_id"),
         pl.col(PRODUCT).alias("product_external_id"),
         "code",
         "options",
         price=price,
-        regular_price=pl.max_horizontal(value["price"], value["regular_price"]),
-        currency=pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String)),
+        regular_price=pl.max_horizontal(usual, former),
+        currency=currency,
         # A spreadsheet that wrote 4.00638E+12 has lost the digits for good.
         gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then("gtin"),
-        availability=recoded(texts["availability"], AVAILABILITY, keep_unknown=False),
-        quantity=value["quantity"],
+        availability=pl.when(status == ACTIVE).then("availability").otherwise(pl.lit("out_of_stock")),
+        quantity=checked("quantity", *_quantities(texts["quantity"], rows, locale)),
+        status=status,
     )
     return skus, unreadable
 
 
-def _typed(texts: pl.DataFrame, locale: Locale) -> Iterator[tuple[str, pl.Series, pl.Series | None]]:
-    """Each field that can be unreadable, its values, and the reasons where it is. With no sale, no sale fields."""
-    for name in ("price", "regular_price"):
-        yield name, *read_prices(texts[name], locale.decimal_separator)
-    if texts["sale_price"].count():
-        yield "sale_price", *read_prices(texts["sale_price"], locale.decimal_separator)
-        for name in ("sale_starts", "sale_ends"):
-            moments = texts.select(pl.when(pl.col("sale_price").is_not_null()).then(name)).to_series()
-            passed = has_passed(moments, locale.now, locale.zone, end=name == "sale_ends")
-            yield name, passed, _reasons(moments, passed, NOT_A_DATE)
-    quantities = _whole_numbers(texts["quantity"])
-    yield "quantity", quantities, _reasons(texts["quantity"], quantities, "not a number")
+def _quantities(texts: pl.Series, rows: Rows, locale: Locale) -> tuple[pl.Series, pl.Series | None]:
+    separator = locale.decimal_separator or rows.shown_separator
+    quantities, failed = read_quantities(texts, separator)
+    if failed is None:
+        return quantities, None
+    if separator is None and texts.str.contains(EITHER_WAY).any():
+        rows.findings.notes.append(_THOUSANDS)
+    return quantities, _reasons(failed, "not a number")
 
 
-def _reasons(texts: pl.Series, values: pl.Series, reason: str) -> pl.Series | None:
-    if values.count() == texts.count():
-        return None
-    return pl.select(pl.when(texts.is_not_null() & values.is_null()).then(pl.lit(reason))).to_series()
-
-
-def _whole_numbers(texts: pl.Series) -> pl.Series:
-    """Stock that is sold by the metre can have a fraction, which is dropped."""
-    numbers = texts.cast(pl.Int64, strict=False)
-    if numbers.count() == texts.count():
-        return numbers
-    grouped = texts.str.extract(r"^'?(-?[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})+)(?:[.,][0-9]{1,2})?$")
-    whole = grouped.str.replace_all(r"[^0-9-]", "").fill_null(texts.str.extract(r"^'?(-?[0-9]+)(?:[.,][0-9]*)?$"))
-    return numbers.fill_null(whole.cast(pl.Int64, strict=False))
+def _reasons(failed: pl.Series, reason: str) -> pl.Series | None:
+    return pl.select(pl.when(failed).then(pl.lit(reason))).to_series() if failed.any() else None
 
 
 def _attributes(rows: Rows) -> pl.DataFrame:

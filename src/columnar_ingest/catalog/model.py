@@ -11,6 +11,7 @@ from columnar_ingest.verdict import Verdict
 PRICE = pl.Decimal(20, 6)
 # An attribute's key is two ids and a name, and PostgreSQL indexes at most 2,704 bytes a row.
 MAX_KEY_BYTES = 800
+ACTIVE = "active"
 
 PRODUCTS = pl.Schema(
     {
@@ -37,12 +38,27 @@ SKUS = pl.Schema(
         "gtin": pl.String(),
         "availability": pl.String(),
         "quantity": pl.Int64(),
+        "status": pl.String(),
     }
 )
 ATTRIBUTES = pl.Schema(
     {"product_external_id": pl.String(), "sku_external_id": pl.String(), "name": pl.String(), "value": pl.String()}
 )
 REJECTS = pl.Schema({"external_id": pl.String(), "field": pl.String(), "text": pl.String(), "reason": pl.String()})
+# A row says one of two things about a product, or about no known one. Either `without_id` of its rows have no id: they
+# were given a `stand_in`, or else the product is rejected and `sku_ids` are those that came. Or its list of variants
+# is `capped`, and a variant that is left out has only `option_values`, if those are known.
+GAPS = pl.Schema(
+    {
+        "product_external_id": pl.String(),
+        "without_id": pl.Int64(),
+        "stand_in": pl.Boolean(),
+        "sku_ids": pl.List(pl.String),
+        "capped": pl.Boolean(),
+        "option_values": pl.List(pl.String),
+    }
+)
+NO_GAPS = pl.DataFrame(schema=GAPS)
 
 
 class Batch(NamedTuple):
@@ -51,12 +67,14 @@ class Batch(NamedTuple):
     Across a snapshot, `external_id` is unique among products and among SKUs, and an attribute is unique by product,
     SKU (null for the product's own) and name. No text has a NUL, and blank text is null. A rejected product is only
     in `rejects`, once for each unreadable value; a record without an id is there with a null `external_id`.
+    `gaps` say where the shop may have more than came.
     """
 
     products: pl.DataFrame
     skus: pl.DataFrame
     attributes: pl.DataFrame
     rejects: pl.DataFrame
+    gaps: pl.DataFrame = NO_GAPS
 
 
 EMPTY = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRIBUTES, REJECTS)))

@@ -100,5 +100,5 @@ def held(database: Database, flow: DataFlow) -> list[dict[str, Any]]:
 def current_hold(database: Database, flow: DataFlow) -> Hold | None:
     for row in database.query("SELECT * FROM catalog.hold WHERE data_flow_id = %s", [flow.id]):
         ids = RowIds(pl.Series(row["product_ids"], dtype=pl.Int64), pl.Series(row["sku_ids"], dtype=pl.Int64))
-        return Hold(ids, row["inserts"])
+        return Hold(ids, row["inserts"], row["reason"])
     return None

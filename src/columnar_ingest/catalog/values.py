@@ -1,13 +1,15 @@
-"""Values as shops spell them: amounts of money, the dates of a sale, and words for stock and status."""
+"""Values as shops spell them: amounts of money, quantities, and the dates of a sale."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable
 from datetime import date, datetime, time, tzinfo
+from decimal import Decimal
 
 import polars as pl
 
 from columnar_ingest.catalog.model import PRICE
-from columnar_ingest.catalog.syntax.base import plain_name
+from columnar_ingest.catalog.words import AVAILABILITY, is_known
 
 _PLAIN = r"^[0-9]{1,12}(?:\.[0-9]{1,2})?$"
 _LOCAL_NAMES = "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?"
@@ -28,6 +30,17 @@ _SIGNS = {
     "R$": "BRL",
     "US$": "USD",
 }
+# A bare 1e3 is more likely a code than a number.
+_EXPONENT = r"[0-9]+(?:[.,][0-9]+[eE][+-]?|[eE][+-])[0-9]{1,2}"
+_OTHER_SCRIPT = r"[\uFF01-\uFF5E\uFFE0-\uFFE6\u0660-\u066C\u06F0-\u06F9]"
+_ARABIC = str.maketrans("٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹٫٬", "0123456789" * 2 + ".,")
+
+_PIECES = r"(?i)\s*(?:pcs?|pieces?|units?|stk|stück|st|szt|ks|шт)\.?$"
+EITHER_WAY = r"^'?-?[1-9][0-9]{0,2}[.,][0-9]{3}(?:\s*\pL+\.?)?$"
+_NO_FIGURE = (
+    r"(?i)^(?:(?:[<>≤≥~]=?|over|more than|less than|über|mehr als|ca\.?)\s*[0-9][0-9.,]*"
+    r"|[0-9][0-9.,]*\s*(?:\+|[-–]\s*[0-9]+)|unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|n/?a|[-–—])$"
+)
 
 AMBIGUOUS = (
     "the separator could mark thousands or decimals, and the feed's other prices do not settle it; "
@@ -64,8 +77,11 @@ def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.
 def decimal_separator(columns: Iterable[pl.Series]) -> str | None:
     """The separator that a feed's prices agree on. None if they do not, or if no price depends on it."""
     texts = pl.concat(column.drop_nulls() for column in columns)
-    if not texts.str.contains(r"[.,][0-9]{3}(?:[^0-9]|$)").any():
-        return None
+    return shown_separator(texts) if texts.str.contains(r"[.,，．٫٬]\d{3}(?:\D|$)").any() else None
+
+
+def shown_separator(texts: pl.Series) -> str | None:
+    """The decimal separator of those prices that read only one way, if they agree."""
     point, comma = pl.col("point").is_not_null(), pl.col("comma").is_not_null()
     shown = _readings(texts.unique()).select(point=(point & ~comma).any(), comma=(comma & ~point).any()).collect()
     return {(True, False): ".", (False, True): ","}.get(shown.row(0))
@@ -75,15 +91,53 @@ def currencies(texts: pl.Series) -> pl.Series:
     """The currency that each price names by its code or by a sign of its own."""
     if texts.str.contains(_PLAIN).all():
         return texts.clear(texts.len())
+    texts = _respelt(texts)
     sign = texts.str.extract("(" + "|".join(map(pl.escape_regex, _SIGNS)) + ")").replace(_SIGNS)
     return texts.str.extract(rf"([A-Z]{{3}}|(?i:{CODES}))").str.to_uppercase().fill_null(sign)
+
+
+def read_quantities(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.Series | None]:
+    """Each text's whole part, and whether it is unreadable. One that gives no figure, such as >10, is just null.
+
+    Unless `separator` says otherwise, a sign before the last three digits marks thousands.
+    """
+    numbers = texts.cast(pl.Int64, strict=False)
+    if numbers.count() == texts.count():
+        return numbers, None
+    texts = _respelt(texts).str.replace(_PIECES, "")
+    figures = texts.str.replace(rf"^('?-?[0-9]+)[{separator}][0-9]{{3}}$", "$1") if separator else texts
+    grouped = figures.str.extract(r"^'?([-+]?[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})+)(?:[.,][0-9]{1,2}|[.,][0-9]{4,})?$")
+    if separator:
+        mixed = rf"^'?(-?[1-9][0-9]{{0,2}}(?:[^0-9{separator}][0-9]{{3}})+)[{separator}][0-9]+$"
+        grouped = figures.str.extract(mixed).fill_null(grouped)
+    whole = grouped.str.replace_all(r"[^0-9-]", "").fill_null(figures.str.extract(r"^'?(-?[0-9]+)(?:[.,][0-9]*)?$"))
+    numbers = numbers.fill_null(whole.cast(pl.Int64, strict=False))
+    unreadable = texts.is_not_null() & numbers.is_null() & ~texts.str.contains(_NO_FIGURE)
+    words = [text for text in texts.filter(unreadable).unique() if is_known(text, AVAILABILITY)]
+    return numbers, unreadable & ~texts.is_in(words)
+
+
+def _respelt(texts: pl.Series) -> pl.Series:
+    """With ASCII digits and signs, and with exponents written out."""
+    odd = texts.str.contains(rf"[0-9][eE][-+0-9]|{_OTHER_SCRIPT}")
+    return texts.replace({text: _in_ascii(text) for text in texts.filter(odd).unique()}) if odd.any() else texts
+
+
+def _in_ascii(text: str) -> str:
+    def written_out(number: re.Match[str]) -> str:
+        whole, _, fraction = f"{Decimal(number[0].replace(',', '.')):f}".partition(".")
+        # Four decimals cannot be taken for thousands.
+        return f"{whole}{',' if ',' in number[0] else '.'}{fraction:0<4}" if fraction.strip("0") else whole
+
+    plain = unicodedata.normalize("NFKC", text).translate(_ARABIC)
+    return re.sub(rf"(?<![0-9.,]){_EXPONENT}(?![0-9.,])", written_out, plain)
 
 
 def _readings(texts: pl.Series) -> pl.LazyFrame:
     """Each text as a plain number, read with a decimal `point` and with a decimal `comma`; null where it cannot be."""
     text = pl.col("text").str.replace(r"([0-9][.,])[-–]+", "${1}0")  # 12,- has no cents
     digits = text.str.extract(_AMOUNT).str.replace_all(r"['’\s]", " ")
-    frame = texts.to_frame("text").lazy().with_columns(digits=digits)
+    frame = _respelt(texts).to_frame("text").lazy().with_columns(digits=digits)
     return frame.with_columns(point=_reading(".", ","), comma=_reading(",", "."))
 
 
@@ -132,28 +186,6 @@ def _clock(text: str) -> time:
     if match is None:
         raise ValueError(text)
     hour = int(match[1]) % 12 + 12 * (match[3] == "PM") if match[3] else int(match[1])
-    return time.fromisoformat(f"{hour:02}{match[2]}{(match[4] or '').replace('UTC', 'Z')}")
-
-
-def _spellings(**meanings: str) -> dict[str, str]:
-    return {plain_name(word): meaning for meaning, words in meanings.items() for word in [meaning, *words.split(",")]}
-
-
-AVAILABILITY = _spellings(
-    in_stock="true,yes,1,available,limited availability,auf Lager,lieferbar,en stock,disponible,disponibile,"
-    "op voorraad,em estoque",
-    out_of_stock="false,no,0,sold out,unavailable,discontinued,nicht auf Lager,vergriffen,ausverkauft,non disponible,"
-    "en rupture de stock,épuisé,agotado,non disponibile,niet op voorraad,esgotado",
-    preorder="vorbestellt,Vorbestellung,précommande",
-    backorder="on backorder,available for order,bestellbar,Lieferrückstand",
-)
-STATUS = _spellings(active="publish,published,true,yes,1,enabled", draft="false,no,0,disabled,future", archived="trash")
-
-
-def recoded(texts: pl.Series, vocabulary: Mapping[str, str], *, keep_unknown: bool) -> pl.Series:
-    """Each text's meaning. An unknown one becomes lower case, or else null."""
-    meanings = {
-        text: vocabulary.get(plain_name(text), (text.strip().lower() or None) if keep_unknown else None)
-        for text in texts.drop_nulls().unique()
-    }
-    return texts.replace_strict(meanings, default=None, return_dtype=pl.String)
+    # 24:00 is the end of its day.
+    clock = time.max.isoformat() if hour == 24 and not match[2].strip(":0.") else f"{hour:02}{match[2]}"
+    return time.fromisoformat(clock + (match[4] or "").replace("UTC", "Z"))

@@ -316,10 +316,18 @@ def timeline(name: str, runs: int, run_id: UUID | None, as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def held(name: str, as_json: bool) -> None:
-    """List what `flow approve` would archive."""
+    """Say why a flow is held, and list what `flow approve` would archive."""
     from columnar_ingest.catalog import reports
 
-    _listing("held", reports.held(database(), registry().flow(name)), "No archive is held.", as_json)
+    flow = registry().flow(name)
+    hold, rows = reports.current_hold(database(), flow), reports.held(database(), flow)
+    reason = hold.reason if hold else None
+    if as_json:
+        emit_json({"held": rows, "reason": reason})
+        return
+    if reason:
+        click.echo(plain(reason))
+    _listing("held", rows, "No archive is held.", as_json=False)
 
 
 @command.command()

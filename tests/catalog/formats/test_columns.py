@@ -1,6 +1,8 @@
+import polars as pl
 import pytest
 
-from columnar_ingest.errors import ConfigurationError, InputError
+from columnar_ingest.catalog.formats.base import Rows
+from columnar_ingest.errors import ConfigurationError, DeclarationError, InputError
 from tests.catalog.feeds import mapped
 
 TABLE = (
@@ -80,3 +82,27 @@ def test_a_single_tag_may_stand_without_its_list():
     result = mapped(records, columns={"id": "id", "tags": "labels"})
     assert result.products["tags"].to_list() == [["a", "b"], ["c"], None]
     assert result.rejects["external_id"].to_list() == ["4"]
+
+
+def test_a_mapping_can_switch_a_sku_off():
+    feed = "no,on,stock\n1,yes,ja\n2,0,ja\n3,,ja\n4,Private,backorder\n5,Paused,ja\n"
+    result = mapped(feed, columns={"id": "no", "sku_status": "on", "availability": "stock"})
+    assert result.skus["status"].to_list() == ["active", "disabled", "active", "private", "paused"]
+    assert result.skus["availability"].to_list() == ["in_stock", "out_of_stock", "in_stock"] + ["out_of_stock"] * 2
+    assert result.notes.endswith("switched off: 'Paused'.")
+
+
+def test_a_mapped_sale_price_counts_only_between_zero_and_the_price():
+    feed = "no,cost,offer\na,10,0.00\nb,10,8\nc,10,12\nd,,8\n"
+    result = mapped(feed, columns={"id": "no", "price": "cost", "sale_price": "offer"})
+    assert result.prices == {"a": "10", "b": "8", "c": "10", "d": "8"}
+
+
+def test_a_former_price_in_another_currency_is_ignored_with_a_note():
+    result = mapped("no,cost,was\na,10 EUR,99 SEK\n", columns={"id": "no", "price": "cost", "regular_price": "was"})
+    assert (result.sku("a")["regular_price"], "`regular_price`" in result.notes) == (10, True)
+
+
+def test_a_format_with_a_misspelt_field_is_an_error():
+    with pytest.raises(DeclarationError, match=r"'titel'.*Did you mean 'title'"):
+        Rows(pl.DataFrame(), product=pl.col("a"), sku=pl.col("a"), fields={"titel": pl.col("b")})

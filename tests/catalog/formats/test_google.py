@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from columnar_ingest.errors import InputError
 from tests.catalog.feeds import delimited, item, mapped, rss
 
 
@@ -29,6 +30,7 @@ def test_items_of_a_group_are_one_product_wherever_they_stand():
         "gtin": "0012",
         "availability": "out_of_stock",
         "quantity": None,
+        "status": "active",
     }
     assert result.attributes.rows() == [("g", "007", "color", "Red"), ("g", "007", "size", "M")]
 
@@ -117,3 +119,77 @@ def test_a_currency_alone_is_no_price_and_a_zero_date_no_date():
     )
     result = mapped(feed)
     assert (result.prices, result.sku("3")["currency"]) == ({"1": None, "2": "5", "3": "4"}, "SEK")
+
+
+@pytest.mark.parametrize(
+    ("period", "price"),
+    [
+        ("2026-06-01T00:00Z/2026-06-15T24:00Z", "4"),
+        ("2026-06-01T00:00/2026-06-14T24:00:00", "5"),
+        ("2026-06-01T00:00/2026-06-14T24:00-1300", "4"),
+        ("2026-06-15T24:00Z/9999-12-31T24:00Z", "5"),
+    ],
+)
+def test_24_00_is_the_end_of_its_day(period, price):
+    assert mapped(on_sale(period)).prices == {"a": price}
+
+
+def test_no_time_comes_after_24_00():
+    assert mapped(on_sale("2026-06-01/2026-06-30T24:30")).rejects["field"].to_list() == ["sale_ends"]
+
+
+@pytest.mark.parametrize("sale", ["5 EUR", "20 EUR", "4 USD", "£4"])
+def test_a_sale_price_that_is_not_lower_or_is_in_another_currency_is_no_sale(sale):
+    result = mapped(on_sale("", sale=sale))
+    assert result.skus.select("price", "regular_price", "currency").row(0) == (5, 5, "EUR")
+    assert ("another currency" in result.notes) == ("EUR" not in sale)
+
+
+@pytest.mark.parametrize(
+    ("cell", "title"),
+    [
+        ('trained_algorithmic_media:"Mug: 5"" tall"', 'Mug: 5" tall'),
+        ("default:Mug", "Mug"),
+        (':"Mug"', "Mug"),
+        ("Mug: tall", "Mug: tall"),
+    ],
+)
+def test_structured_text_stands_in_for_a_title_and_a_description(cell, title):
+    feed = delimited(["id", "structured_title", "structured description", "price"], [1, cell, cell, 5], quoting=1)
+    assert mapped(feed).products.select("title", "description").row(0) == (title, title)
+
+
+def test_a_plain_title_wins_over_a_structured_one():
+    result = mapped("id,title,structured_title,price\n1,Plain,:Other,5\n2,,:Other,5\n")
+    assert result.products["title"].to_list() == ["Plain", "Other"]
+
+
+@pytest.mark.parametrize(
+    ("parent", "skus", "noted"),
+    [
+        (["T", "", ""], ["T-M", "T-S"], True),
+        (["T", "T", ""], ["T-M", "T-S"], True),
+        (["T", "T", "L"], ["T", "T-M", "T-S"], False),
+        (["T", "", "L"], ["T", "T-M", "T-S"], True),
+    ],
+)
+def test_an_item_with_its_groups_id_is_a_sku_only_if_it_has_options(parent, skus, noted):
+    rows = [[*row, "Tee", 5] for row in (["T-S", "T", "S"], parent, ["T-M", "T", "M"])]
+    result = mapped(delimited(["id", "item_group_id", "size", "title", "price"], *rows))
+    assert (result.ids, list(result.prices), "('T')" in result.notes) == (["T"], skus, noted)
+
+
+def test_a_group_that_is_named_after_one_of_its_like_items_keeps_it():
+    result = mapped("id,item_group_id,title,price\na,a,Tee,5\nb,a,Tee,5\nc,c,Cap,5\n")
+    assert (list(result.prices), result.notes) == (["a", "b", "c"], "")
+
+
+def test_the_first_gtin_counts_without_spaces_and_dashes():
+    cells = ["4006381333931,036000291452", "978-1-4028-9462-6", "4,00638E+12", "n-a"]
+    result = mapped(delimited(["id", "title", "price", "gtin"], *([n, "A", 5, c] for n, c in enumerate(cells))))
+    assert result.skus["gtin"].to_list() == ["4006381333931", "9781402894626", None, "n-a"]
+
+
+def test_a_supplemental_feed_is_refused_rather_than_clearing_titles_and_prices():
+    with pytest.raises(InputError, match="supplemental"):
+        mapped(rss("<g:id>a</g:id><g:custom_label_0>sale</g:custom_label_0>"))

@@ -1,8 +1,10 @@
 import json
+import re
 from decimal import Decimal
 
 import pytest
 
+from columnar_ingest.errors import InputError
 from tests.catalog.feeds import mapped
 
 
@@ -46,3 +48,15 @@ def test_variations_without_their_products_overwrite_nothing(feeds):
             facts["products"],
             "short",
         ), name
+
+
+def test_a_real_dump_loads_its_inline_variations_and_its_flattened_twin_asks_for_a_mapping(shared):
+    expected = json.loads((shared / "feeds/more/expected.json").read_text(encoding="utf-8"))["files"]
+    inline, flat = "more/bambini-trimmed.json.gz", "more/bambini-flat.csv.gz"
+    with pytest.raises(InputError, match="flattened") as refusal:
+        mapped((shared / "feeds" / flat).read_bytes())
+    advised = json.loads(re.search(r"\{.*\}", str(refusal.value))[0])
+    for name, settings in ((inline, {}), (flat, advised)):
+        result, facts = mapped((shared / "feeds" / name).read_bytes(), **settings), expected[name]
+        assert figures(result) == (facts["products"], facts["skus"], Decimal(facts["price_sum"]), 0), name
+        assert result.verdict == "complete", name

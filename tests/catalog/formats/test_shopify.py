@@ -27,9 +27,9 @@ def test_csv_rows_of_a_handle_are_one_product(header):
         ("tee", "<p>Soft,\nwarm</p>", "active", "a.jpg", ["a", "b c"]),
     ]
     assert result.skus.drop("product_external_id", "currency").rows() == [
-        ("mug/Default Title", None, None, 5, 5, None, "out_of_stock", 0),
-        ("tee/M/Red", "001", "M / Red", 11, 11, None, "backorder", -1),
-        ("tee/S/Red", "001", "S / Red", 10, 12, "0042", "in_stock", 3),
+        ("mug/Default Title", None, None, 5, 5, None, "out_of_stock", 0, "active"),
+        ("tee/M/Red", "001", "M / Red", 11, 11, None, "backorder", -1, "active"),
+        ("tee/S/Red", "001", "S / Red", 10, 12, "0042", "in_stock", 3, "active"),
     ]
     assert result.attributes[:2, 1:].rows() == [("tee/M/Red", "Color", "Red"), ("tee/M/Red", "Size", "M")]
 
@@ -135,3 +135,49 @@ def test_a_cut_bulk_file_leaves_out_the_products_whose_image_may_be_missing():
 def test_a_variant_whose_product_is_missing_makes_the_snapshot_short():
     result = mapped(json_lines(BULK[0], BULK[3]))
     assert (result.ids, result.rejects["external_id"].to_list(), result.verdict) == (["1"], ["2"], "short")
+
+
+@pytest.mark.parametrize(
+    ("cell", "gtin"),
+    [
+        ("ean:4006381333931; upc:036000291452", "4006381333931"),
+        ("asin:B01ABCDEFG; UPC: 036000291452", "036000291452"),
+        ("'036000291452;4006381333931", "036000291452"),
+        ("asin:B01ABCDEFG", None),
+        ("", None),
+    ],
+)
+@pytest.mark.parametrize("name", ["Variant Barcodes", "Barcodes"])
+def test_of_several_barcodes_the_first_gtin_counts(name, cell, gtin):
+    assert mapped(delimited(["URL handle", "Price", name], ["tee", 5, cell])).skus["gtin"].item() == gtin
+
+
+@pytest.mark.parametrize("name", ["MPN", "Manufacturer part number (MPN)"])
+def test_the_mpn_is_read_under_both_headers(name):
+    result = mapped(f"URL handle,Price,Google Shopping / {name}\ntee,5,X-1\n")
+    assert result.attributes.rows() == [("tee", None, "mpn", "X-1")]
+
+
+def test_tracked_stock_is_unknown_without_a_quantity_column():
+    feed = "Handle,Variant Price,Variant Inventory Tracker,Variant Inventory Policy\n"
+    result = mapped(feed + "a,5,shopify,continue\nb,5,shopify,deny\nc,5,,deny\n")
+    assert result.skus["availability"].to_list() == [None, None, "in_stock"]
+
+
+def test_an_unpublished_product_says_so_in_every_format():
+    states = [(1, "active", "2026-01-01T00:00:00Z"), (2, "active", None), (3, "archived", None)]
+    feeds = [
+        delimited(["Handle", "Variant Price", "Status", "Published"], *([n, 5, s, bool(at)] for n, s, at in states)),
+        [shopify_product(n, status=s, published_at=at) for n, s, at in states],
+        json_lines(*(bulk("Product", n, status=s.upper(), publishedAt=at) for n, s, at in states)),
+        json_lines(*(bulk("Product", n, status=s.upper(), onlineStoreUrl=at and "https://a") for n, s, at in states)),
+    ]
+    for feed in feeds:
+        assert mapped(feed).products["status"].to_list() == ["active", "unpublished", "archived"]
+
+
+def test_a_product_that_does_not_say_whether_it_is_published_is_active():
+    rest = mapped([shopify_product(1, status="active"), shopify_product(2, status="active", published_at=None)])
+    behind_a_password = mapped(json_lines(*(bulk("Product", n, status="ACTIVE", onlineStoreUrl=None) for n in (1, 2))))
+    assert rest.products["status"].to_list() == ["active", "unpublished"]
+    assert behind_a_password.products["status"].to_list() == ["active", "active"]

@@ -137,3 +137,111 @@ def test_whole_numbers_that_gained_a_decimal_point_mean_the_same():
     result = mapped("ID,Type,Name,Published,In stock?,Regular price\n7.0,simple,A,1.0,0.0,5\n8.0,simple,B,-1.0,1.0,5\n")
     assert result.products.select("external_id", "status").rows() == [("7", "active"), ("8", "draft")]
     assert result.skus["availability"].to_list() == ["out_of_stock", "in_stock"]
+
+
+def variation(id, price="5", **more):
+    return woo_product(id, price, type="variation", parent_id=1, **{"stock_status": "instock", **more})
+
+
+def test_a_variation_that_is_switched_off_or_has_no_price_is_not_in_stock():
+    states = [(2, "publish", 1, "5"), (3, "private", 0, "5"), (4, "draft", -1, "5"), (5, "publish", 1, "")]
+    rest = [woo_product(1, type="variable"), *(variation(id, price, status=status) for id, status, _, price in states)]
+    csv = [{"ID": 1, "Type": "variable"}] + [
+        {"ID": id, "Type": "variation", "Parent": "id:1", "Published": code, "In stock?": 1, "Regular price": price}
+        for id, _, code, price in states
+    ]
+    for feed in (rest, export(csv)):
+        assert mapped(feed).skus.select("status", "availability").rows() == [
+            ("active", "in_stock"),
+            ("private", "out_of_stock"),
+            ("draft", "out_of_stock"),
+            ("active", "out_of_stock"),
+        ]
+
+
+@pytest.mark.parametrize(("sale", "price"), [("8", "8"), ("0", "0"), ("10", "10"), ("12", "10")])
+def test_a_sale_price_counts_only_below_the_regular_one_and_zero_is_one(sale, price):
+    rest = [woo_product(1, "10", sale_price=sale, date_on_sale_to_gmt="2099-01-01T00:00:00")]
+    csv = export([{"ID": 1, "Type": "simple", "Regular price": 10, "Sale price": sale}])
+    assert mapped(rest).prices == mapped(csv).prices == {"1": price}
+
+
+def test_variations_do_not_each_count_their_parents_stock():
+    pooled, own = (
+        variation(2, manage_stock="parent", stock_quantity=5),
+        variation(3, manage_stock=True, stock_quantity=2),
+    )
+    result = mapped([woo_product(1, type="variable", stock_quantity=5), pooled, own])
+    assert result.skus.select("quantity", "availability").rows() == [(None, "in_stock"), (2, "in_stock")]
+
+
+def store_product(id, **more):
+    return {"id": id, "name": "A", "prices": {"price": "500", "currency_minor_unit": 2}, "is_in_stock": True, **more}
+
+
+def test_html_entities_are_resolved_once_in_all_but_descriptions():
+    text, plain = "R&amp;D &#8211; &amp;lt; &region; 5&quot;", 'R&D \N{EN DASH} &lt; &region; 5"'
+    named = {"name": text, "description": text, "type": "variable"}
+    named |= {key: [{"name": text}] for key in ("tags", "categories", "brands")}
+    cells = dict.fromkeys(["Name", "Description", "Tags", "Categories"], text)
+    pair = {"Attribute 1 name": text, "Attribute 1 value(s)": text}
+    feeds = [
+        [woo_product(1) | named, variation(2, attributes=[{"name": text, "option": text}])],
+        [store_product(1) | named, store_product(2, type="variation", parent=1, variation=f"{text}: {text}")],
+        export([{"ID": 1, "Type": "variable"} | cells, {"ID": 2, "Type": "variation", "Parent": "id:1"} | pair]),
+    ]
+    for feed in feeds:
+        result = mapped(feed)
+        assert result.products.select("title", "category", "tags", "description").row(0) == (
+            plain,
+            plain,
+            [plain],
+            text,
+        )
+        assert (result.sku("2")["options"], result.attributes.rows()) == (plain, [("1", "2", plain, plain)])
+
+
+@pytest.mark.parametrize("described", ["Color: Red, Length: 1,5 m", ""])
+def test_store_api_variations_keep_their_options(described):
+    terms = [{"name": "Color", "terms": [{"name": "Red", "slug": "red"}]}]
+    listed = [{"id": 2, "attributes": [{"name": "Color", "value": "red"}, {"name": "Length", "value": "1,5 m"}]}]
+    parent = store_product(1, type="variable", attributes=terms, variations=listed)
+    result = mapped([parent], [store_product(2, type="variation", parent=1, attributes=[], variation=described)])
+    assert (result.sku("2")["options"], result.verdict) == ("Red / 1,5 m", "complete")
+    assert result.attributes.drop_nulls()[:, 2:].rows() == [("Color", "Red"), ("Length", "1,5 m")]
+
+
+def test_a_store_api_variation_that_cannot_be_bought_is_not_in_stock():
+    feed = [store_product(1, type="variable"), store_product(2, type="variation", parent=1, is_purchasable=False)]
+    assert mapped(feed).sku("2")["availability"] == "out_of_stock"
+
+
+def test_variations_inside_their_product_read_as_they_do_beside_it():
+    size = [{"name": "Size", "option": "S"}]
+    variations = [variation(2, "7", attributes=size, stock_quantity=3), variation(3, status="private", sku="x")]
+    simple = [woo_product(n) for n in range(10, 40)]
+    beside = mapped([*simple, woo_product(1, type="variable", variations=[2, 3]), *variations])
+    inside = mapped([*simple, woo_product(1, type="variable", variations=variations)])
+    assert (inside.content(), inside.notes, inside.prices["2"]) == (beside.content(), "", "7")
+
+
+def test_inline_variations_of_the_store_api_and_with_options_as_text_are_read():
+    store = mapped([store_product(1, type="variable", variations=[store_product(2, variation="Size: S")])])
+    rest = mapped(
+        [woo_product(1, type="variable", variations=[{"id": 2, "price": 5, "attributes": "Size: S; Cut: V"}])]
+    )
+    assert (store.prices, store.sku("2")["options"], store.verdict) == ({"2": "5"}, "S", "complete")
+    assert (rest.prices, rest.sku("2")["options"]) == ({"2": "5"}, "S / V")
+
+
+def test_a_variable_product_without_variations_gets_a_note():
+    rest = [woo_product(1, type="variable", variations=[]), woo_product(2, type="grouped"), woo_product(3)]
+    csv = export([{"ID": 1, "Type": "variable"}, {"ID": 2, "Type": "grouped"}])
+    for feed in (rest, csv):
+        assert mapped(feed).notes == "1 variable products have no variation in the feed, and so no SKU or price: '1'."
+    assert mapped(export()).notes == ""
+
+
+def test_a_flattened_dump_is_not_taken_for_the_export():
+    with pytest.raises(InputError, match=r"flattened.*columns"):
+        mapped("id,name,type,status,price,regular_price\n1,Tee,variable,draft,5,\n")

@@ -94,6 +94,7 @@ SKU = {
     "gtin": "0012345678905",
     "availability": "in_stock",
     "quantity": -(2**40),
+    "status": "private",
 }
 COLOUR = {"product_external_id": "p'1", "sku_external_id": "s1", "name": "colour", "value": "red"}
 
@@ -117,9 +118,10 @@ def test_prices_survive_the_binary_encoding(database, price):
     assert target.rows("sku")[0]["price"] == Decimal(price)
 
 
-def test_the_content_hash_is_the_same_under_every_version():
+@pytest.mark.parametrize("status", [None, "active"])
+def test_the_content_hash_is_the_same_under_every_version(status):
     own = {"product_external_id": "p'1", "name": "fabric", "value": "linen"}
-    incoming = hashed([batch([PRODUCT], [SKU], [COLOUR, own])])
+    incoming = hashed([batch([PRODUCT], [SKU | {"status": status}], [COLOUR, own])])
     assert (incoming.products["content_hash"].item(), incoming.skus["content_hash"].item()) == (
         -4234836881017063739,
         -7589225998015841685,

@@ -1,13 +1,14 @@
 """What a format is, and what it makes of a feed: which rows are products and SKUs, and where their values stand."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import polars as pl
 
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, Table
 from columnar_ingest.catalog.syntax.json import Records
+from columnar_ingest.errors import DeclarationError, nearest
 
 Content = TypeVar("Content", Table, Records)
 
@@ -24,7 +25,9 @@ SKU_FIELDS = (
     "gtin",
     "availability",
     "quantity",
+    "sku_status",
 )
+FIELDS = (*PRODUCT_FIELDS, *SKU_FIELDS)
 
 # Columns that `arrange` adds: the two keys, and whether the row is its product's first and whether it is a SKU.
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
@@ -44,12 +47,35 @@ class Attribute:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A row of `frame` describes a product, a SKU or both. `fields` give text, by the names above.
+class Cap:
+    """On a product's row: whether its list of variants may be cut, and the option values of all that it has."""
 
-    `price` is what is charged outside a sale, `sale_price` replaces it between its dates, and `regular_price` is
-    a higher former price. Without `is_product`, a product's first row with a title describes it. `nested` says
-    that a product and its SKUs were one record, so that a cut cannot part them.
+    reached: pl.Expr
+    option_values: pl.Expr
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A row of `frame` describes a product, a SKU or both.
+
+    Attributes:
+        frame: The feed's records.
+        product: The id of the row's product.
+        sku: The id of its SKU.
+        fields: Text, by the names in `FIELDS`. `price` is what is charged outside a sale, `sale_price` replaces it
+            between its dates if it is lower, and `regular_price` is a higher former price.
+        attributes: Further named values.
+        is_product: Whether the row describes its product. By default, the first one with a title does.
+        is_sku: Whether the row is a SKU.
+        decimal_separator: The one that the format always uses.
+        nested: A product and its SKUs were one record, so a cut cannot part them.
+        free_sales: A sale price of zero is a price. Elsewhere it stands for no sale.
+        has_variants: Whether the row is a product that should have SKUs. One that has none gets a note.
+        lacks_id: Whether `product` is a stand-in for an id that is missing.
+        lacks_sku_id: Whether `sku` is.
+        cap: Where the platform lists only so many variants.
+        findings: Where the notes on values go. `arrange` sets it.
+        shown_separator: The decimal separator that the prices show, if a quantity depends on it. `arrange` sets it.
     """
 
     frame: pl.DataFrame
@@ -61,6 +87,18 @@ class Rows:
     is_sku: pl.Expr = EVERY_ROW
     decimal_separator: str | None = None
     nested: bool = False
+    free_sales: bool = False
+    has_variants: pl.Expr | None = None
+    lacks_id: pl.Expr | None = None
+    lacks_sku_id: pl.Expr | None = None
+    cap: Cap | None = None
+    findings: Findings = field(default_factory=Findings)
+    shown_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.fields:
+            if name not in FIELDS:
+                raise DeclarationError(f"A format's `fields` cannot have {name!r}. {nearest(name, FIELDS)}")
 
     def field(self, name: str) -> pl.Expr:
         return self.fields.get(name, NO_TEXT)
@@ -113,6 +151,11 @@ def joined(*texts: pl.Expr) -> pl.Expr:
 def of_product(text: pl.Expr) -> pl.Expr:
     """For each row, the value on the row that describes its product. Only for fields and attributes."""
     return pl.when(IS_FIRST).then(text.fill_null("")).forward_fill()
+
+
+def among_fields(names: Iterable[str]) -> dict[str, pl.Expr]:
+    """The columns that are named as fields are."""
+    return {name: pl.col(name) for name in names if name in FIELDS}
 
 
 def fault(when: pl.Expr, field: str, text: pl.Expr, reason: str) -> pl.Expr:

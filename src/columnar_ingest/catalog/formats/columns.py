@@ -9,6 +9,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import (
     EVERY_ROW,
+    FIELDS,
     NUMERIC_FIELDS,
     PRODUCT_FIELDS,
     Attribute,
@@ -63,7 +64,10 @@ def _json_rows(named: Mapping[str, str], records: Records) -> Rows:
             raise InputError(f"No record has {paths[field]!r}, named for {field}. {nearest(paths[field], keys)}")
     is_number = "price" in paths and type(_sampled(records, paths["price"])) in (int, float)
     rows = _rows(frame, named, pl.col)
-    return replace(rows, is_sku=is_sku, decimal_separator="." if is_number else None, nested=bool(lists))
+    lacks = None if rows.lacks_sku_id is None else rows.lacks_sku_id & is_sku
+    return replace(
+        rows, is_sku=is_sku, lacks_sku_id=lacks, decimal_separator="." if is_number else None, nested=bool(lists)
+    )
 
 
 def _sampled(records: Records, path: str) -> object:
@@ -94,6 +98,7 @@ def _rows(frame: pl.DataFrame, named: Mapping[str, str], column: Callable[[str],
         frame,
         product=fields["id"],
         sku=pl.coalesce(clean(fields.get("sku_id", fields["id"])), fields["id"]),
-        fields=fields,
+        fields={field: text for field, text in fields.items() if field in FIELDS},
+        lacks_sku_id=clean(fields["sku_id"]).is_null() if has_skus else None,
         attributes=[Attribute(pl.lit(name), column(_ATTRIBUTE + name), of_sku=has_skus) for name in attributes],
     )

@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, joined, whole
-from columnar_ingest.catalog.syntax.base import Table
+from columnar_ingest.catalog.formats.base import EVERY_ROW, Attribute, Format, Rows, clean, joined, whole
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples
 from columnar_ingest.catalog.values import CODES
+from columnar_ingest.errors import InputError
 
 # Merchant Center used to take attribute names in the language of the target country, and such feeds live on.
 _NAMES = {
@@ -12,6 +13,9 @@ _NAMES = {
     "item_group_id": "item_group_id,Artikelgruppe,Produktgruppe,identifiant de groupe",
     "title": "title,Titel,titre,título,titolo,tytuł",
     "description": "description,summary,content,Beschreibung,descripción,descrizione,descrição,beschrijving,opis",
+    "structured_title": "structured_title,structured_title(digital_source_type:content),structured_title(content)",
+    "structured_description": "structured_description,structured_description(digital_source_type:content),"
+    "structured_description(content)",
     "link": "link,lien,enlace,url",
     "image_link": "image_link,image_url,Bildlink,bild_url,lien image,enlace imagen,link immagine,afbeeldingslink",
     "brand": "brand,Marke,marque,marca,merk,marka",
@@ -42,7 +46,7 @@ def _has(table: Table, name: str) -> bool:
 
 
 def _recognises(table: Table) -> bool:
-    return all(_has(table, name) for name in ("id", "title", "price"))
+    return _has(table, "id") and _has(table, "price") and (_has(table, "title") or _has(table, "structured_title"))
 
 
 def _rows(table: Table) -> Rows:
@@ -53,37 +57,80 @@ def _rows(table: Table) -> Rows:
         # Generators append the currency even to a price that is missing.
         return pl.when(~column(name).str.contains(rf"^\s*(?:{CODES})\s*$")).then(column(name))
 
-    item, sale = clean(column("id")), amount("sale_price")
+    def text(name: str) -> pl.Expr:
+        structured = column(f"structured_{name}")
+        return column(name) if structured is NO_TEXT else pl.coalesce(clean(column(name)), _content(structured))
+
+    if all(column(name) is NO_TEXT for name in ("title", "structured_title", "price")) and not table.findings.cut:
+        raise InputError(
+            "No item of the feed has a title or a price, as in a supplemental feed, which only amends another. "
+            "Give the flow the primary feed."
+        )
+    item, group, options = clean(column("id")), clean(column("item_group_id")), joined(*map(column, _OPTIONS))
     # The slash between the two moments is the one that a whole date follows.
     period = column("sale_price_effective_date").str.extract_groups(
         r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
     )
     return Rows(
         table.frame,
-        product=pl.coalesce(clean(column("item_group_id")), item),
+        product=pl.coalesce(group, item),
         sku=item,
+        is_sku=EVERY_ROW if group is NO_TEXT else _not_parents(table, item, group, options),
         fields={
-            "title": column("title"),
-            "description": column("description"),
+            "title": text("title"),
+            "description": text("description"),
             "brand": column("brand"),
             "category": pl.coalesce(clean(column("product_type")), column("google_product_category")),
             "url": column("link"),
             "image_url": column("image_link"),
             "code": pl.coalesce(clean(table.column("sku")), column("mpn")),
-            "options": joined(*map(column, _OPTIONS)),
+            "options": options,
             "price": amount("price"),
-            # Google refuses a price of zero, so generators write one to mean "no sale".
-            "sale_price": pl.when(~sale.str.contains(r"^[^0-9]*0[^1-9]*$")).then(sale),
+            "sale_price": amount("sale_price"),
             "sale_starts": period.struct.field("starts"),
             "sale_ends": period.struct.field("ends"),
             "currency": column("currency"),
-            "gtin": whole(column("gtin")),
+            "gtin": _first_gtin(table, whole(column("gtin"))),
             "availability": column("availability"),
             # Not in the specification, so "10+" is no fault of the item.
             "quantity": column("quantity").str.extract(r"^\s*(-?[0-9][0-9.,\s]{0,15})$"),
         },
         attributes=[Attribute(pl.lit(name), column(name), of_sku=True) for name in _ATTRIBUTES if _has(table, name)],
     )
+
+
+def _content(structured: pl.Expr) -> pl.Expr:
+    """Text has `digital_source_type:content`, where the type may be empty and the content quoted."""
+    content = clean(structured).str.replace(r'^(?i:"?(?:default|trained_algorithmic_media)?"?)\s*:\s*', "")
+    quoted = content.str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"', literal=True)
+    return pl.coalesce(quoted, content)
+
+
+def _first_gtin(table: Table, gtins: pl.Expr) -> pl.Expr:
+    if not table.frame.select(gtins.str.contains("[ ,-]").any()).item():
+        return gtins
+    first = gtins.str.extract(r"^([0-9][0-9 -]{6,}[0-9])\s*(?:,|$)").str.replace_all("[ -]", "")
+    return pl.coalesce(first, gtins)
+
+
+def _not_parents(table: Table, item: pl.Expr, group: pl.Expr, options: pl.Expr) -> pl.Expr:
+    """Google wants no item for a product that has variants, but some generators send one, under the group's id.
+
+    Others name a group after one of its variants. That one has options like its siblings, or names the group too.
+    """
+    variant = group != item
+    named = item.is_in(group.filter(variant).implode()) & ~variant.fill_null(False)
+    if not table.frame.select(named.any()).item():
+        return EVERY_ROW
+    plain = options.fill_null("") == ""
+    is_parent = named & plain & (group.is_null() | item.is_in(group.filter(variant & ~plain).implode()))
+    unclear = named & ~plain & group.is_null()
+    for found, result in ((is_parent, "as products, not as SKUs"), (unclear, "as SKUs too, since they have options")):
+        if (ids := table.frame.select(item.filter(found)).to_series()).len():
+            table.findings.notes.append(
+                f"{ids.len():,} items have the id of a group of other items ({examples(ids)}): they were read {result}."
+            )
+    return ~is_parent.fill_null(False)
 
 
 FORMATS = [Format("google", Table, _recognises, _rows)]

@@ -1,12 +1,16 @@
 """Shopify: the product CSV under its older and newer headers, `products.json`, and a bulk operation's JSON Lines."""
 
+from math import prod
+
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import (
     NUMERIC_FIELDS,
     Attribute,
+    Cap,
     Format,
     Rows,
+    among_fields,
     clean,
     fault,
     joined,
@@ -14,15 +18,21 @@ from columnar_ingest.catalog.formats.base import (
     unguarded,
     word,
 )
-from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.errors import InputError
+from columnar_ingest.reader.document import read_document
 
 _NO_OPTIONS = "Default Title"
 _HANDLE = ("Handle", "URL handle")
 _PRICE = ("Variant Price", "Price")
 _CODE = ("Variant SKU", "SKU")
-_DETAILS = {"mpn": "Google Shopping / MPN", "condition": "Google Shopping / Condition"}
+_DETAILS = {
+    "mpn": ("Google Shopping / MPN", "Google Shopping / Manufacturer part number (MPN)"),
+    "condition": ("Google Shopping / Condition",),
+}
+# How many variants of a product Admin REST lists, and how many the storefront.
+_CAPS = (100, 250)
 
 _PRODUCT = {
     "id": "id",
@@ -32,6 +42,7 @@ _PRODUCT = {
     "brand": "vendor",
     "category": "product_type",
     "status": "status",
+    "published": "published_at",
     "image_url": "images[0].src",
     "option_names": "options[*].name",
 }
@@ -58,6 +69,7 @@ _BULK = {
     "brand": ["vendor"],
     "category": ["productType"],
     "status": ["status"],
+    "published": ["publishedAt"],
     "url": ["onlineStoreUrl"],
     "image_url": ["featuredMedia.preview.image.url", "featuredImage.url", "image.url", "originalSrc", "src", "url"],
     "tags": ["tags[*]"],
@@ -90,24 +102,26 @@ def _csv_rows(table: Table) -> Rows:
     options = [_without_default(value) for value in values]
     unpublished = word(column("Published", "Published on online store")).is_in(["false", "falsch", "faux", "no", "0"])
     quantity = clean(column("Variant Inventory Qty", "Inventory quantity"))
+    is_sku = pl.coalesce(values[0], clean(column(*_PRICE)), clean(column(*_CODE))).is_not_null()
     return Rows(
         table.frame,
         product=handle,
         sku=sku,
-        is_sku=pl.coalesce(values[0], clean(column(*_PRICE)), clean(column(*_CODE))).is_not_null(),
+        is_sku=is_sku,
+        lacks_sku_id=is_sku & values[0].is_null(),
         fields={
             "title": column("Title"),
             "description": column("Body (HTML)", "Description"),
             "brand": column("Vendor"),
             "category": pl.coalesce(column("Type"), column("Product Category")),
-            "status": pl.coalesce(clean(column("Status")), pl.when(unpublished).then(pl.lit("draft"))),
+            "status": _status(column("Status"), unpublished),
             "image_url": column("Image Src", "Product image URL"),
             "tags": column("Tags"),
             "code": unguarded(column(*_CODE)),
             "options": joined(*options),
             "price": column(*_PRICE),
             "regular_price": column("Variant Compare At Price", "Compare-at price"),
-            "gtin": unguarded(column("Variant Barcode", "Barcode", "Variant Barcodes", "Barcodes")),
+            "gtin": _gtin(table),
             "quantity": quantity,
             "availability": _availability(
                 quantity,
@@ -120,9 +134,34 @@ def _csv_rows(table: Table) -> Rows:
                 Attribute(of_product(column(f"Option{n} Name")), option, of_sku=True)
                 for n, option in zip(numbers, options, strict=True)
             ),
-            *(Attribute(pl.lit(name), column(h), of_sku=False) for name, h in _DETAILS.items() if table.has(h)),
+            *(Attribute(pl.lit(name), column(*h), of_sku=False) for name, h in _DETAILS.items() if table.has(*h)),
         ],
     )
+
+
+def _status(status: pl.Expr, unpublished: pl.Expr) -> pl.Expr:
+    """An active product need not be published. Before there was a status, one that was not published was a draft."""
+    hidden = word(status).replace("active", "unpublished").fill_null("draft")
+    return pl.when(unpublished).then(hidden).otherwise(status)
+
+
+def _gtin(table: Table) -> pl.Expr:
+    """Of `ean:4006381333931; asin:B000000000`, the first entry that has no type or that of a GTIN."""
+    one, several = unguarded(table.column("Variant Barcode", "Barcode")), table.column("Variant Barcodes", "Barcodes")
+    if several is NO_TEXT:
+        return one
+    first = several.str.extract(r"(?i)(?:^|;)[\s']*(?:(?:ean|upc|gtin|isbn|jan)[\w-]*\s*:)?([^;:]*[^;:\s])\s*(?:;|$)")
+    return pl.coalesce(one, first)
+
+
+def _is_null(records: Records, frame: pl.DataFrame, name: str, key: str, among: pl.Expr) -> pl.Series:
+    """Whether each record's `key`, read as the column `name`, is null. One that was not asked for is not."""
+    nothing = pl.repeat(False, frame.height, eager=True)
+    if not frame[name].count() and not any(key in record for record in records.sample):
+        return nothing
+    rows, quoted = frame.select(pl.col(name).is_null() & among).to_series().arg_true().to_list(), f'"{key}"'.encode()
+    found = [row for row, text in zip(rows, records.texts.take(rows), strict=True) if quoted in text]
+    return nothing.scatter(found, True) if found else nothing
 
 
 def _without_default(option: pl.Expr) -> pl.Expr:
@@ -134,7 +173,7 @@ def _availability(quantity: pl.Expr, *, tracked: pl.Expr, policy: pl.Expr) -> pl
     return (
         pl.when(~tracked | quantity.str.contains(r"^'?[0-9.,]*[1-9]"))
         .then(pl.lit("in_stock"))
-        .when(policy.str.contains(r"(?i)continue|true"))
+        .when(quantity.is_not_null() & policy.str.contains(r"(?i)continue|true|wahr|vrai"))
         .then(pl.lit("backorder"))
         .when(quantity.is_not_null())
         .then(pl.lit("out_of_stock"))
@@ -153,13 +192,15 @@ def _is_json(records: Records) -> bool:
 def _json_rows(records: Records) -> Rows:
     tags = "tags[*]" if any(isinstance(record.get("tags"), list) for record in records.sample) else "tags"
     paths = {**_PRODUCT, "tags": tags, **{name: f"variants[*].{path}" for name, path in _VARIANT.items()}}
-    products = records.read(paths, optional=["image_url", "option_names", "tags"], numeric=NUMERIC_FIELDS)
+    products = records.read(paths, optional=["image_url", "option_names", "tags", "published"], numeric=NUMERIC_FIELDS)
+    products, cap = _with_caps(records, products)
     unlisted = fault(pl.col("variant_id").is_null(), "variants", pl.col("title"), "the product has no list of variants")
     frame = products.with_columns(
         pl.coalesce(FAULT, unlisted),
         *(pl.col("option_names").list.get(n - 1, null_on_oob=True).alias(f"name{n}") for n in (1, 2, 3)),
         is_sku=pl.col("variant_id").list.len() > 0,
         is_product=pl.int_range(pl.len()),
+        unpublished=_is_null(records, products, "published", "published_at", among=pl.lit(True)),
     ).explode(*_VARIANT, empty_as_null=True)
     options = [_without_default(pl.col(f"option{n}")) for n in (1, 2, 3)]
     shop = pl.col(SOURCE).str.extract(r"^(https?://[^/]+(?:/[a-z]{2}(?:-[a-z]{2})?)?)/products\.json")
@@ -171,7 +212,8 @@ def _json_rows(records: Records) -> Rows:
         is_product=pl.col("is_product").ne_missing(pl.col("is_product").shift()),
         is_sku=pl.col("is_sku"),
         fields={
-            **{name: pl.col(name) for name in paths},
+            **among_fields(paths),
+            "status": _status(pl.col("status"), pl.col("unpublished")),
             "url": shop + "/products/" + pl.col("handle"),
             "options": joined(*options),
             "availability": pl.coalesce("available", pl.when(pl.col("quantity").is_not_null()).then(stock)),
@@ -179,7 +221,43 @@ def _json_rows(records: Records) -> Rows:
         attributes=[Attribute(pl.col(f"name{n}"), options[n - 1], of_sku=True) for n in (1, 2, 3)],
         decimal_separator=".",
         nested=True,
+        cap=cap,
     )
+
+
+def _with_caps(records: Records, products: pl.DataFrame) -> tuple[pl.DataFrame, Cap | None]:
+    """A list that stops at a cap gives no sign of it, but the product's `options` still have every value."""
+    counts = products["variant_id"].list.len()
+    if (longest := counts.max()) not in _CAPS:  # a longer list shows that a shorter one is not capped
+        return products, None
+    rows = (counts == longest).arg_true().to_list()
+    capped: dict[int, list[str] | None] = {}
+    for row, text in zip(rows, records.texts.take(rows), strict=True):
+        listed = _option_values(text)
+        used = [set(products[f"option{n}"][row]) for n in (1, 2, 3)]
+        if not listed or any(values - came for values, came in zip(listed, used, strict=False)):
+            capped[row] = None  # nothing tells a value that was dropped from one that was renamed past the cap
+        elif prod(map(len, listed)) > counts[row]:
+            capped[row] = sorted(set().union(*listed))
+    if not capped:
+        return products, None
+    records.findings.notes.append(
+        f"{len(capped):,} products may have more than the {longest!s} variants that Shopify lists "
+        f"({examples(products['id'].gather(list(capped)))}). Those past the cap are neither loaded nor archived; "
+        "the `shopify` client with credentials reads them all."
+    )
+    values = pl.Series(list(map(capped.get, range(products.height))), dtype=pl.List(pl.String))
+    products = products.with_columns(capped=pl.int_range(pl.len()).is_in(list(capped)), option_values=values)
+    return products, Cap(pl.col("capped"), pl.col("option_values"))
+
+
+def _option_values(record: bytes) -> list[set[str]]:
+    """The values of each option; none unless every option lists them."""
+    match read_document(record)[0].load().get("options"):
+        case list(options) if all(isinstance(o, dict) and isinstance(o.get("values"), list) for o in options):
+            listed = [set(map(str, option["values"])) for option in options]
+            return listed if all(listed) else []
+    return []
 
 
 def _is_bulk(records: Records) -> bool:
@@ -188,7 +266,7 @@ def _is_bulk(records: Records) -> bool:
 
 def _bulk_rows(records: Records) -> Rows:
     paths = {f"{name} {n}": path for name, choices in _BULK.items() for n, path in enumerate(choices)}
-    optional = [name for name in paths if name.startswith(("image_url", "url"))]
+    optional = [name for name in paths if name.startswith(("image_url", "url", "published"))]
     lines = records.read(paths, optional=optional, numeric=[f"{name} 0" for name in NUMERIC_FIELDS])
     lines = lines.select(
         FAULT, *(pl.coalesce(f"{name} {n}" for n in range(len(choices))).alias(name) for name, choices in _BULK.items())
@@ -196,7 +274,16 @@ def _bulk_rows(records: Records) -> Rows:
     kind = pl.col("id").str.extract(r"^gid://shopify/(\w+)/")
     # A line with neither id nor parent can only be a product that lost its id.
     is_product = (kind == "Product").fill_null(pl.col("parent").is_null())
-    is_variant = (kind == "ProductVariant").fill_null(False)
+    # Images and metafields may come without an id too, but have none of a variant's fields.
+    as_variant = pl.any_horizontal(
+        pl.col("price", "code", "gtin", "available", "quantity", "option_names").is_not_null()
+    )
+    is_variant = (kind == "ProductVariant").fill_null(pl.col("parent").is_not_null() & as_variant)
+    unpublished = _is_null(records, lines, "published", "publishedAt", is_product)
+    # A shop behind a password has no URL for any product.
+    if not lines["published"].count() and lines["url"].count():
+        unpublished |= _is_null(records, lines, "url", "onlineStoreUrl", is_product)
+    lines = lines.with_columns(unpublished=unpublished)
     images = lines.filter(~is_product, ~is_variant).drop_nulls("image_url").unique("parent", keep="first")
     frame = lines.filter(is_product | is_variant).join(
         images.select(id="parent", listed_image="image_url"), on="id", how="left", maintain_order="left"
@@ -212,7 +299,8 @@ def _bulk_rows(records: Records) -> Rows:
         is_product=is_product,
         is_sku=is_variant,
         fields={
-            **{name: pl.col(name) for name in _BULK},
+            **among_fields(_BULK),
+            "status": _status(pl.col("status"), pl.col("unpublished")),
             "image_url": pl.coalesce("image_url", "listed_image"),
             "options": pl.coalesce(options.list.join(" / "), _without_default(pl.col("title"))),
             "availability": pl.col("available"),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.load.doubts import Doubt, WithoutId, doubt, past_a_cap
+from columnar_ingest.catalog.model import Batch
 
 # A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
 _RENUMBERED = 0.9
@@ -56,15 +58,20 @@ class Hold:
 
     ids: RowIds
     inserts: bool = False
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
 class ArchivePlan:
-    """`reason` is set when this snapshot is held, and not when an earlier hold merely stands."""
+    """`is_held` when this snapshot is the cause of `hold`, and not when an earlier hold merely stands."""
 
     archive: RowIds
     hold: Hold | None = None
-    reason: str | None = None
+    is_held: bool = False
+
+    @property
+    def reason(self) -> str | None:
+        return self.hold.reason if self.hold and self.is_held else None
 
     @property
     def holds_inserts(self) -> bool:
@@ -107,24 +114,39 @@ class Changes:
 def diff(
     of_products: Candidates,
     of_skus: Candidates,
-    rejects: pl.Series,
+    incoming: Batch,
     *,
+    believed: WithoutId,
     complete: bool,
     config: FlowConfig,
     earlier: Hold | None,
     approved: Hold | None,
 ) -> Changes:
-    """`rejects` are external ids. `earlier` is the hold that is stored, and `approved` the one the operator saw."""
+    """`earlier` is the hold that is stored, and `approved` the one the operator saw.
+
+    `believed` is of the last snapshot that was complete and not held.
+    """
+    rejects, gaps = incoming.rejects["external_id"], incoming.gaps
     products, skus = (look_up(side.incoming, "external_id", side.stored) for side in (of_products, of_skus))
     stored_products, stored_skus = of_products.stored, of_skus.stored
     rejected = among(stored_products, "external_id", rejects)["id"]
+    unseen = _unseen(stored_skus, skus)
+    if gaps.height:
+        parents = stored_products.select(stored_product_id="id", product_external_id="external_id")
+        unseen = unseen.join(parents, on="stored_product_id", how="left", maintain_order="left")
+    if gaps["capped"].any():
+        unseen = among(unseen, "id", past_a_cap(gaps, unseen), keep=False)
+    doubted = doubt(gaps, unseen, WithoutId.of(incoming), believed)
+    absent_skus = among(unseen, "stored_product_id", rejected, keep=False)["id"]
     absent = RowIds(
         among(_unseen(stored_products, products), "id", rejected, keep=False)["id"],
-        among(_unseen(stored_skus, skus), "stored_product_id", rejected, keep=False)["id"],
+        pl.concat([absent_skus, doubted.skus]).unique(maintain_order=True) if doubted else absent_skus,
     )
     live = of_products.live, of_skus.live
     new = len(products) - int(products["live"].sum()), len(skus) - int(skus["live"].sum())
-    plan = _plan_archive(absent, live, new, complete=complete, config=config, earlier=earlier, approved=approved)
+    plan = _plan_archive(
+        absent, live, new, doubted, complete=complete, config=config, earlier=earlier, approved=approved
+    )
     if plan.holds_inserts:
         products = products.filter(products["live"])
         skus = among(skus.filter(skus["live"]), "product_external_id", products["external_id"])
@@ -166,13 +188,14 @@ def _plan_archive(
     absent: RowIds,
     live_counts: tuple[int, int],
     new_counts: tuple[int, int],
+    doubted: Doubt | None,
     *,
     complete: bool,
     config: FlowConfig,
     earlier: Hold | None,
     approved: Hold | None,
 ) -> ArchivePlan:
-    """Absence is believed only from a complete snapshot, and only in plausible amounts.
+    """Absence is believed only from a complete snapshot whose records can be told apart, and in plausible amounts.
 
     The counts are of products and of SKUs. `approved` is the hold that the operator saw.
     """
@@ -193,18 +216,19 @@ def _plan_archive(
     )
     lacks = f"The snapshot lacks {' and '.join(excesses)}"
     why_inserts = f"{lacks} and has new ids in their place, as if the shop had changed its id scheme."
-    if complete:
-        if not excesses:
-            return ArchivePlan(absent)
-        return ArchivePlan(allowed, Hold(doubtful, renumbered), why_inserts if renumbered else f"{lacks}.")
-    remaining = still_held - allowed
+    remaining = doubtful if complete else still_held - allowed
+    if doubted and remaining and complete:
+        return ArchivePlan(allowed, Hold(remaining, renumbered or doubted.stand_ins, doubted.reason), is_held=True)
     if renumbered:
-        return ArchivePlan(allowed, Hold(remaining, inserts=True), why_inserts)
-    if remaining and earlier and earlier.inserts and any(new_counts):
-        return ArchivePlan(
-            allowed, Hold(remaining, inserts=True), "An earlier snapshot seemed to change the id scheme."
+        return ArchivePlan(allowed, Hold(remaining, inserts=True, reason=why_inserts), is_held=True)
+    if complete:
+        return (
+            ArchivePlan(allowed, Hold(doubtful, reason=f"{lacks}."), is_held=True) if excesses else ArchivePlan(absent)
         )
-    return ArchivePlan(allowed, Hold(remaining, bool(earlier and earlier.inserts)) if remaining else None)
+    if not (remaining and earlier):
+        return ArchivePlan(allowed)
+    reason = earlier.reason or "An earlier snapshot lacked these."
+    return ArchivePlan(allowed, Hold(remaining, earlier.inserts, reason), is_held=earlier.inserts and any(new_counts))
 
 
 def _too_many(gone: int, live: int, config: FlowConfig) -> bool:

@@ -1,7 +1,8 @@
 """A snapshot's rows with their content hashes, and where they wait for the lock.
 
 Polars' own hash changes between versions, so a row's is XXH3 of each value, seeded by its column's place, all XORed.
-Null adds nothing: a column appended to the model leaves the hashes of the rows that lack it alone.
+Null adds nothing: a column appended to the model leaves the hashes of the rows that lack it alone. A SKU's
+status `active` counts as null, for the same end.
 """
 
 import logging
@@ -15,7 +16,7 @@ from typing import IO
 import polars as pl
 import polars_hash
 
-from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
+from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +32,14 @@ def hashed(batches: Sequence[Batch]) -> Batch:
 
 
 def _with_hashes(batch: Batch) -> Batch:
-    products, skus, attributes, rejects = map(_exactly, batch, (PRODUCTS, SKUS, ATTRIBUTES, REJECTS))
+    products, skus, attributes, rejects = map(_exactly, batch[:4], (PRODUCTS, SKUS, ATTRIBUTES, REJECTS))
     owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
     plans = [
         rows.lazy().select(own).join(owners, on="owner", how="left", maintain_order="left").select(_BOTH)
         for rows, own in ((products, _OF_PRODUCT), (skus, _OF_SKU))
     ]
     of_products, of_skus = pl.collect_all(plans, engine="in-memory")
-    return Batch(products.hstack(of_products), skus.hstack(of_skus), attributes, rejects)
+    return Batch(products.hstack(of_products), skus.hstack(of_skus), attributes, rejects, batch.gaps)
 
 
 def _exactly(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
@@ -56,14 +57,16 @@ def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
     return pl.col(name) if dtype == pl.String else pl.col(name).to_physical().cast(pl.String)
 
 
-def _own(schema: pl.Schema, owner_seed: int) -> list[pl.Expr]:
-    values = (_xxh3(_as_text(*column), seed).fill_null(0) for seed, column in enumerate(schema.items(), start=1))
+def _own(schema: pl.Schema, owner_seed: int, **instead: pl.Expr) -> list[pl.Expr]:
+    texts = (instead.get(name, _as_text(name, dtype)) for name, dtype in schema.items())
+    values = (_xxh3(text, seed).fill_null(0) for seed, text in enumerate(texts, start=1))
     return [reduce(pl.Expr.xor, values).alias("own"), _xxh3(pl.col("external_id"), owner_seed).alias("owner")]
 
 
 # Numbers group faster than text. Should two owners ever share one, each is merely rewritten when the other changes.
 _OWNER = pl.coalesce(_xxh3(pl.col("sku_external_id"), 1), _xxh3(pl.col("product_external_id"), 0)).alias("owner")
-_OF_PRODUCT, _OF_SKU = _own(PRODUCTS, owner_seed=0), _own(SKUS, owner_seed=1)
+_OF_PRODUCT = _own(PRODUCTS, owner_seed=0)
+_OF_SKU = _own(SKUS, owner_seed=1, status=pl.when(pl.col("status") != ACTIVE).then("status"))
 # Cut to 48 bits, so that an owner's sum does not overflow.
 _PAIR = (_xxh3(pl.concat_str("name", "value", separator="\0", ignore_nulls=True), 0) // 2**16).alias("pairs")
 _BOTH = [

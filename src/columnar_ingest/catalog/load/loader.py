@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
 from columnar_ingest.catalog.load.diff import Changes, Counts, Hold, diff
+from columnar_ingest.catalog.load.doubts import WithoutId
 from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.model import Batch
@@ -43,6 +44,16 @@ class Outcome:
     skipped: str | None = None
 
 
+@dataclass(frozen=True)
+class _State:
+    """Whether a later snapshot has been loaded, and whether a hold and rejects are stored."""
+
+    superseded: bool
+    held: bool
+    has_rejects: bool
+    believed: WithoutId
+
+
 class Loader:
     """Loads the rows of one snapshot, whose fetch `started_at` that time.
 
@@ -68,8 +79,8 @@ class Loader:
     def preview(self, incoming: Batch) -> Outcome:
         """What `load` would do."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
-            superseded, held, _ = self._state()
-            outcome = Outcome(skipped=_SUPERSEDED) if superseded else _outcome(self._diff(incoming, held))
+            state = self._state(incoming)
+            outcome = Outcome(skipped=_SUPERSEDED) if state.superseded else _outcome(self._diff(incoming, state))
             self._tx.execute("COMMIT")
         return outcome
 
@@ -79,15 +90,16 @@ class Loader:
             self._become_writer(idle_timeout)
             timeline.fail_abandoned_load()
             step = steps.enter_context(timeline.blocking_step("load"))
-            superseded, held, had_rejects = self._state()
-            if superseded:
+            state = self._state(incoming)
+            if state.superseded:
                 step.status, step.message = "skipped", _SUPERSEDED
                 outcome = Outcome(skipped=_SUPERSEDED)
             else:
-                changes = self._diff(incoming, held)
-                self._upsert(changes, incoming, had_rejects, step)
-                self._archive(changes, held, steps.enter_context(timeline.blocking_step("archive")))
-                self._mark_synced()
+                changes = self._diff(incoming, state)
+                self._upsert(changes, incoming, state.has_rejects, step)
+                self._archive(changes, state.held, steps.enter_context(timeline.blocking_step("archive")))
+                is_believed = self._verdict is Verdict.COMPLETE and changes.plan.hold is None
+                self._mark_synced(WithoutId.of(incoming) if is_believed else state.believed)
                 outcome = _outcome(changes)
             self._tx.execute("COMMIT")
         return outcome
@@ -98,23 +110,29 @@ class Loader:
         self._tx.execute(f"SELECT {calls}")
         self._tx.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
-    def _state(self) -> tuple[bool, bool, bool]:
-        """Whether a later snapshot has been loaded, whether a hold is stored, and whether rejects are."""
+    def _state(self, incoming: Batch) -> _State:
         rows = self._tx.read(
             "SELECT synced_at, EXISTS (SELECT FROM catalog.hold WHERE data_flow_id = f.id) AS held, "
-            "EXISTS (SELECT FROM catalog.reject WHERE data_flow_id = f.id) AS rejects "
+            "EXISTS (SELECT FROM catalog.reject WHERE data_flow_id = f.id) AS rejects, "
+            "records_without_id, variants_without_id "
             f"FROM catalog.data_flow f WHERE id = {self._flow_id:d}"
         )
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
-        synced_at, held, rejects = rows.row(0)
-        return synced_at is not None and self._started_at < synced_at, held, rejects
+        synced_at, held, rejects, records, variants = rows.row(0)
+        believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)
+        return _State(synced_at is not None and self._started_at < synced_at, held, rejects, believed)
 
-    def _diff(self, incoming: Batch, held: bool) -> Changes:
-        earlier = self._tables.hold() if held else None
-        found = *self._tables.compare(incoming), incoming.rejects["external_id"]
-        complete = self._verdict is Verdict.COMPLETE
-        return diff(*found, complete=complete, config=self._config, earlier=earlier, approved=self._approved)
+    def _diff(self, incoming: Batch, state: _State) -> Changes:
+        return diff(
+            *self._tables.compare(incoming),
+            incoming,
+            believed=state.believed,
+            complete=self._verdict is Verdict.COMPLETE,
+            config=self._config,
+            earlier=self._tables.hold() if state.held else None,
+            approved=self._approved,
+        )
 
     def _upsert(self, changes: Changes, incoming: Batch, had_rejects: bool, step: TimelineStep) -> None:
         if changes.counts.inserted or changes.counts.updated:
@@ -135,10 +153,11 @@ class Loader:
         elif verdict is not Verdict.COMPLETE and not plan.archive:
             step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {verdict}."
 
-    def _mark_synced(self) -> None:
+    def _mark_synced(self, believed: WithoutId) -> None:
         # A worker whose clock runs ahead must not make every later snapshot look old.
         self._tx.execute(
             "UPDATE catalog.data_flow SET synced_at = least($2::text::timestamptz, clock_timestamp()), "
+            f"records_without_id = {believed.records:d}, variants_without_id = {believed.variants:d}, "
             f"snapshot_id = $1 WHERE id = {self._flow_id:d}",
             self._snapshot_id,
             self._started_at.isoformat(),

@@ -27,7 +27,8 @@ class FlowTables:
         """
         hashes = self._hashes("sku")
         differs = ~is_in(incoming.skus["content_hash"], hashes["stored_hash"])
-        skus = self._candidates("sku", incoming.skus, differs, hashes)
+        more = ", product_id AS stored_product_id" + ", options AS stored_options" * bool(incoming.gaps["capped"].any())
+        skus = self._candidates("sku", incoming.skus, differs, hashes, more)
 
         hashes = self._hashes("product")
         former_parents = among(hashes, "id", skus.stored["stored_product_id"])["stored_hash"]
@@ -45,19 +46,20 @@ class FlowTables:
         ids, hashes = self._tx.read(f"SELECT {arrays} FROM catalog.{table} WHERE {self._ours}")
         return pl.DataFrame({"id": ids[0], "stored_hash": hashes[0]})
 
-    def _candidates(self, table: str, rows: pl.DataFrame, differs: pl.Series, hashes: pl.DataFrame) -> Candidates:
+    def _candidates(
+        self, table: str, rows: pl.DataFrame, differs: pl.Series, hashes: pl.DataFrame, more: str = ""
+    ) -> Candidates:
         identical = rows["content_hash"].filter(~differs)
         ids = among(hashes, "stored_hash", identical, keep=False)["id"]
-        parent = ", product_id AS stored_product_id" if table == "sku" else ""
         stored = self._tx.read(
             f"SELECT id, external_id, {_STORED_HASH} AS stored_hash, attributes_hash AS stored_attributes_hash, "
-            f"archived_at IS NULL AS live{parent} FROM catalog.{table} WHERE id = ANY({_array(ids)})"
+            f"archived_at IS NULL AS live{more} FROM catalog.{table} WHERE id = ANY({_array(ids)})"
         )
         return Candidates(rows.filter(differs), stored, len(identical))
 
     def hold(self) -> Hold:
-        row = self._tx.read(f"SELECT product_ids, sku_ids, inserts FROM catalog.hold WHERE {self._ours}")
-        return Hold(RowIds(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0])
+        row = self._tx.read(f"SELECT product_ids, sku_ids, inserts, reason FROM catalog.hold WHERE {self._ours}")
+        return Hold(RowIds(row["product_ids"][0], row["sku_ids"][0]), row["inserts"][0], row["reason"][0])
 
     def upsert(self, changes: Changes, attributes: pl.DataFrame) -> None:
         products = self._write("product", changes.products, _PRODUCT_COLUMNS)
@@ -82,10 +84,11 @@ class FlowTables:
             self._tx.execute(f"DELETE FROM catalog.hold WHERE {self._ours}")
             return
         self._tx.execute(
-            "INSERT INTO catalog.hold (data_flow_id, product_ids, sku_ids, inserts) "
-            f"VALUES ({self._flow_id}, {_array(hold.ids.products)}, {_array(hold.ids.skus)}, {hold.inserts}) "
-            "ON CONFLICT (data_flow_id) DO UPDATE "
-            "SET product_ids = excluded.product_ids, sku_ids = excluded.sku_ids, inserts = excluded.inserts"
+            "INSERT INTO catalog.hold (data_flow_id, product_ids, sku_ids, inserts, reason) "
+            f"VALUES ({self._flow_id}, {_array(hold.ids.products)}, {_array(hold.ids.skus)}, {hold.inserts}, "
+            "nullif($1, '')) ON CONFLICT (data_flow_id) DO UPDATE SET product_ids = excluded.product_ids, "
+            "sku_ids = excluded.sku_ids, inserts = excluded.inserts, reason = excluded.reason",
+            hold.reason or "",
         )
 
     def replace_rejects(self, rejects: pl.DataFrame) -> None:

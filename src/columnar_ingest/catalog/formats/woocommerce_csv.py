@@ -1,4 +1,4 @@
-"""WooCommerce: the product CSV in the language of whoever exported it, and the JSON of REST v3 and the Store API."""
+"""WooCommerce's product CSV, in the language of whoever exported it."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, joined, unguarded, whole, word
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
-from columnar_ingest.catalog.syntax.json import SOURCE, Records
+from columnar_ingest.catalog.words import without_entities
 from columnar_ingest.errors import InputError
 
 _NAMES = {
@@ -46,49 +46,6 @@ _UNIT = re.compile(r"[(（][^)）]*[)）]$")
 _LIST_ITEM = r"(?:\\,|[^,])+"
 _STATUS = {"1": "active", "0": "private", "2": "pending", "true": "active"}
 
-_COMMON = {
-    "id": "id",
-    "type": "type",
-    "title": "name",
-    "description": "description",
-    "summary": "short_description",
-    "url": "permalink",
-    "code": "sku",
-    "brand": "brands[0].name",
-    "category": "categories[0].name",
-    "image_url": "images[0].src",
-    "tags": "tags[*].name",
-}
-_REST = {
-    "parent": "parent_id",
-    "up": "_links.up[0].href",
-    "status": "status",
-    "variations": "variations[*]",
-    "charged": "price",
-    "regular_price": "regular_price",
-    "sale": "sale_price",
-    "starts": "date_on_sale_from_gmt",
-    "ends": "date_on_sale_to_gmt",
-    "gtin": "global_unique_id",
-    "availability": "stock_status",
-    "quantity": "stock_quantity",
-}
-_STORE = {
-    "parent": "parent",
-    "variations": "variations[*].id",
-    "charged": "prices.price",
-    "regular": "prices.regular_price",
-    "currency": "prices.currency_code",
-    "decimals": "prices.currency_minor_unit",
-    "in_stock": "is_in_stock",
-    "on_backorder": "is_on_backorder",
-}
-# Plugins reshape these, and none decides what a product costs.
-_OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up")
-_NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
-# Older versions give a variation no type.
-_IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
-
 
 def _is_csv(table: Table) -> bool:
     found = _columns(table)
@@ -102,6 +59,12 @@ def _csv_rows(table: Table) -> Rows:
     def column(name: str) -> pl.Expr:
         return pl.col(found[name]) if name in found else NO_TEXT
 
+    if _is_flattened(table, found):
+        raise InputError(
+            "The file has the fields of WooCommerce's REST API, flattened, and is not its product export: it has no "
+            "variations. Export the products in WooCommerce, or map this file in the flow's configuration, as in "
+            '{"columns": {"id": "id", "title": "name", "code": "sku", "price": "price", "status": "status"}}.'
+        )
     if "price" not in found:
         raise InputError(
             "The WooCommerce export has no Regular price column that is known by name. "
@@ -120,7 +83,14 @@ def _csv_rows(table: Table) -> Rows:
         findings.notes.append(
             f"{orphans.len():,} variations have no parent in the file ({examples(orphans)}): each is its own product."
         )
-    pairs = [(clean(pl.col(name)), _unescaped(unguarded(pl.col(value)))) for name, value in _attribute_columns(table)]
+    attributes = list(_attribute_columns(table))
+    escaped = [found[name] for name in ("name", "brands", "categories", "tags") if name in found]
+    frame = without_entities(frame, *escaped, *(name for pair in attributes for name in pair))
+    pairs = [(clean(pl.col(name)), _unescaped(unguarded(pl.col(value)))) for name, value in attributes]
+    status = word(whole(column("published"))).fill_null("1").replace_strict(_STATUS, default="draft")
+    priced = clean(column("price")).is_not_null()
+    # A file in which no row has an ID is keyed by its SKU codes.
+    lacks_id = clean(column("id")).is_null() if "id" in found and frame[found["id"]].count() else None
     stock = unguarded(column("stock"))
     return Rows(
         frame,
@@ -128,6 +98,9 @@ def _csv_rows(table: Table) -> Rows:
         sku=pl.col("_key"),
         is_product=pl.col("_parent").is_null(),
         is_sku=~kind.str.contains("^(variable|grouped)"),
+        has_variants=kind.str.starts_with("variable"),
+        lacks_id=lacks_id,
+        free_sales=True,
         fields={
             "title": column("name").str.replace(r"^'([-=+@])", "$1"),
             "description": pl.coalesce(column("description"), column("summary")).str.replace_many(
@@ -135,17 +108,18 @@ def _csv_rows(table: Table) -> Rows:
             ),
             "brand": _first(column("brands")),
             "category": _first(column("categories")),
-            "status": word(whole(column("published"))).fill_null("1").replace_strict(_STATUS, default="draft"),
+            "status": status,
+            "sku_status": pl.when(is_variation).then(status),
             "image_url": _first(column("images")),
             "tags": column("tags").str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element())),
             "code": unguarded(column("code")),
             "options": pl.when(is_variation).then(joined(NO_TEXT, *(value for _, value in pairs))),
             "price": column("price"),
-            "sale_price": column("sale_price"),
+            "sale_price": pl.when(priced).then(column("sale_price")),
             "sale_starts": column("sale_starts"),
             "sale_ends": column("sale_ends"),
             "gtin": whole(column("gtin")),
-            "availability": whole(column("in_stock")),
+            "availability": pl.when(is_variation & ~priced).then(pl.lit("0")).otherwise(whole(column("in_stock"))),
             "quantity": pl.when(word(stock) != "parent").then(stock),
         },
         attributes=[
@@ -154,6 +128,11 @@ def _csv_rows(table: Table) -> Rows:
             for of_sku in (False, True)
         ],
     )
+
+
+def _is_flattened(table: Table, found: dict[str, str]) -> bool:
+    of_rest = table.has("permalink") or (table.has("price") and table.has("regular_price"))
+    return of_rest and not found.keys() & {"published", "in_stock", "parent"}
 
 
 def _columns(table: Table) -> dict[str, str]:
@@ -211,87 +190,4 @@ def _unescaped(text: pl.Expr) -> pl.Expr:
     return text.str.replace_all("\\,", ",", literal=True)
 
 
-def _is_rest(records: Records) -> bool:
-    return any("regular_price" in r and r.keys() & {"permalink", "stock_status", "type"} for r in records.sample)
-
-
-def _rest_rows(records: Records) -> Rows:
-    frame = records.read({**_COMMON, **_REST}, optional=_OPTIONAL, numeric=_NUMERIC)
-    parent = pl.coalesce(
-        pl.col("parent").replace("0", None),
-        pl.col("up").str.extract(r"/products/([0-9]+)"),
-        pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
-    )
-    sale, starts, ends = (clean(pl.col(name)) for name in ("sale", "starts", "ends"))
-    # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
-    dated = sale.is_not_null() & pl.coalesce(starts, ends).is_not_null()
-    fields = {
-        "price": pl.when(dated).then("regular_price").otherwise("charged"),
-        "sale_price": pl.when(dated).then(sale),
-        "sale_starts": starts.str.strip_suffix("Z") + "Z",
-        "sale_ends": ends.str.strip_suffix("Z") + "Z",
-    }
-    return _json_rows(records, frame, parent, fields, values="options[*]")
-
-
-def _is_store(records: Records) -> bool:
-    return any(isinstance(prices := r.get("prices"), dict) and "currency_minor_unit" in prices for r in records.sample)
-
-
-def _store_rows(records: Records) -> Rows:
-    frame = records.read({**_COMMON, **_STORE}, optional=_OPTIONAL, numeric=_NUMERIC)
-    fields = {
-        "price": _major_units(pl.col("charged")),
-        "regular_price": _major_units(pl.col("regular")),
-        "availability": pl.when(on_backorder="true").then(pl.lit("backorder")).otherwise("in_stock"),
-    }
-    return _json_rows(records, frame, pl.col("parent").replace("0", None), fields, values="terms[*].name")
-
-
-def _major_units(minor: pl.Expr) -> pl.Expr:
-    decimals = pl.col("decimals").cast(pl.Int8, strict=False).fill_null(0).clip(0, 9)
-    digits = clean(minor).str.zfill(decimals + 1)
-    return pl.when(decimals > 0).then(digits.str.head(-decimals) + "." + digits.str.tail(decimals)).otherwise(minor)
-
-
-def _json_rows(records: Records, frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr], values: str) -> Rows:
-    named = frame["variations"].explode().drop_nulls()
-    if (absent := named.filter(~named.is_in(frame["id"].implode()))).len():
-        records.findings.reasons.append(
-            f"Products name {absent.len():,} variations that did not come ({examples(absent)}). "
-            "A saved page of products never has them; the `woocommerce` client fetches them."
-        )
-    attributes = (
-        records.read_children("attributes", {"id": "$parent.id", "name": "name", "option": "option", "all": values})
-        .unique(["id", "name"], keep="last", maintain_order=True)
-        .group_by("id")
-        .agg(names="name", values=pl.coalesce("option", pl.col("all").list.join(", ")))
-    )
-    is_variation = _IS_VARIATION & parent.is_not_null()
-    return Rows(
-        frame.join(attributes, on="id", how="left", maintain_order="left"),
-        product=pl.when(is_variation).then(parent).otherwise("id"),
-        sku=pl.col("id"),
-        is_product=~is_variation,
-        is_sku=is_variation | ~pl.col("type").str.contains("^(variable|grouped)").fill_null(False),
-        fields={
-            **{name: pl.col(name) for name in frame.columns},
-            **{name: pl.col(name).str.replace_all("&amp;", "&") for name in ("title", "brand", "category")},
-            "description": pl.coalesce(pl.col("description").replace("", None), "summary"),
-            "options": pl.when(is_variation).then(pl.col("values").list.join(" / ")),
-            **fields,
-        },
-        attributes=[
-            Attribute(pl.col("names"), pl.when(is_variation == of_sku).then("values"), of_sku)
-            for of_sku in (False, True)
-        ],
-        decimal_separator=".",
-        nested=True,
-    )
-
-
-FORMATS = [
-    Format("woocommerce_csv", Table, _is_csv, _csv_rows),
-    Format("woocommerce_json", Records, _is_rest, _rest_rows, fallback=True),
-    Format("woocommerce_store", Records, _is_store, _store_rows),
-]
+FORMATS = [Format("woocommerce_csv", Table, _is_csv, _csv_rows)]

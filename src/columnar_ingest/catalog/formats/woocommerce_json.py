@@ -1,0 +1,215 @@
+"""WooCommerce's JSON: REST v3 and the Store API, with the variations beside their products or inside them."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean
+from columnar_ingest.catalog.syntax.base import examples
+from columnar_ingest.catalog.syntax.json import SOURCE, Records
+from columnar_ingest.catalog.words import without_entities
+
+_COMMON = {
+    "id": "id",
+    "type": "type",
+    "title": "name",
+    "description": "description",
+    "summary": "short_description",
+    "url": "permalink",
+    "code": "sku",
+    "brand": "brands[0].name",
+    "category": "categories[0].name",
+    "image_url": "images[0].src",
+    "tags": "tags[*].name",
+}
+_REST = {
+    "parent": "parent_id",
+    "up": "_links.up[0].href",
+    "status": "status",
+    "variations": "variations[*]",
+    "charged": "price",
+    "regular_price": "regular_price",
+    "sale": "sale_price",
+    "starts": "date_on_sale_from_gmt",
+    "ends": "date_on_sale_to_gmt",
+    "gtin": "global_unique_id",
+    "availability": "stock_status",
+    "quantity": "stock_quantity",
+    "managed": "manage_stock",
+}
+_STORE = {
+    "parent": "parent",
+    "variations": "variations[*].id",
+    "charged": "prices.price",
+    "regular": "prices.regular_price",
+    "currency": "prices.currency_code",
+    "decimals": "prices.currency_minor_unit",
+    "in_stock": "is_in_stock",
+    "on_backorder": "is_on_backorder",
+    "purchasable": "is_purchasable",
+    "described": "variation",
+}
+# Plugins reshape these, and none decides what a product costs.
+_OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up", "managed", "purchasable", "described")
+_NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
+# What a variation inside its product does not need, or would only repeat.
+_OF_PRODUCT = ("type", "title", "description", "summary", "url", "brand", "category", "image_url", "tags", "variations")
+# Older versions give a variation no type.
+_IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
+_NONE_TO_BUY = pl.lit("out_of_stock")
+
+
+def _is_rest(records: Records) -> bool:
+    return any("regular_price" in r and r.keys() & {"permalink", "stock_status", "type"} for r in records.sample)
+
+
+def _rest_rows(records: Records) -> Rows:
+    frame = _read(records, _COMMON | _REST, values="options[*]")
+    parent = pl.coalesce(
+        pl.col("parent").replace("0", None),
+        pl.col("up").str.extract(r"/products/([0-9]+)"),
+        pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
+    )
+    sale, starts, ends = (clean(pl.col(name)) for name in ("sale", "starts", "ends"))
+    # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
+    regular = clean(pl.col("regular_price"))
+    dated = sale.is_not_null() & regular.is_not_null() & pl.coalesce(starts, ends).is_not_null()
+    price = pl.when(dated).then(regular).otherwise("charged")
+    is_variation = _IS_VARIATION & parent.is_not_null()
+    fields = {
+        "price": price,
+        "sale_price": pl.when(dated).then(sale),
+        "sale_starts": starts.str.strip_suffix("Z") + "Z",
+        "sale_ends": ends.str.strip_suffix("Z") + "Z",
+        "sku_status": pl.when(is_variation).then("status"),
+        "availability": pl.when(is_variation & clean(price).is_null()).then(_NONE_TO_BUY).otherwise("availability"),
+        # Each variation repeats the stock that they all draw on.
+        "quantity": pl.when(pl.col("managed").ne_missing("parent")).then("quantity"),
+    }
+    return _rows(frame, parent, fields)
+
+
+def _is_store(records: Records) -> bool:
+    return any(isinstance(prices := r.get("prices"), dict) and "currency_minor_unit" in prices for r in records.sample)
+
+
+def _store_rows(records: Records) -> Rows:
+    frame = _read(records, _COMMON | _STORE, values="terms[*].name")
+    if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
+        frame = _with_attributes(frame, _options_in_parents(records))
+    fields = {
+        "price": _major_units(pl.col("charged")),
+        "regular_price": _major_units(pl.col("regular")),
+        "availability": pl.when(_IS_VARIATION, purchasable="false")
+        .then(_NONE_TO_BUY)
+        .when(on_backorder="true")
+        .then(pl.lit("backorder"))
+        .otherwise("in_stock"),
+    }
+    return _rows(frame, pl.col("parent").replace("0", None), fields)
+
+
+def _options_in_parents(records: Records) -> pl.DataFrame:
+    """A product lists the options of each variation by slug, and what each slug stands for among its own attributes."""
+    options = records.read_children("variations[*].attributes", {"id": "$parent.id", "name": "name", "slug": "value"})
+    owners = records.read_children("variations", {"id": "id", "product": "$parent.id"}).select("id", "product")
+    paths = {"product": "$parent.id", "name": "name", "slug": "terms[*].slug", "term": "terms[*].name"}
+    terms = records.read_children("attributes", paths).select(*paths).explode("slug", "term")
+    options = options.join(owners, on="id", maintain_order="left")
+    options = options.join(terms, on=["product", "name", "slug"], how="left", maintain_order="left")
+    return options.select("id", "name", value=pl.coalesce("term", "slug"))
+
+
+def _major_units(minor: pl.Expr) -> pl.Expr:
+    decimals = pl.col("decimals").cast(pl.Int8, strict=False).fill_null(0).clip(0, 9)
+    digits = clean(minor).str.zfill(decimals + 1)
+    return pl.when(decimals > 0).then(digits.str.head(-decimals) + "." + digits.str.tail(decimals)).otherwise(minor)
+
+
+def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFrame:
+    """A row for each product and variation, with the `names` and `values` of its attributes."""
+    frame = records.read(paths, optional=_OPTIONAL, numeric=_NUMERIC)
+    holders = ["attributes"]
+    if not frame["variations"].explode(empty_as_null=False).is_in(frame["id"].implode()).fill_null(False).all():
+        frame = _with_inline_variations(records, frame, paths)
+        holders.append("variations[*].attributes")
+    wanted = {"id": "$parent.id", "name": "name", "option": "option", "all": values}
+    pairs = pl.concat(records.read_children(holder, wanted) for holder in holders)
+    pairs = pairs.select("id", "name", value=pl.coalesce("option", pl.col("all").list.join(", ")))
+    nothing = pl.lit(None, pl.List(pl.String))
+    frame = _with_attributes(frame.with_columns(names=nothing, values=nothing), pairs)
+    if "described" in frame and frame["described"].str.contains(":").any():
+        frame = _with_attributes(frame, _described_options(frame, "," if "described" in paths else r",|;| \|"))
+    return frame
+
+
+def _with_inline_variations(records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
+    """Scripts that save a shop often put each variation where the API has only its id."""
+    own = {name: f"variations[*].{path}" for name, path in paths.items() if name not in (*_OF_PRODUCT, "parent", "up")}
+    own.setdefault("described", "variations[*].attributes")
+    inline = records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC)
+    inline = inline.with_columns(named=frame["variations"]).drop_nulls("id").explode(*own, "named", empty_as_null=False)
+    # REST names a variation by a bare id, and the Store API by an object without prices.
+    is_whole = pl.col("named").is_null() if paths["variations"].endswith("[*]") else pl.col("charged").is_not_null()
+    inline = inline.remove(pl.coalesce("named", "id").is_in(frame["id"].implode()))
+    if (absent := inline.remove(is_whole)["named"].drop_nulls()).len():
+        records.findings.reasons.append(
+            f"Products name {absent.len():,} variations that did not come ({examples(absent)}). "
+            "A saved page of products never has them; the `woocommerce` client fetches them."
+        )
+    inline = inline.filter(is_whole, pl.col("parent").is_not_null()).drop("named")
+    return pl.concat([frame, inline.with_columns(type=pl.lit("variation"))], how="diagonal")
+
+
+def _described_options(frame: pl.DataFrame, separator: str) -> pl.DataFrame:
+    """Those of text such as `Color: Red, Length: 1,5 m`."""
+    # The semicolon that ends an entity parts nothing.
+    parts = pl.col("described").str.replace_all(r"(&[#\w]+;) ", "$1\x01")
+    parts = parts.str.replace_all(rf"(?:{separator}) ((?:&[#\w]+;|[^,;|:])+: )", "\0$1")
+    parts = parts.str.replace_all("\x01", " ").str.split("\0")
+    pair = pl.col("described").str.extract_groups(r"^(?P<name>[^:]+):\s*(?P<value>.*)$")
+    return frame.select("id", parts).explode("described").with_columns(pair).unnest("described").drop_nulls()
+
+
+def _with_attributes(frame: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Gives `pairs`, each an `id`, a `name` and a `value`, to the rows that have no attributes yet."""
+    lists = (
+        pairs.drop_nulls("value")
+        .unique(["id", "name"], keep="last", maintain_order=True)
+        .group_by("id")
+        .agg(more_names="name", more_values="value")
+    )
+    frame = frame.join(lists, on="id", how="left", maintain_order="left")
+    both = {name: pl.coalesce(name, f"more_{name}") for name in ("names", "values")}
+    return frame.with_columns(**both).drop("more_names", "more_values")
+
+
+def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> Rows:
+    is_variation = _IS_VARIATION & parent.is_not_null()
+    return Rows(
+        without_entities(frame, "title", "brand", "category", "tags", "names", "values"),
+        product=pl.when(is_variation).then(parent).otherwise("id"),
+        sku=pl.col("id"),
+        is_product=~is_variation,
+        is_sku=is_variation | ~pl.col("type").str.contains("^(variable|grouped)").fill_null(False),
+        fields={
+            **among_fields(frame.columns),
+            "description": pl.coalesce(pl.col("description").replace("", None), "summary"),
+            "options": pl.when(is_variation).then(pl.col("values").list.join(" / ")),
+            **fields,
+        },
+        attributes=[
+            Attribute(pl.col("names"), pl.when(is_variation == of_sku).then("values"), of_sku)
+            for of_sku in (False, True)
+        ],
+        decimal_separator=".",
+        nested=True,
+        free_sales=True,
+        has_variants=pl.col("type").str.starts_with("variable"),
+    )
+
+
+FORMATS = [
+    Format("woocommerce_json", Records, _is_rest, _rest_rows, fallback=True),
+    Format("woocommerce_store", Records, _is_store, _store_rows),
+]

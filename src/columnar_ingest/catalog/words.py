@@ -1,0 +1,75 @@
+"""Words as shops spell them: for stock and status, and with HTML entities."""
+
+import html
+import re
+from collections.abc import Mapping
+from html.entities import html5
+
+import polars as pl
+
+from columnar_ingest.catalog.model import ACTIVE
+from columnar_ingest.catalog.syntax.base import plain_name
+
+_YES = "true,yes,y,1,ja,j,oui,si,sim,tak,ano,da,да,evet,wahr,vrai"
+_NO = "false,no,n,0,nein,nee,nej,nei,non,não,nie,ne,нет,hayır,falsch,faux"
+_ON = f"{_YES},publish,published,enabled,on,visible,aktiv,actif,activo"
+_OFF = f"{_NO},disabled,off,inactive,hidden,inaktiv,inactif,inactivo"
+_ENTITY = r"&(?:#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z0-9]{1,32});"
+
+
+def _key(text: str) -> str:
+    # Beside a digit, punctuation has a meaning: -1 and <1 are not 1.
+    if re.search(r"\d", text):
+        return text.strip().removeprefix("'").removesuffix(".0")
+    return plain_name(re.sub(r"^\s*https?://schema\.org/", "", text))
+
+
+def _spellings(**meanings: str) -> dict[str, str]:
+    return {_key(word): meaning for meaning, words in meanings.items() for word in [meaning, *words.split(",")]}
+
+
+AVAILABILITY = _spellings(
+    in_stock=f"{_YES},available,limited availability,low stock,auf Lager,lieferbar,sofort lieferbar,verfügbar,vorrätig,"
+    "en stock,disponible,disponibile,disponível,op voorraad,em estoque,i lager,på lager,skladem,dostępny,в наличии",
+    out_of_stock=f"{_NO},sold out,unavailable,not available,not in stock,discontinued,nicht auf Lager,nicht lieferbar,"
+    "nicht verfügbar,nicht vorrätig,vergriffen,ausverkauft,non disponible,indisponible,en rupture de stock,"
+    "rupture de stock,épuisé,agotado,no disponible,non disponibile,esaurito,niet op voorraad,uitverkocht,esgotado,"
+    "indisponível,niedostępny,нет в наличии",
+    preorder="presale,vorbestellt,Vorbestellung,précommande",
+    backorder="on backorder,available for order,bestellbar,Lieferrückstand,sur commande",
+)
+STATUS = _spellings(**{ACTIVE: _ON}, draft=f"{_OFF},future", archived="trash")
+SKU_STATUS = _spellings(
+    **{ACTIVE: _ON}, disabled=_OFF, draft="future", archived="trash", private="private", pending="pending"
+)
+
+
+def is_known(text: str, vocabulary: Mapping[str, str]) -> bool:
+    return _key(text) in vocabulary
+
+
+def recoded(texts: pl.Series, vocabulary: Mapping[str, str], *, keep_unknown: bool) -> tuple[pl.Series, list[str]]:
+    """Each text's meaning, and the texts that have none. Those become lower case, or else null."""
+    known = {text: vocabulary.get(_key(text)) for text in texts.drop_nulls().unique() if text.strip()}
+    meanings = {text: meaning or (text.strip().lower() if keep_unknown else None) for text, meaning in known.items()}
+    unknown = sorted(text for text, meaning in known.items() if meaning is None)
+    return texts.replace_strict(meanings, default=None, return_dtype=pl.String), unknown
+
+
+def without_entities(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """With the HTML entities of the named columns, which hold text or lists of it, resolved once."""
+    for name in names:
+        is_list = frame[name].dtype != pl.String
+        texts = frame[name].explode() if is_list else frame[name]
+        if not (escaped := texts.str.contains("&", literal=True)).any():
+            continue
+        found = texts.filter(escaped).str.extract_all(_ENTITY).explode().drop_nulls().unique()
+        if characters := {entity: character for entity in found if (character := _resolved(entity)) != entity}:
+            text = (pl.element() if is_list else pl.col(name)).str.replace_many(characters)
+            frame = frame.with_columns(pl.col(name).list.eval(text) if is_list else text)
+    return frame
+
+
+def _resolved(entity: str) -> str:
+    # `html.unescape` would also take the "&reg" of "&region;".
+    return html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], entity)
