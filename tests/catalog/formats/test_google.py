@@ -193,3 +193,11 @@ def test_the_first_gtin_counts_without_spaces_and_dashes():
 def test_a_supplemental_feed_is_refused_rather_than_clearing_titles_and_prices():
     with pytest.raises(InputError, match="supplemental"):
         mapped(rss("<g:id>a</g:id><g:custom_label_0>sale</g:custom_label_0>"))
+
+
+@pytest.mark.parametrize("damage", ["", "<g:brand>A & B</g:brand>"], ids=["well-formed", "ill-formed"])
+def test_structured_text_in_xml_is_its_content(damage):
+    inner = "<g:digital_source_type>default</g:digital_source_type><g:content>Mug: tall</g:content>"
+    more = "".join(f"<g:structured_{name}>{inner}</g:structured_{name}>" for name in ("title", "description"))
+    result = mapped(rss(f"<g:id>a</g:id><g:price>5 EUR</g:price>{more}{damage}"))
+    assert result.products.select("title", "description").row(0) == ("Mug: tall", "Mug: tall")
