@@ -70,6 +70,25 @@ def test_an_error_inside_or_after_gzip_is_a_cut(error):
         assert_short_and_right(mapped(body))
 
 
+@pytest.mark.parametrize(
+    "ending",
+    ["ERROR,Connection lost,\n", "\nDown for maintenance\n", "The page is gone.\n", "5,Mug,12Something broke\n"],
+)
+def test_an_error_need_not_look_like_one(ending):
+    assert_short_and_right(mapped(CSV + ending))
+
+
+def test_an_error_object_may_follow_a_whole_document_or_have_the_records_keys():
+    assert_short_and_right(mapped(f'{{"products": {JSON}}}\n{ERRORS["object"]}'))
+    assert_short_and_right(mapped(LINES + json.dumps(dict.fromkeys(woo_product(0)) | {"error": "boom"})))
+
+
+@pytest.mark.parametrize("last", [{"no": "b", "code": 404}, {"no": "b", "status": "error", "type": "Error coins"}])
+def test_a_sparse_last_record_is_no_error_object(last):
+    result = mapped([{"no": "a", "code": 1, "name": "x", "size": 2, "colour": 3}, last], columns={"id": "no"})
+    assert (result.ids, result.verdict) == (["a", "b"], "complete")
+
+
 def test_the_reason_quotes_the_error():
     assert "'500 Internal Server Error'" in mapped(CSV + ERRORS["page"]).reasons
 

@@ -63,14 +63,14 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
 
     Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
     """
-    names, text = column_names(header.names), _with_doubled_quotes(text, header)
-    frame = _even_rows(text, header, names, quoted=False)
-    if frame is not None:
-        ends_in_quotes = frame.height > 0 and not text.endswith((b"\r", b"\n")) and _opens_a_quote(frame.row(-1))
-        frame = _unquoted(frame) if b'"' in text else frame
-    elif (frame := _even_rows(text, header, names, quoted=True)) is not None:
-        ends_in_quotes = frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
-    else:
+    names = column_names(header.names)
+    frame, ends_in_quotes = _even_table(text, header, names)
+    # A quote that was taken for a cell's end too early leaves the real one in a cell, or spoils the rows.
+    if b"\\" in text and (frame is None or ends_in_quotes or _has_last_quote(frame)):
+        mended = _with_doubled_quotes(text, header)
+        if mended is not text:
+            text, (frame, ends_in_quotes) = mended, _even_table(mended, header, names)
+    if frame is None:
         return _table(header, *_uneven_rows(text, header, names, findings), findings)
     findings.check_count(frame.height)
     shape = Shape.of(_cells(frame.head(-1).head(SAMPLE)), len(names))
@@ -81,10 +81,19 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
     return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), shape, findings)
 
 
+def _even_table(text: bytes, header: HeaderLine, names: list[str]) -> tuple[pl.DataFrame | None, bool]:
+    """The rows, if each is whole with or without quoting, and whether the last ends inside a quoted cell."""
+    if (frame := _even_rows(text, header, names, quoted=False)) is not None:
+        ends_in_quotes = frame.height > 0 and not text.endswith((b"\r", b"\n")) and _opens_a_quote(frame.row(-1))
+        return _unquoted(frame) if b'"' in text else frame, ends_in_quotes
+    frame = _even_rows(text, header, names, quoted=True)
+    return frame, frame is not None and frame.height > 0 and _ends_in_quotes(text, frame[-1, -1])
+
+
 def _with_doubled_quotes(text: bytes, header: HeaderLine) -> bytes:
     """PHP does not double a quote that follows a backslash. A file that keeps RFC 4180 as it is stays as it is."""
     ends = re.escape(header.delimiter.encode()) + rb"\r\n"
-    if b"\\" not in text or not re.search(rb'\\"(?!"[^"%b])' % ends, text):
+    if not re.search(rb'\\"(?!"[^"%b])' % ends, text):
         return text
     cells = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|[^"%b]*+)(?:[%b]|\Z))*+' % (ends, ends))
 
@@ -99,6 +108,10 @@ def _with_doubled_quotes(text: bytes, header: HeaderLine) -> bytes:
     body = quoted.sub(lambda cell: b'"%b"' % cell[1].replace(b'\\"', b'\\""'), text[header.end :])
     mended = text[: header.end] + body
     return mended if unread(mended) < before else text
+
+
+def _has_last_quote(frame: pl.DataFrame) -> bool:
+    return any(frame.select(pl.all().str.ends_with('"').any()).row(0))
 
 
 def _cells(frame: pl.DataFrame) -> list[list[str]]:

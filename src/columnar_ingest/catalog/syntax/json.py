@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Envelope, Findings, examples
-from columnar_ingest.catalog.syntax.messages import complains, report_error
+from columnar_ingest.catalog.syntax.messages import is_error_object, report_error
 from columnar_ingest.errors import InputError
 from columnar_ingest.frames.values import exact_decimal
 from columnar_ingest.http.limits import Limits
@@ -44,7 +44,7 @@ class Records:
         """Add the records at `path`, or where feeds usually have them. The feed has `skipped` bytes before `text`."""
         envelope = Envelope()
         document, fault = read_document(text, self.limits.nesting)
-        if fault and _is_lines(text):
+        if is_lines := bool(fault) and _is_lines(text):
             if len(text) > self.findings.max_records:
                 self.findings.check_count(text.count(b"\n"))
             document, found, faults = read_lines(text, self.limits.nesting)
@@ -52,14 +52,11 @@ class Records:
             found, envelope = _unwrapped(document, path, is_whole=not fault)
             faults = {0: fault} if fault else {}
         self.findings.check_count(len(self.texts) + len(found))
-        while (remark := _last_if_foreign(found)) is not None:
-            if complains(remark) or remark.keys() == {"message"}:
-                report_error(repr(remark), self.findings)
-            elif "id" not in remark and read_signs({}, remark) != NO_SIGNS:
-                envelope = Envelope(remark.copy)
-            else:
-                break
-            found = found.slice(0, len(found) - 1)
+        lines = len(found) if is_lines else 0
+        found, envelope = self._without_remarks(found, envelope)
+        if len(found) == 1 < lines and not faults and _is_wrapped(first := next(iter(found)), path):
+            self.add(first, source, path)  # one document, and not one record, stood before them
+            return envelope
         faults = {line: replace(one, offset=one.offset + skipped) for line, one in faults.items()}
         for one in faults.values():
             if one.flaw is Flaw.TOO_DEEP:
@@ -80,6 +77,22 @@ class Records:
         self.texts.extend(found.take(objects))
         self.sources += [source] * len(objects)
         return envelope
+
+    def _without_remarks(self, found: Texts, envelope: Envelope) -> tuple[Texts, Envelope]:
+        """The last objects may be an error, or tell of further pages in place of an envelope."""
+        while len(found) > 1 and found.spans[-1] <= _LONGEST_REMARK:
+            first, last = (read_document(next(iter(found.slice(n, n + 1))))[0] for n in (0, len(found) - 1))
+            if not (first.is_object and last.is_object):
+                break
+            usual, members = {key for key, _ in first.members()}, last.load()
+            if is_error_object(members, usual):
+                report_error(last.body.decode(errors="replace"), self.findings)
+            elif not members.keys() & {*usual, "id", "__parentId"} and read_signs({}, members) != NO_SIGNS:
+                envelope = Envelope(members.copy)
+            else:
+                break
+            found = found.slice(0, len(found) - 1)
+        return found, envelope
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -140,17 +153,9 @@ def _is_lines(text: bytes) -> bool:
     return lines is not None and any(read_document(line)[1] is None for line in lines.groups())
 
 
-def _last_if_foreign(found: Texts) -> dict[str, Any] | None:
-    """The last object, if it has few of the first one's keys. With an id, only the members that are its own."""
-    if len(found) < 2 or found.spans[-1] > _LONGEST_REMARK:
-        return None
-    first, last = (read_document(next(iter(found.slice(n, n + 1))))[0] for n in (0, len(found) - 1))
-    if not (first.is_object and last.is_object):
-        return None
-    usual, members = {key for key, _ in first.members()}, last.load()
-    if len(usual & members.keys()) * 2 > len(usual) or members.keys() & {"__parentId", "price"}:
-        return None
-    return {key: value for key, value in members.items() if key == "id" or key not in usual or "id" not in members}
+def _is_wrapped(line: bytes, path: str | None) -> bool:
+    document = read_document(line)[0]
+    return document.first("id") is None and any(map(document.first, [path] if path else _WRAPPERS))
 
 
 def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> tuple[Texts, Envelope]:

@@ -4,7 +4,7 @@ Each syntax finds by its structure what is no record. Wording only decides wheth
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from columnar_ingest.catalog.syntax.base import Findings, plain_name
@@ -28,7 +28,9 @@ _TROUBLE = re.compile(
     r"|\bdied\b|terminated|interrupted|cancell?ed|incomplete|truncated|time[ds]? ?-?out|exceeded|exhausted|unavailable"
     r"|refused|denied|forbidden|unauthori[sz]ed|unexpected|unhandled|uncaught|undefined|deadlock|segmentation fault"
     r"|out of memory|bad gateway|upstream|gone away|went wrong|too many|try again|not found|no space left|broken pipe"
-    r"|\b(?:cannot|can't|could ?n[o']t|unable to) (?:connect|open|read|write|allocate|load|complete|fetch)"
+    r"|\b(?:cannot|can't) (?:be )?(?:connect|open|read|writ|allocat|load|complet|fetch|display|reach|process)"
+    r"|could ?n[o']t|unable to|maintenance|\bis down\b|\bsorry\b|\b[wh]*oops|overload|rate.limit|limit reached"
+    r"|\bnot (?:respond|complete|finish)|\bno (?:response|answer)|\bproblem\b|\binvalid\b|\bexpired\b|\bstopped\b"
     r"|connection (?:was )?(?:lost|reset|closed)|(?:lost|closed the) connection|sqlstate|\bora-[0-9]|\berrno\b"
     r"|\.(?:py|php|rb|go|js|ts|java|cs|pl|pm|rs|exs?)\"?(?::|\(|,? line )[0-9]"
     r"|fehler|erreur|\berro\b|\bfout|błąd|chyba|\bhata\b|ошибка|エラー|错误|錯誤|오류",
@@ -80,6 +82,20 @@ def complains(members: Mapping[str, Any]) -> bool:
         or (key in _STATUS_KEYS | _MESSAGE_KEYS and isinstance(value, str) and tells_of_error(value))
         for key, value in plain.items()
     )
+
+
+def is_error_object(members: Mapping[str, Any], usual: Collection[str]) -> bool:
+    """Whether the last object of a feed, whose first record has the keys `usual`, is an error and no product."""
+    own = {key: value for key, value in members.items() if key not in usual}
+    if members.get("id") is None and complains({key: own[key] for key in own if _ERROR_KEY.fullmatch(plain_name(key))}):
+        return True
+    if (len(members) - len(own)) * 2 > len(usual) or members.keys() & {"__parentId", "price"}:
+        return False
+    # A product may have a status or a code too, but has other keys beside them.
+    is_bare = {plain_name(key) for key in members.keys() - own} <= {*_STATUS_KEYS, *_MESSAGE_KEYS, "title", "name"}
+    if is_bare and "id" not in members:
+        return complains(members) or members.keys() == {"message"}
+    return complains({key: own[key] for key in own if plain_name(key) not in _STATUS_KEYS})
 
 
 def report_error(text: str, findings: Findings) -> None:

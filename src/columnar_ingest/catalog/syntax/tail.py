@@ -21,12 +21,14 @@ _MACHINE = re.compile(r"""\s*(?:<[a-zA-Z!?/]|\{\s*(?:"|$)|\[\s*\{)""")
 _FRAME = re.compile(r"""\s+(?:(?:at|from) \S+(?: ?\(|:[0-9])|File \S+, line |\.\.\. [0-9]+ more)|#[0-9]+ [/{]""")
 _COMMENT = re.compile(r"\s*(?:#+(?:\s|$)|//|/\*|--|\*|<!--|={3}|_{3})")
 _FOOTER = re.compile(
-    r"export|generat|creat|updat|print|erstellt|généré|\bstand\b|\bpage\b|\bseite\b|\bend\b|\bende\b|\beof\b|\bfin\b"
+    r"export|generat|creat|updat|print|erstellt|généré|\bstand\b|(?:page|seite) \d|\bend\b|\bende\b|\beof\b|\bfin\b"
     r"|\btotal|\bsum|gesamt|\bcount\b|\d (?:row|record|product|item|line|artikel|produ|zeilen)|\b(?:rows|records)\b"
     r"|©|\(c\)|copyright|rights reserved|confidential|price|preis|prix|\bvat\b|mwst|\bsource\b|\bnotes?\b|\bdone\b"
     r"|thank|powered by|\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|^\W*$",
     re.IGNORECASE,
 )
+_LEVEL = re.compile(r"(?:error|fatal|exception)\W+(?!(?:error|fatal|exception)?\W*$)", re.IGNORECASE)
+_SENTENCE_AFTER_FIGURE = re.compile(r"[\d.,]+[A-Z][a-z]{2,} \w")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _WORD = re.compile(r"\s*(?![A-Z]{3}\b)[^\W\d]")
 
@@ -140,8 +142,8 @@ def _opens_tail(row: Row, shape: Shape, delimiter: str, findings: Findings) -> b
     line = delimiter.join(row)
     if shape.is_lone(row) or _FRAME.match(line) or (findings.footer and row[0].strip().startswith(findings.footer)):
         return True
-    if not shape.is_prose(row):
-        return False
+    if not shape.is_prose(row):  # a program may write its error as a row: ERROR,connection lost
+        return bool((level := _LEVEL.match(line)) and level.end() > len(row[0]) and tells_of_error(line[level.end() :]))
     # A row as wide as the header may be a product without a price, whose first column is its name.
     said = row[0] if len(row) == shape.width and not shape.misfits(row) else line
     is_narrow = len(row) < shape.width or bool(_COMMENT.match(line))
@@ -170,4 +172,6 @@ def _ends_in_report(row: Row, shape: Shape, delimiter: str, *, has_tail: bool) -
 
 
 def _is_complaint(cell: str) -> bool:
-    return (cell[:1].isdigit() or " " in cell.strip()) and tells_of_error(cell)
+    """Of a cell in which a number is due."""
+    is_phrase = cell[:1].isdigit() or " " in cell.strip()
+    return bool(_SENTENCE_AFTER_FIGURE.match(cell)) or (is_phrase and tells_of_error(cell))
