@@ -1,6 +1,6 @@
 """`Store.diff`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
@@ -121,6 +121,9 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
         warnings=[
             *_doubts(earlier, first, "some of the added may have been there already"),
             *_doubts(later, last, "some of the removed may still be there"),
+            *(f"{first} is in doubt: {doubt}." for doubt in both.doubts[first] if first != last),
+            *(f"{last} proves nothing gone: {doubt}." for doubt in both.doubts[last]),
+            *_gap(days, first, last),
             *_own_fields(earlier, later, first),
             *_own_fields(later, earlier, last),
         ],
@@ -140,6 +143,14 @@ def _doubts(entities: Entities, day: date, consequence: str) -> Iterator[str]:
         yield f"{day} has {counted(keyless, 'row')} with no key, which cannot be compared."
     if rebuilt := entities.rebuilt(day):
         yield f"{day} is stale: {', '.join(rebuilt)} changed since it was built. Rebuild it with --from-raw."
+
+
+def _gap(stored: Sequence[date], first: date, last: date) -> Iterator[str]:
+    if (unstored := (last - first).days - 1 - sum(first < day < last for day in stored)) > 0:
+        yield (
+            f"The store lacks {counted(unstored, 'day')} between {first} and {last}, "
+            "so the date on which an entity came or went is uncertain."
+        )
 
 
 def _own_fields(entities: Entities, other: Entities, day: date) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`Store.explain`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
@@ -144,8 +145,8 @@ def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -
     entities, own = Entities(partitions, key, [found]), pl.col(ID) == entity_id
     row, winners = (frame.filter(own).collect().row(0, named=True) for frame in (entities.rows, entities.winners))
     claims: dict[str, list[Claim]] = {name: [] for name in entities.fields}
-    for source, said in entities.said().items():
-        for name, claim in _claims(partitions, entities, source, found, said.filter(own).collect()):
+    for source in (name for name, stored in entities.sources.items() if stored):
+        for name, claim in _claims(partitions, entities, source, found, entity_id):
             claims.setdefault(name, []).append(claim)
     warnings = [
         f"{source} was rebuilt after this day was, so what it said is not known. Rebuild the day with --from-raw."
@@ -153,32 +154,39 @@ def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -
     ]
     if found != asked[-1]:
         warnings.append(f"This is the last day that has it; the latest day is {asked[-1]}.")
-    fields = {name: _origin(row[name], winners[name], claims[name]) for name in entities.fields}
+    fields = {}
+    for name in entities.fields:
+        group = next((group for group in entities.together if name in group), [name])
+        agreeing = [claim for one in group for claim in claims.get(one, ()) if claim.value == row.get(one)]
+        fields[name] = _origin(row[name], winners[name], claims[name], agreeing)
     return Explanation(key, found, entities.versions[found].footer.verdict, entity_id, fields, warnings, partitions)
 
 
-def _origin(value: Any, winner: str | None, claims: list[Claim]) -> FieldOrigin:
-    own = [claim for claim in claims if claim.source == winner and not claim.rejected]
-    # The last record wins, except that a key column comes from a record that has the whole key.
-    won = next((claim for claim in reversed(own) if claim.value == value), own[-1] if own else None)
+def _origin(value: Any, winner: str | None, claims: list[Claim], agreeing: list[Claim]) -> FieldOrigin:
+    """`agreeing` has the claims that give this field, or one that belongs together with it, the value that it has."""
+    own = [claim for claim in reversed(claims) if claim.source == winner and not claim.rejected]
+    # The last record wins, except that a key, or fields that belong together, come from a record that has them all.
+    support = Counter((claim.response, claim.record) for claim in agreeing if claim.source == winner)
+    won = max(own, key=lambda claim: (claim.value == value, support[claim.response, claim.record]), default=None)
     others = [claim for claim in claims if claim is not won]
     return FieldOrigin(value, winner, won.response if won else None, won.record if won else None, others)
 
 
 def _claims(
-    partitions: Partitions, entities: Entities, source: str, day: date, said: pl.DataFrame
+    partitions: Partitions, entities: Entities, source: str, day: date, entity_id: str
 ) -> Iterator[tuple[str, Claim]]:
     """Every value that the source's records of the entity gave, in raw order, and then those that were rejected."""
-    if said.is_empty():
+    own = pl.col(ID).is_in(entities.own_ids(source, entity_id))
+    said = {row.pop(ID): row for row in entities.own_rows(source).filter(own).drop(DAY).collect().to_dicts()}
+    if not said:
         return
-    own = pl.col(ID) == said[ID].item()
     lineage, repeats, rejects = pl.collect_all(
-        entities.table(source, name, [day]).filter(own) for name in ("lineage", "duplicates", "rejects")
+        entities.table(source, name, day).filter(own) for name in ("lineage", "duplicates", "rejects")
     )
     responses = _responses(partitions, entities.sources[source][day], lineage["response"].to_list())
     repeated = {(row.pop(RESPONSE), row.pop(RECORD)): row for row in repeats.drop(ID, DAY).to_dicts()}
-    for response, record in lineage.select("response", "record").sort(pl.all()).iter_rows():
-        for name, value in repeated.get((response, record), said.drop(ID, DAY).row(0, named=True)).items():
+    for response, record, own_id in lineage.select("response", "record", ID).sort(pl.all()).iter_rows():
+        for name, value in repeated.get((response, record), said[own_id]).items():
             if value is not None:
                 yield name, Claim(source, value, responses[response], record)
     for row in rejects.drop_nulls("field").to_dicts():

@@ -10,10 +10,12 @@ import polars as pl
 from columnar_ingest.analysis.selection import Version, scan_alike, scan_data, scan_files, table_files, versions
 from columnar_ingest.errors import ConfigurationError, nearest
 from columnar_ingest.frames.history import DAY, FINISHED, RETURNED, gone_on, sightings, true_changes
-from columnar_ingest.frames.identity import ID
+from columnar_ingest.frames.identity import ID, folded
 from columnar_ingest.frames.merge import ALIASES, SOURCES
+from columnar_ingest.frames.rereads import roots
 from columnar_ingest.frames.values import stack
 from columnar_ingest.store import layout
+from columnar_ingest.store.absence import Absence
 from columnar_ingest.store.layout import CONSOLIDATED, TRANSFORMED, tier_of
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -24,7 +26,7 @@ class Entities:
 
     def __init__(self, partitions: Partitions, key: str, days: Sequence[date]) -> None:
         require_entities(key)
-        self._partitions, self.key = partitions, key
+        self._partitions, self._absence, self.key = partitions, Absence(partitions), key
         self._merged = tier_of(key) == CONSOLIDATED
         self.versions = {one.day: one for one in versions(partitions, [(key, day) for day in days])}
         if missing := [day for day in days if day not in self.versions]:
@@ -58,6 +60,15 @@ class Entities:
                 found[names[one.key, one.day]][one.day] = one
         return found
 
+    @cached_property
+    def doubts(self) -> dict[date, list[str]]:
+        """For each day, why it proves nothing gone, whatever its verdict."""
+        return self._absence.doubts(self.key, {day: one.footer for day, one in self.versions.items()})
+
+    @property
+    def together(self) -> Sequence[Sequence[str]]:
+        return self.versions[max(self.versions)].footer.tier.together
+
     def declared(self, day: date) -> dict[str, str]:
         """The name and key of each source of a day."""
         return dict(self.versions[day].footer.tier.sources or {self.key.rpartition("/")[2]: self.key})
@@ -67,24 +78,41 @@ class Entities:
         return [name for name in self.declared(day) if day not in self.sources[name]]
 
     def said(self) -> dict[str, pl.LazyFrame]:
-        """Each source's own rows."""
+        """Each source's own rows, to be compared between days."""
         return {
-            source: self._one_row_each(source, scan_files(self._partitions, files))
-            for source, own in self.sources.items()
-            if (files := {layout.data_path(one.key, day): day for day, one in own.items()})
+            source: self._one_row_each(source, self.own_rows(source)) for source, own in self.sources.items() if own
         }
 
-    def table(self, source: str, name: str, days: Iterable[date]) -> pl.LazyFrame:
-        """One of a source's side tables."""
-        files = table_files([self.sources[source][day] for day in days], name)
-        return self._renamed(source, scan_files(self._partitions, files))
+    def own_rows(self, source: str) -> pl.LazyFrame:
+        """By the ids that the source knows them by."""
+        return self._comparable(self.sources[source].values())
+
+    def own_ids(self, source: str, entity_id: str) -> list[str]:
+        """The ids by which a source knows an entity."""
+        aliases = self._aliases.filter(source=source)
+        same = [] if entity_id in aliases["source_entity_id"] else [entity_id]
+        return [*same, *aliases.filter(entity_id=entity_id)["source_entity_id"]]
+
+    def merged_rows(self) -> pl.LazyFrame:
+        """`rows`, to be compared between days."""
+        return self._comparable(self.versions.values())
+
+    def _comparable(self, found: Iterable[Version]) -> pl.LazyFrame:
+        return scan_files(
+            self._partitions, {layout.data_path(one.key, one.day): one.day for one in found}, respell=True
+        )
+
+    def table(self, source: str, name: str, day: date) -> pl.LazyFrame:
+        """One of a source's side tables, by the ids that the source knows."""
+        return scan_files(self._partitions, table_files([self.sources[source][day]], name))
 
     def gone_on(self, seen: pl.LazyFrame) -> pl.LazyFrame:
         """`history.gone_on`, by the evidence of these days. Queries are read only where a day is not complete."""
-        complete = [day for day, one in self.versions.items() if one.footer.verdict is Verdict.COMPLETE]
+        believed = {day: one.footer for day, one in self.versions.items() if not self.doubts[day]}
+        complete = [day for day, footer in believed.items() if footer.verdict is Verdict.COMPLETE]
         doubtful = [pair for pair in pairwise(self.versions) if pair[1] not in complete]
         returned = [self._returned(day) for day, _ in doubtful if not self.rebuilt(day)]
-        finished = [self._finished(day) for _, day in doubtful]
+        finished = [self._finished(day) for _, day in doubtful if day in believed]
         return gone_on(
             seen,
             complete,
@@ -95,8 +123,9 @@ class Entities:
     def _returned(self, day: date) -> pl.LazyFrame:
         def of(source: str) -> pl.LazyFrame:
             query = pl.col("query").cast(pl.String)
-            root = query.replace(_roots(self._queries(self.sources[source][day])))
-            return self.table(source, "lineage", [day]).select(ID, DAY, source=pl.lit(source), query=query, root=root)
+            root = query.replace(roots(self._absence.queries(day, self.sources[source][day].footer)))
+            lineage = self._renamed(source, self.table(source, "lineage", day))
+            return lineage.select(ID, DAY, source=pl.lit(source), query=query, root=root)
 
         return pl.concat(map(of, self.declared(day)))
 
@@ -106,15 +135,9 @@ class Entities:
             for source, own in self.sources.items()
             # A source that could not read some responses lacks entities that its queries did return.
             if day in own and not own[day].footer.details.reasons
-            for query in self._queries(own[day]).filter(verdict=str(Verdict.COMPLETE))["query"]
+            for query in self._absence.queries(day, own[day].footer).filter(verdict=str(Verdict.COMPLETE))["query"]
         ]
         return pl.LazyFrame(rows, FINISHED, orient="row")
-
-    def _queries(self, source: Version) -> pl.DataFrame:
-        columns = ["query", "parent", "verdict"]
-        [(key, fingerprint)] = source.footer.inputs.items()
-        with self._partitions.open_path(layout.table_path(key, source.day, fingerprint, "queries")) as table:
-            return table.read(columns) if table else pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
 
     @cached_property
     def _aliases(self) -> pl.DataFrame:
@@ -133,7 +156,8 @@ class Entities:
     def _one_row_each(self, source: str, frame: pl.LazyFrame) -> pl.LazyFrame:
         if source not in self._aliases["source"]:
             return frame
-        return self._renamed(source, frame).group_by(ID, DAY).agg(pl.all().last(ignore_nulls=True))
+        fields = [name for name in frame.collect_schema() if name not in (ID, DAY)]
+        return self._renamed(source, frame).group_by(ID, DAY).agg(folded(fields, (), self.together))
 
 
 def require_entities(key: str) -> None:
@@ -141,22 +165,18 @@ def require_entities(key: str) -> None:
         raise ConfigurationError(f"{key} holds no entities. Name a transformed or a consolidated asset.")
 
 
-def _roots(queries: pl.DataFrame) -> dict[str, str]:
-    """For each part of a split, the query that it all started from."""
-    parents: dict[str, str] = dict(queries.drop_nulls("parent").select("query", "parent").iter_rows())
-
-    def root(query: str) -> str:
-        return root(parents[query]) if query in parents else query
-
-    return {query: root(query) for query in parents}
-
-
 def history(entities: Entities, track: str | None) -> pl.LazyFrame:
     if track and track not in entities.fields:
         raise ConfigurationError(f"{entities.key} has no field {track!r}. {nearest(track, entities.fields)}")
     seen = sightings(entities.rows).cache()
     result = seen.join(entities.gone_on(seen), on=ID, how="left")
-    result = result.select(pl.exclude("gone_on"), gone=pl.col("gone_on").is_not_null(), gone_on="gone_on")
+    unseen = (pl.col("gone_on") - pl.col("last_seen")).dt.total_days() - 1
+    result = result.select(
+        pl.exclude("gone_on"),
+        gone=pl.col("gone_on").is_not_null(),
+        gone_on="gone_on",
+        gone_on_uncertain=unseen.fill_null(0) > 0,
+    )
     if (field := track or "price") in entities.fields:
         changes = _changes(entities, field)
         none = pl.lit([], changes.collect_schema()["changes"])
@@ -169,12 +189,13 @@ def history(entities: Entities, track: str | None) -> pl.LazyFrame:
 
 def _changes(entities: Entities, field: str) -> pl.LazyFrame:
     winners = entities.winners.select(ID, DAY, source=pl.col(field).cast(pl.String))
-    merged, own, said = entities.rows.select(ID, DAY, value=field), entities.said(), {}
+    rows = entities.merged_rows() if any(map(entities.rebuilt, entities.versions)) else entities.rows
+    merged, own, said = rows.select(ID, DAY, value=field), entities.said(), {}
     for source, days in entities.sources.items():
         # Where a source has been rebuilt since, the merged rows still show what it won with.
         otherwise = pl.col(DAY).is_in([day for day in entities.versions if day not in days])
         frames = [merged.filter(otherwise).join(winners.filter(otherwise, source=source), on=[ID, DAY], how="semi")]
         if source in own and field in own[source].collect_schema():
             frames.append(own[source].select(ID, DAY, value=field))
-        said[source] = stack(frames)
+        said[source] = stack(frames, respell=True)
     return true_changes(said, winners)

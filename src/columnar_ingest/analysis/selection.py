@@ -143,7 +143,7 @@ def across(
     return stack([labelled(key) for key in frames], last=["oem", "market"])
 
 
-def scan_files(partitions: Partitions, files: Mapping[str, date]) -> pl.LazyFrame:
+def scan_files(partitions: Partitions, files: Mapping[str, date], *, respell: bool = False) -> pl.LazyFrame:
     """The files in order, with the `day` of each, whatever their columns."""
 
     def schema_of(path: str) -> pl.Schema:
@@ -157,7 +157,7 @@ def scan_files(partitions: Partitions, files: Mapping[str, date]) -> pl.LazyFram
         scan_alike(partitions, {path: files[path] for path in paths}, schema)
         for schema, paths in groupby(files, key=schemas.__getitem__)
     ]
-    return stack(runs, last=[DAY])
+    return stack(runs, last=[DAY], respell=respell)
 
 
 def scan_alike(partitions: Partitions, files: Mapping[str, date], schema: pl.Schema) -> pl.LazyFrame:

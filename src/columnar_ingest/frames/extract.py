@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from columnar_ingest.errors import DeclarationError, nearest
+from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames import values
+from columnar_ingest.frames.expressions import reads_other_rows, try_condition, try_expression
 from columnar_ingest.frames.values import as_text
 from columnar_ingest.reader.columns import DOCUMENT, ColumnReader, Columns, Wanted
 from columnar_ingest.reader.columns import RECORD as RECORD
@@ -75,7 +76,8 @@ class Fields:
         self._plain = [column for column in columns if column.computed is None]
         self._computed = [column for column in columns if column.computed is not None]
         self._want_inputs(pl.lit(True) if where is None else where)
-        self._try_expressions()
+        self.paths = {column.name: [name.partition(":")[2] for name in column.inputs] for column in columns}
+        self.need_all_rows = self._try_expressions()
 
     def __call__(self, found: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The typed rows, and the rejects of their values."""
@@ -108,7 +110,8 @@ class Fields:
         self.wanted |= {name: Wanted.parse(name.removeprefix(_PATH)) for name in inputs}
         return inputs
 
-    def _try_expressions(self) -> None:
+    def _try_expressions(self) -> bool:
+        """Whether any of them, such as a rank or a mean, reads more than its own row."""
         kinds = {name: pl.List(pl.String) if one.path.many else pl.String() for name, one in self.wanted.items()}
         frame = self._with_plain(pl.DataFrame(schema={DOCUMENT: pl.UInt32, RECORD: pl.UInt32, **kinds}))
         for column in self._computed:
@@ -120,28 +123,13 @@ class Fields:
                     raise DeclarationError(f"The expression of {column.name!r} gives {gives}, not {column.dtype}.")
             frame = _with_computed(frame, column)
         if self._where is not None:
-            try_expression(self._where, frame, "`where`", must_give=pl.Boolean())
+            try_condition(self._where, frame, "`where`")
+        expressions = [self._where, *(column.computed for column in self._computed)]
+        return any(one is not None and reads_other_rows(one, frame) for one in expressions)
 
     def _with_plain(self, records: pl.DataFrame) -> pl.DataFrame:
         typed = [values.typed(records[column.text], column.dtype).alias(column.name) for column in self._plain]
         return pl.DataFrame([records[DOCUMENT].alias(RESPONSE), *records.get_columns()[1:], *typed])
-
-
-def try_expression(
-    expression: pl.Expr, frame: pl.DataFrame, what: str, *, must_give: pl.DataType | None = None
-) -> pl.DataType:
-    """The type that an expression gives on an empty `frame`, or a `DeclarationError`."""
-    for name in expression.meta.root_names():
-        if name not in frame.columns:
-            known = [column for column in frame.columns if not column.startswith("$")]
-            raise DeclarationError(f"The expression of {what} reads the column {name!r}. {nearest(name, known)}")
-    try:
-        gives = frame.with_columns(expression.alias("$tried")).schema["$tried"]
-    except pl.exceptions.PolarsError as error:
-        raise DeclarationError(f"The expression of {what} cannot run: {str(error).splitlines()[0]}") from error
-    if must_give is not None and gives != must_give:
-        raise DeclarationError(f"The expression of {what} gives {gives}, not {must_give}.")
-    return gives
 
 
 def _with_computed(frame: pl.DataFrame, column: _TypedField) -> pl.DataFrame:
@@ -211,22 +199,30 @@ class Responses:
 
 @dataclass(frozen=True)
 class Extracted:
-    """`rows` is in raw order, with `RESPONSE` and `RECORD`. `rejects` has the schema `REJECTS`."""
+    """`rows` is in raw order, with `RESPONSE` and `RECORD`. `rejects` has the schema `REJECTS`.
+
+    `heard` has the paths that gave a value or a reject.
+    """
 
     rows: pl.DataFrame
     rejects: pl.DataFrame
+    heard: frozenset[str]
 
 
 class Extractor:
-    """Checks the declaration when it is made, and can then be called any number of times, from any thread."""
+    """Checks the declaration when it is made, and can then be called any number of times, from any thread.
+
+    `wanted` has every path by its text, and `paths` has those of each field.
+    """
 
     def __init__(
         self, records: str, fields: Mapping[str, Field], schema: pl.Schema, where: pl.Expr | None = None
     ) -> None:
-        self._records = records
+        self.records = records
         self._fields = Fields(fields, schema, where)
         self._reader = ColumnReader(records, self._fields.wanted)
-        self.schema = self._fields.schema
+        self.schema, self.paths = self._fields.schema, self._fields.paths
+        self.wanted = {name.partition(":")[2]: wanted for name, wanted in self._fields.wanted.items()}
         self.reads_requests = self._reader.requests is not None
 
     def __call__(self, batches: Iterable[Callable[[], Responses]]) -> Extracted:
@@ -235,13 +231,15 @@ class Extractor:
         waiting: list[Columns] = []
         for columns in self._read_all(batches):
             waiting.append(columns)
-            if sum(part.records.height for part in waiting) * columns.records.width >= _VALUES_TYPED_AT_ONCE:
+            values_waiting = sum(part.records.height for part in waiting) * columns.records.width
+            if values_waiting >= _VALUES_TYPED_AT_ONCE and not self._fields.need_all_rows:
                 parts.append(self._typed(Columns.concat(waiting)))
                 waiting = []
         if waiting or not parts:
             parts.append(self._typed(Columns.concat(waiting or [self._reader(Texts())])))
         rejects = pl.concat([part.rejects for part in parts]).sort("response", "record", maintain_order=True)
-        return Extracted(pl.concat([part.rows for part in parts]), rejects)
+        heard = frozenset(path for part in parts for path in part.heard)
+        return Extracted(pl.concat([part.rows for part in parts]), rejects, heard)
 
     def _read_all(self, batches: Iterable[Callable[[], Responses]]) -> Iterator[Columns]:
         threads = min(pl.thread_pool_size(), os.cpu_count() or 1)
@@ -264,12 +262,24 @@ class Extractor:
 
     def _typed(self, columns: Columns) -> Extracted:
         rows, rejects = self._fields(columns)
-        if not columns.flaws["column"].has_nulls():
-            return Extracted(rows, rejects)
-        documents = columns.flaws.filter(pl.col("column").is_null()).with_columns(
-            response="document", kind=pl.lit("document"), path=pl.lit(self._records)
+        flawed = set(columns.flaws["column"].unique())
+        heard = frozenset(
+            name.partition(":")[2]
+            for name in self._fields.wanted
+            if name in flawed or _has_value(columns.records[name])
         )
-        return Extracted(rows, pl.concat([rejects, documents], how="diagonal").select(*REJECTS))
+        if None not in flawed:
+            return Extracted(rows, rejects, heard)
+        documents = columns.flaws.filter(pl.col("column").is_null()).with_columns(
+            response="document", kind=pl.lit("document"), path=pl.lit(self.records)
+        )
+        return Extracted(rows, pl.concat([rejects, documents], how="diagonal").select(*REJECTS), heard)
+
+
+def _has_value(texts: pl.Series) -> bool:
+    if texts.dtype.is_nested():
+        return any(part.explode().count() for part in (texts.head(100), texts))
+    return texts.count() > 0
 
 
 def apply_rules(

@@ -151,20 +151,27 @@ def _both_filled() -> pl.Expr:
 
 
 def _differing(before: pl.LazyFrame, after: pl.LazyFrame, fields: Sequence[str]) -> pl.LazyFrame:
-    before, after = harmonize([before, after])
-    schema = before.collect_schema()
-    shared = [name for name in fields if name in schema and name in after.collect_schema()]
+    schemas = before.collect_schema(), after.collect_schema()
+    shared = [name for name in fields if all(name in schema for schema in schemas)]
     if not shared:
         return pl.LazyFrame(schema=CHANGES).select(ID, "field", "before", "after")
+    # A column whose type has changed is compared in one spelling, and shown as each day has it.
+    retyped = [name for name in shared if schemas[0][name] != schemas[1][name]]
+    before, after = harmonize(
+        [
+            before.select(ID, *shared, *(pl.col(name).alias(f"{name}:was") for name in retyped)),
+            after.select(ID, *shared, *(pl.col(name).alias(f"{name}:is") for name in retyped)),
+        ],
+        respell=True,
+    )
     differs = {name: pl.col(name).ne_missing(pl.col(f"{name}:after")) for name in shared}
-    pairs = before.select(ID, *shared).join(after.select(ID, *shared), on=ID, suffix=":after")
-    pairs = pairs.filter(pl.any_horizontal(differs.values())).cache()
+    pairs = before.join(after, on=ID, suffix=":after").filter(pl.any_horizontal(differs.values())).cache()
     return pl.concat(
         pairs.filter(differs[name]).select(
             ID,
             field=pl.lit(name),
-            before=as_text(pl.col(name), schema[name]),
-            after=as_text(pl.col(f"{name}:after"), schema[name]),
+            before=as_text(pl.col(f"{name}:was" if name in retyped else name), schemas[0][name]),
+            after=as_text(pl.col(f"{name}:is" if name in retyped else f"{name}:after"), schemas[1][name]),
         )
         for name in shared
     )

@@ -81,19 +81,28 @@ def mark_repeats(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.with_columns((suspects.is_not_null() & suspects.is_duplicated()).alias(REPEATED))
 
 
-def deduplicate(marked: pl.LazyFrame, fields: Sequence[str], first_group: Sequence[str] = ()) -> pl.LazyFrame:
-    """One row an entity: for each field, the last non-null value. Rows with no id are all kept.
+def deduplicate(
+    marked: pl.LazyFrame, fields: Sequence[str], first_group: Sequence[str] = (), together: Sequence[Sequence[str]] = ()
+) -> pl.LazyFrame:
+    """One row an entity, folded as by `folded`. Rows with no id are all kept."""
+    repeats = marked.filter(REPEATED).group_by(ID, maintain_order=True).agg(folded(fields, first_group, together))
+    return pl.concat([marked.filter(~pl.col(REPEATED)).select(ID, *fields), repeats])
 
-    The columns of `first_group` come from the rows that have all of them, so that they agree with the id.
+
+def folded(fields: Sequence[str], first_group: Sequence[str], together: Sequence[Sequence[str]]) -> list[pl.Expr]:
+    """For each field, the last non-null value of an entity's rows.
+
+    Fields that belong `together` come from one row: the last of those that have most of them. The columns of
+    `first_group` come from the rows that have all of them, so that they agree with the id.
     """
     key = [name for name in first_group if name in fields]
 
     def last(name: str) -> pl.Expr:
-        value = pl.col(name).last(ignore_nulls=True)
-        if name in key and len(key) > 1:
-            whole = pl.all_horizontal(pl.col(key).is_not_null())
-            return pl.coalesce(pl.col(name).filter(whole).last(), value)
-        return value
+        value, group = pl.col(name).last(ignore_nulls=True), next((one for one in together if name in one), [])
+        whole = [pl.all_horizontal(pl.col(key).is_not_null())] if set(key) & {name, *group} else []
+        if len(mapped := [one for one in group if one in fields]) > 1:
+            worth = pl.sum_horizontal(pl.col(mapped).is_not_null(), *(one * len(fields) for one in whole))
+            return pl.col(name).filter(worth == worth.max()).last()
+        return pl.coalesce(pl.col(name).filter(whole).last(), value) if whole and len(key) > 1 else value
 
-    folded = marked.filter(REPEATED).group_by(ID, maintain_order=True).agg(map(last, fields))
-    return pl.concat([marked.filter(~pl.col(REPEATED)).select(ID, *fields), folded])
+    return [last(name) for name in fields]

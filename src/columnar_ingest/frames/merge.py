@@ -29,7 +29,9 @@ class SideBySide:
         return pl.col(f"{source}:").is_not_null()
 
 
-def align(frames: Mapping[str, pl.LazyFrame], groups: KeyGroups) -> tuple[dict[str, pl.LazyFrame], pl.LazyFrame]:
+def align(
+    frames: Mapping[str, pl.LazyFrame], groups: KeyGroups, together: Sequence[Sequence[str]] = ()
+) -> tuple[dict[str, pl.LazyFrame], pl.LazyFrame]:
     """Give a row that lacks the first key group the id of the entity that another source knows it as.
 
     Returns the frames, and the ids that changed, as `ALIASES`.
@@ -56,7 +58,8 @@ def align(frames: Mapping[str, pl.LazyFrame], groups: KeyGroups) -> tuple[dict[s
         rows = frame.join(own, on=ID, how="left", maintain_order="left").with_columns(
             pl.coalesce("$found", ID).alias(ID)
         )
-        return deduplicate(mark_repeats(rows), [name for name in frame.collect_schema() if name != ID], groups[0])
+        fields = [name for name in frame.collect_schema() if name != ID]
+        return deduplicate(mark_repeats(rows), fields, groups[0], together)
 
     return {source: renamed(source, frame) for source, frame in frames.items()}, aliases
 

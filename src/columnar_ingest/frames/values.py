@@ -123,23 +123,53 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return value.cast(pl.String)
 
 
-def stack(frames: Sequence[pl.LazyFrame], *, last: Sequence[str] = ()) -> pl.LazyFrame:
+def stack(frames: Sequence[pl.LazyFrame], *, last: Sequence[str] = (), respell: bool = False) -> pl.LazyFrame:
     """By column name, each column in a type that holds all its values. The columns in `last` go to the end."""
-    return pl.concat(harmonize(frames), how="diagonal").select(pl.exclude(last), *last)
+    return pl.concat(harmonize(frames, respell=respell), how="diagonal").select(pl.exclude(last), *last)
 
 
-def harmonize(frames: Sequence[pl.LazyFrame]) -> list[pl.LazyFrame]:
-    """The frames, with each column that several of them have in one type."""
+def harmonize(frames: Sequence[pl.LazyFrame], *, respell: bool = False) -> list[pl.LazyFrame]:
+    """The frames, with each column that several of them have in one type.
+
+    To be compared, they `respell`: a value comes out the same whichever type held it, so the text `100` is `100.00`
+    beside a column of decimals.
+    """
     schemas = [frame.collect_schema() for frame in frames]
     types: dict[str, dict[pl.DataType, None]] = {}
     for schema in schemas:
         for name, dtype in schema.items():
             types.setdefault(name, {})[dtype] = None
     wider = {name: _common_type(list(found)) for name, found in types.items() if len(found) > 1}
+
+    def widened(name: str, own: pl.DataType) -> pl.Expr:
+        if respell:
+            return _respelled(name, own, wider[name], [one for one in types[name] if not _is_text(one)])
+        return _widened(pl.col(name), own, wider[name])
+
     return [
-        frame.with_columns(_widened(name, schema[name], dtype) for name, dtype in wider.items() if name in schema)
+        frame.with_columns(widened(name, schema[name]).alias(name) for name in wider if name in schema)
         for frame, schema in zip(frames, schemas, strict=True)
     ]
+
+
+def _is_text(dtype: pl.DataType) -> bool:
+    return element_type(dtype).base_type() in (pl.String, pl.Enum, pl.Null)
+
+
+def _respelled(name: str, own: pl.DataType, wider: pl.DataType, typed_as: Sequence[pl.DataType]) -> pl.Expr:
+    meant, element = element_type(_common_type(typed_as or [wider])), element_type(own)
+
+    def respelled(value: pl.Expr) -> pl.Expr:
+        if _is_text(meant) or not is_supported(meant):
+            return value
+        if not (_is_text(element) or meant.is_float()):
+            return value.cast(meant)
+        text = value.cast(pl.String)  # also of a narrower float, whose bits would widen to another number
+        number = _typed(text, meant)
+        return pl.coalesce(number.cast(pl.String), text) if _is_text(wider) else number
+
+    column = pl.col(name)
+    return _widened(column.list.eval(respelled(pl.element())) if own == pl.List else respelled(column), own, wider)
 
 
 def _common_type(types: Sequence[pl.DataType]) -> pl.DataType:
@@ -159,8 +189,7 @@ def _common_type(types: Sequence[pl.DataType]) -> pl.DataType:
     return pl.concat([pl.DataFrame(schema={"": dtype}) for dtype in types], how="vertical_relaxed").dtypes[0]
 
 
-def _widened(name: str, own: pl.DataType, wider: pl.DataType) -> pl.Expr:
-    value = pl.col(name)
+def _widened(value: pl.Expr, own: pl.DataType, wider: pl.DataType) -> pl.Expr:
     if isinstance(wider, pl.List) and not isinstance(own, pl.List):
         value = pl.when(value.is_not_null()).then(pl.concat_list(value))
     return value.cast(wider)

@@ -4,7 +4,6 @@ To add one, write a function here under `@check`. Its name is the check's.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from statistics import median
@@ -13,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import orjson
 import polars as pl
 
-from columnar_ingest.errors import StoreError, counted
+from columnar_ingest.errors import counted
 from columnar_ingest.frames.compare import SAMPLES, conflicts_across, coverage, summarize_conflicts, summarize_coverage
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.frames.merge import SideBySide
 from columnar_ingest.store import layout, schemas
+from columnar_ingest.store.absence import Absence
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -30,8 +30,8 @@ Condition = Callable[["Entity", "Transform"], bool]
 
 _COUNTS = ("stated", "received", "distinct", "queries", "short_queries", "tolerated")
 _SAMPLES_OF_A_KIND = 5
-_BASELINE_DAYS = 7
-_DAYS_SEARCHED = 30
+# Fewer records than this may all lack a field by chance.
+_FEW_RECORDS = 20
 # A sparse column's rate jumps by chance, so a fall counts only from this many values, or from most rows to none.
 _VALUES_LOST = 10
 
@@ -245,34 +245,23 @@ def rejects(subject: TierSubject) -> CheckResult:
     on="transformed",
     passes_when="the row count and each column's fill rate are in line with recent complete days.",
     advice="A column that is suddenly null was renamed: mend its path, and use `--from-raw`. "
-    "Fewer rows on a complete day mean that the query now matches less.",
+    "Fewer rows on a complete day mean that the query matches less, or that the origin has lost some: nothing is "
+    "called gone until the new level has lasted.",
 )
 def drift(subject: TierSubject) -> CheckResult:
-    today, max_drift = subject.footer, subject.entity.max_drift
-    earlier = _baseline(subject.partitions, subject.key, subject.day)
-    metadata: dict[str, Any] = {"rows": today.rows, "baseline_days": sorted(map(str, earlier))}
+    today, max_drift, absence = subject.footer, subject.entity.max_drift, Absence(subject.partitions)
+    standing = absence.standing(subject.key, subject.day, today, max_drift)
+    stored = absence.earlier(subject.key, subject.day)
+    earlier = [stored[one.day] for one in standing.baseline]
+    metadata: dict[str, Any] = {"rows": today.rows, "baseline_days": [str(one.day) for one in standing.baseline]}
     if not earlier:
         return CheckResult(True, "no earlier day to compare with", metadata)
-    usual_rows = median(footer.rows for footer in earlier.values())
-    columns = _fallen_columns(today, list(earlier.values()), max_drift)
+    columns = _fallen_columns(today, [one for one in earlier if one.verdict is not Verdict.SHORT], max_drift)
     findings = [f"{name} is {one['rate']:.0%} filled, usually {one['usual_rate']:.0%}" for name, one in columns.items()]
-    if usual_rows and not usual_rows * (1 - max_drift) < today.rows < usual_rows * 2:
-        findings.insert(0, f"{today.rows:,} rows, usually {usual_rows:,.0f}")
+    if standing.drifts:
+        findings.insert(0, standing.drift)
     summary = "; ".join(findings) or f"in line with the last {len(earlier)} days"
-    return CheckResult(not findings, summary, metadata | {"usual_rows": usual_rows, "columns": columns})
-
-
-def _baseline(partitions: Partitions, key: str, day: date) -> dict[date, Footer]:
-    """The latest complete days before `day`. A source that is only ever imported has to do with `unknown` ones."""
-    found: dict[Verdict, dict[date, Footer]] = {verdict: {} for verdict in Verdict}
-    for earlier in [one for one in partitions.days(key) if one < day][: -_DAYS_SEARCHED - 1 : -1]:
-        # A damaged file of last week must not fail today's step, and with it the fetches that come after.
-        with suppress(StoreError):
-            if footer := partitions.footer(key, earlier):
-                found[footer.verdict][earlier] = footer
-        if len(found[Verdict.COMPLETE]) == _BASELINE_DAYS:
-            break
-    return found[Verdict.COMPLETE] or dict(list(found[Verdict.UNKNOWN].items())[:_BASELINE_DAYS])
+    return CheckResult(not findings, summary, metadata | {"usual_rows": standing.usual_rows, "columns": columns})
 
 
 def _fallen_columns(today: Footer, earlier: Sequence[Footer], max_drift: float) -> dict[str, dict[str, float]]:
@@ -286,6 +275,35 @@ def _fallen_columns(today: Footer, earlier: Sequence[Footer], max_drift: float) 
         if rate <= usual * (1 - max_drift) and noticeable:
             fallen[name] = {"rate": rate, "usual_rate": usual}
     return fallen
+
+
+@check(
+    on="transformed",
+    passes_when="some record has each declared path, if only as null.",
+    advice="Mend the path, and use `--from-raw`. A field that the origin may leave out for a whole day belongs in the "
+    "transform's `optional`.",
+)
+def unmatched_paths(subject: TierSubject) -> CheckResult:
+    today = subject.footer
+    found = today.tier.unmatched
+    earlier = list(Absence(subject.partitions).earlier(subject.key, subject.day).values()) if found else []
+
+    def is_expected(name: str) -> bool:
+        """False for a field that has been seen, and too seldom for a day without it to be news."""
+        rates = [one.tier.filled.get(name, 0) / one.rows for one in earlier if one.rows]
+        return today.tier.records >= _FEW_RECORDS and not (
+            any(rates) and max(rates) < 1 and max(rates) * today.rows < _VALUES_LOST
+        )
+
+    # Where the lack may be chance, or the path is one of several or only in `where`, it takes a likely slip to fail.
+    wrong = [one for one in found if one["alike"] or any(map(is_expected, one["only_path_of"]))]
+    told = [
+        f"no record has {one['path']!r}" + (f", and the nearest path is {one['nearest']!r}" if one["nearest"] else "")
+        for one in wrong or found
+    ]
+    summary = "; ".join(told) + (", which may be chance" if found and not wrong else "")
+    paths = [{name: one[name] for name in ("path", "fields", "nearest")} for one in found]
+    return CheckResult(not wrong, summary or "no path is unmatched", {"paths": paths})
 
 
 @check(

@@ -9,9 +9,10 @@ from typing import Any
 import polars as pl
 
 from columnar_ingest.declarations import all_of, require_distinct, require_known, require_name
-from columnar_ingest.errors import DeclarationError
+from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.frames import values
-from columnar_ingest.frames.extract import Extractor, Field, try_expression
+from columnar_ingest.frames.expressions import try_condition
+from columnar_ingest.frames.extract import Extractor, Field
 from columnar_ingest.frames.identity import ID, can_be_key
 from columnar_ingest.frames.merge import SOURCES
 from columnar_ingest.frames.values import element_type
@@ -34,6 +35,7 @@ class Transform:
         records: The path of this entity's records, if they are not at the source's `records`.
         where: Records for which this expression is false are left out.
         rules: Named expressions that a good row satisfies, besides the entity's.
+        optional: Fields, or single paths, that the origin may leave out of every record of a day.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Transform:
     records: str | None = None
     where: pl.Expr | None = None
     rules: Mapping[str, pl.Expr] = field(default_factory=dict)
+    optional: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_name(self.name, "a transform")
@@ -58,6 +61,7 @@ class Transform:
                     "expression; a constant is pl.lit(...)."
                 )
         all_of(pl.Expr, self.where, f"`where` of the transform {self.name!r}")
+        object.__setattr__(self, "optional", all_of(str, self.optional, f"`optional` of the transform {self.name!r}"))
         if self.records is not None:
             parse_path(self.records)
 
@@ -161,7 +165,7 @@ class Entity:
         transforms: Its sources, highest priority first.
         foreign_keys: Its references to other entities of the pipeline.
         overlap: How much its sources must have in common: an `Overlap`, or several.
-        together: Groups of fields that must come from one source, such as a dealer and its price.
+        together: Groups of fields that must come from one record of one source, such as a dealer and its price.
         uncompared: Fields that differ by nature, left out of discrepancies and of changes between days.
         rules: Named expressions that a good row satisfies, applied in each transform that has their columns.
         max_drift: The share by which the row count, or a column's fill rate, may fall against recent days.
@@ -263,6 +267,12 @@ class Entity:
         _check_rules(self.rules, self.columns)
         for transform, extractor in self.extractors.items():
             _check_rules(transform.rules, extractor.schema)
+            known = {*transform.fields, *extractor.wanted}
+            for name in set(transform.optional) - known:
+                raise DeclarationError(
+                    f"`optional` of the transform {transform.name!r} names {name!r}, which is none of its fields or "
+                    f"paths. {nearest(name, known)}"
+                )
             if not any(set(group) <= set(transform.fields) for group in self.key_groups):
                 keys = " or ".join(map(str, self.key_groups))
                 raise DeclarationError(f"The transform {transform.name!r} of {self.name!r} has no key. Map {keys}.")
@@ -291,6 +301,6 @@ def _groups(declared: str | Sequence[str] | Sequence[Sequence[str]]) -> list[lis
 def _check_rules(rules: Mapping[str, pl.Expr], columns: pl.Schema) -> None:
     for name, rule in rules.items():
         all_of(pl.Expr, [rule], f"The rule {name!r}")
+        try_condition(rule, pl.DataFrame(schema=columns), f"the rule {name!r}")
         if not rule.meta.root_names():
             raise DeclarationError(f"The rule {name!r} reads no column.")
-        try_expression(rule, pl.DataFrame(schema=columns), f"the rule {name!r}", must_give=pl.Boolean())

@@ -4,10 +4,11 @@
 consolidated: merge by priority, resolve foreign keys.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -21,6 +22,8 @@ from columnar_ingest.frames.compare import conflicts_within
 from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extractor, Responses, apply_rules
 from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
 from columnar_ingest.frames.merge import SideBySide, align, count_references, merge, resolve_references, side_by_side
+from columnar_ingest.frames.rereads import distinct_rejects, readings, reread_rows
+from columnar_ingest.frames.unmatched import unmatched
 from columnar_ingest.pipeline.checks import measure_overlaps
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.pipeline import Pipeline
@@ -70,8 +73,8 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
     raw_key, extractor = pipeline.raw_key(transform.source), entity.extractors[transform]
     with partitions.open(raw_key, day) as raw:
         extracted = extract_records(extractor, raw)
-        origins, raw_footer = raw.read(["url", "query"]), raw.footer
-    frame, tables = _fold(entity, transform, extracted, origins)
+        frame, tables = _fold(entity, transform, extracted, raw, partial(_readings, partitions, raw_key, day, raw))
+        absent, raw_footer = _unmatched(transform, extractor, extracted, raw), raw.footer
 
     # Records that raw has and this tier lacks would read as gone.
     unread = tables["rejects"].filter(kind="document")["response"].n_unique()
@@ -80,9 +83,12 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
         records=extracted.rows.height,
         filled=filled(frame),
         uncompared=list(entity.uncompared),
+        together=entity.together_groups,
+        max_drift=entity.max_drift,
+        unmatched=absent,
         reasons=[f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
     )
-    declared = (_shape(entity), transform.records, transform.source.records, transform.where)
+    declared = (_shape(entity), transform.records, transform.source.records, transform.where, transform.optional)
     declaration = fingerprint([declared, dict(transform.fields), entity.rules_of(transform)])
     verdict = Verdict.SHORT if unread else raw_footer.verdict
     footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
@@ -90,24 +96,62 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
 
 
 def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
+    return extractor(_batches(extractor, raw))
+
+
+def _batches(extractor: Extractor, raw: Partition) -> Iterator[Callable[[], Responses]]:
     columns = ["body", "status", "records", "headers", *(_REQUEST_COLUMNS if extractor.reads_requests else ())]
-    return extractor(partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
+    return (partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
+
+
+def _unmatched(
+    transform: Transform, extractor: Extractor, extracted: Extracted, raw: Partition
+) -> list[dict[str, Any]]:
+    """The paths that no record has, with the fields that read them. Raw is read again only if a path gave nothing."""
+    excused = {path for name in transform.optional for path in extractor.paths.get(name, [name])}
+    silent = {text: one for text, one in extractor.wanted.items() if text not in extracted.heard | excused}
+    batches = (batch() for batch in _batches(extractor, raw))
+    responses = (pair for one in batches for pair in zip_longest(one.bodies, one.requests or (), fillvalue=b""))
+    found = []
+    for one in unmatched(extractor.records, silent, extractor.wanted.values(), responses):
+        fields = [name for name, paths in extractor.paths.items() if one.path in paths]
+        alone = [name for name in fields if extracted.heard.isdisjoint(extractor.paths[name])]
+        found.append(vars(one) | {"fields": fields, "only_path_of": alone})
+    return found
+
+
+def _readings(partitions: Partitions, key: str, day: date, raw: Partition) -> pl.DataFrame:
+    with partitions.open_table(key, day, raw.footer, "queries") as queries:
+        places = raw.read(["query", "run", "pass", "page", "url", "request_body"])
+        return readings(places, queries.read(["query", "parent", "planned"]))
 
 
 def _shape(entity: Entity) -> list[object]:
     """What both tiers' rows and tables depend on."""
-    return [dict(entity.columns), entity.key_groups, entity.together_groups, sorted(entity.uncompared)]
+    return [
+        dict(entity.columns),
+        entity.key_groups,
+        entity.together_groups,
+        sorted(entity.uncompared),
+        entity.max_drift,
+    ]
 
 
 def _fold(
-    entity: Entity, transform: Transform, extracted: Extracted, origins: pl.DataFrame
+    entity: Entity, transform: Transform, extracted: Extracted, raw: Partition, read: Callable[[], pl.DataFrame]
 ) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     fields = list(entity.extractors[transform].schema)
     keys = {name for group in entity.key_groups for name in group}
     ruled, broken = apply_rules(extracted.rows.lazy(), entity.rules_of(transform), protected=keys)
-    rows = mark_repeats(identify(ruled, entity.key_groups)).collect(engine="in-memory").lazy()
-
+    marked = mark_repeats(identify(ruled, entity.key_groups)).collect(engine="in-memory")
     rejects = pl.concat([extracted.rejects.lazy(), broken]).collect(engine="in-memory")
+    responses = read() if rejects.height or marked[ID].has_nulls() else None
+    if responses is not None and marked[ID].has_nulls():
+        again = reread_rows(marked.filter(pl.col(ID).is_null()), fields, responses)
+        marked = marked.join(again, on=[RESPONSE, RECORD], how="anti", maintain_order="left")
+        rejects = rejects.join(again, left_on=["response", "record"], right_on=[RESPONSE, RECORD], how="anti")
+
+    rows, origins = marked.lazy(), raw.read(["url", "query"])
     places = rows.select(ID, response=RESPONSE, record=RECORD)
     repeats = rows.filter(REPEATED).drop(REPEATED)
     compared = [name for name in fields if name not in entity.uncompared]
@@ -124,10 +168,12 @@ def _fold(
         "lineage": places.with_columns(query=pl.lit(origins["query"].cast(pl.Categorical)).gather("response")),
         "duplicates": repeats.select(ID, RESPONSE, RECORD, *fields),
     }
-    frame, *tables = pl.collect_all(
-        [deduplicate(rows, fields, entity.key_groups[0]), *plans.values()], engine="in-memory"
-    )
-    return frame, dict(zip(plans, tables, strict=True))
+    entities = deduplicate(rows, fields, entity.key_groups[0], entity.together_groups)
+    frame, *collected = pl.collect_all([entities, *plans.values()], engine="in-memory")
+    tables = dict(zip(plans, collected, strict=True))
+    if responses is not None:
+        tables["rejects"] = distinct_rejects(tables["rejects"], responses)
+    return frame, tables
 
 
 def _answers(raw: Partition, group: int, first: int, columns: list[str]) -> Responses:
@@ -172,7 +218,7 @@ def join_sources(entity: Entity, tiers: Mapping[Transform, Tier], *, only: Itera
                 "Rebuild the day with --from-raw."
             )
         frames[transform.name] = frame
-    aligned, aliases = align(frames, entity.key_groups)
+    aligned, aliases = align(frames, entity.key_groups, entity.together_groups)
     if only is not None:
         kept = pl.selectors.by_name(ID, *only, require_all=False)
         aligned = {name: frame.select(kept) for name, frame in aligned.items()}
@@ -213,6 +259,8 @@ def consolidate(
         assets=pipeline.keys,
         filled=filled(frame),
         uncompared=list(entity.uncompared),
+        together=entity.together_groups,
+        max_drift=entity.max_drift,
         references={
             key.column: int(tally.filter(column=key.column)["references"].sum()) for key in entity.foreign_keys
         },

@@ -83,6 +83,10 @@ class TierDetails(Details):
     records: int = 0
     filled: Mapping[str, int] = field(default_factory=dict)
     uncompared: Sequence[str] = field(default_factory=list)
+    together: Sequence[Sequence[str]] = field(default_factory=list)
+    max_drift: float = 0.3
+    # Transformed only: the paths that no record has.
+    unmatched: Sequence[Mapping[str, Any]] = field(default_factory=list)
     # Consolidated only: the key of each transform, the count of each kind of reference, and the pipeline as declared.
     sources: Mapping[str, str] = field(default_factory=dict)
     references: Mapping[str, int] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from columnar_ingest.http.judge import Evidence, Judgement
 from columnar_ingest.http.models import Response
 from columnar_ingest.raw.snapshots import Fetched
 from columnar_ingest.store import layout
+from columnar_ingest.store.absence import Absence
 from columnar_ingest.verdict import Verdict
 
 
@@ -41,8 +42,10 @@ class InventoryClient(Client):
             cars = cars.select(name for name in COLUMNS if name in cars)
         told = f"{key} is {footer.verdict} for {days[-1]}."
         reasons = () if footer.verdict is Verdict.COMPLETE else (told, *footer.details.reasons)
+        found = [] if reasons else Absence(context.partitions).doubts(key, {days[-1]: footer})[days[-1]]
+        doubts = [f"{days[-1]} of {key} proves nothing gone: {doubt}." for doubt in found]
         return Fetched.judged(
-            Evidence(parts=[Judgement(footer.verdict, reasons)]),
+            Evidence(parts=[Judgement(footer.verdict, reasons)], doubts=doubts),
             feeds=[Response(url=f"{self.config.url}#day={days[-1]}", body=cars.write_json().encode())],
             notes=[f"Read {cars.height:,} rows of {key} for {days[-1]}."],
         )
