@@ -81,6 +81,7 @@ pss = ci.Transform(
         "website": vehicles.web_address(ci.path("url")),
     },
     where=~pl.col("name").str.contains(r"(?i)\btest(\b|dealer)"),
+    optional=["website"],  # a captured query may not select it
 )
 dealers = ci.Entity("dealers", vehicles.DEALERS, key="dealer_id", transforms=[pss])
 

@@ -104,6 +104,7 @@ legacy = ci.Transform(
         "msrp": ci.path("priceInfo.totalMSRP").str.replace_all("[$,]", ""),
         **TOYOTA,
     },
+    optional=["model", "trim", "interior_color"],  # the records of 2023 were kept without them
 )
 inventory = ci.Entity(
     "inventory",

@@ -56,7 +56,9 @@ def test_stock_that_comes_back_leaves_only_the_real_sales(lot):
     for number, count in enumerate((50, 20, 48), 1):
         failed = lot.run(number, site=cars(count))
     assert (failed, lot.gone()) == ({}, (2, 2))
-    assert lot.store.diff(STOCK).warnings == ["2026-03-02 is in doubt: site_stock has 20 rows, usually 50."]
+    assert lot.store.diff(STOCK).warnings == [
+        "2026-03-02 may lack some of the added: site_stock has 20 rows, usually 50."
+    ]
     assert not lot.store.history(STOCK, (day(1), day(2))).collect()["gone"].any()
 
 

@@ -267,3 +267,10 @@ def test_the_flaws_of_an_envelopes_list_are_not_multiplied_by_its_records():
     document = {"tags": [{}] * 50, "cars": [{}] * 40}
     _, rejects = extract([document], {"tags": "$envelope.tags[*]"}, {"tags": pl.List(pl.String)})
     assert rejects["record"].to_list() == list(range(40))
+
+
+@pytest.mark.parametrize(("counted", "rows"), [(True, ["A"]), (False, [None, "A"])])
+def test_an_object_in_which_the_fetch_counted_no_record_gives_no_row(counted, rows):
+    extractor = Extractor("cars", {"vin": "vin"}, pl.Schema({"vin": pl.String}), counted=counted)
+    bodies = [b'{"cars": {"exact": []}}', b'{"cars": {"vin": "A"}}']
+    assert extractor([batch(bodies, [0, 1], empty=[0])]).rows["vin"].to_list() == rows

@@ -17,11 +17,19 @@ def car(vin, outlet="00100_1", **parts):
         "vssId": f"id-{vin}",
         "ordering": {
             "productionData": {"vin17": vin},
+            "distributionData": None,
             "retailData": {"buNo": number, "locationOutletAddress": {"postalCode": POSTAL_CODES.get(outlet)}},
         },
         "offering": {"offerPrices": {"99999": {"offerGrossPrice": 1}, number: {"offerGrossPrice": 41_990}}},
-        "price": {"grossSalesPrice": 80_000, "grossListPrice": 80_000},
-        "vehicleSpecification": {"modelAndOption": {"modelRange": {"name": "G05", "description": {"de_DE": "BMW X5"}}}},
+        "price": {"grossSalesPrice": 80_000, "grossListPrice": 80_000, "listPriceCurrency": "EUR"},
+        "vehicleLifeCycle": {"mileage": {"km": 12_000}},
+        "vehicleSpecification": {
+            "modelAndOption": {
+                "modelRange": {"name": "G05", "description": {"de_DE": "BMW X5"}},
+                "model": None,
+                "color": None,
+            }
+        },
     }
     return outlet, vehicle | parts
 

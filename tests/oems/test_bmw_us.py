@@ -9,11 +9,15 @@ from tests.oems.helpers import fetched, imported, real
 GRAPHQL, MODEL_LIST = "/inventory/graphql", "/UBYOConfigurator/v4/BM/modellist"
 X5 = {"code": "26XG", "name": "X5 xDrive40i"}
 CONFIGURATOR = {"X5": {"bodyStyles": [{"models": [{**X5, "year": 2026, "price": 67_600.0}]}]}}
+COLOURS = {"exteriorGenericColor": "Black", "interiorGenericColor": "Brown"}
+ADDRESS = {"lineOne": "1 Main St", "city": "Chicago", "state": "IL", "zipcode": "60610-2809"}
+SHOWROOM = {"dealerName": "Lakeside BMW", "address": ADDRESS, "phoneNumber": None, "dealerURL": None}
 TWO_SHOWROOMS = {"10001": ["01", "02"]}
 
 
 def car(vin, centre="10001", location="01"):
-    return {"vin": vin, **X5, "modelYear": 2026, "totalMsrp": 71_225, "dealerId": centre, "dealerLocation": location}
+    place = {"dealerId": centre, "dealerLocation": location}
+    return {"vin": vin, **X5, "modelYear": 2026, "totalMsrp": 71_225, **COLOURS, **place}
 
 
 def site(buckets, centres=TWO_SHOWROOMS, *, largest_page=2000, error_code=None):
@@ -21,7 +25,7 @@ def site(buckets, centres=TWO_SHOWROOMS, *, largest_page=2000, error_code=None):
     dealers = [
         {
             "centerID": centre,
-            "newVehicleSales": [{"locationID": one, "address": {"zipcode": "60610-2809"}} for one in ids],
+            "newVehicleSales": [{"locationID": one, **SHOWROOM} for one in ids],
         }
         for centre, ids in centres.items()
     ]

@@ -58,6 +58,9 @@ def test_a_real_day_gives_the_figures_that_were_counted_independently(folder, st
         "msrp_sum": f"{cars['msrp'].sum():.0f}",
     } == json.loads((folder / "expected.json").read_text())[day]
     assert report["assets"]["toyota/us/consolidated/inventory"]["completeness"] == verdict
+    assert [
+        check["summary"] for check in report["checks"] if check["name"] == "unmatched_paths" and not check["passed"]
+    ] == []
     assert cars["models_ref"].count() == rows["transformed/graphql_inventory"]
     assert checks["graphql_inventory", "rejects"]["rejects"] == checks["legacy_inventory", "rejects"]["rejects"] == 0
 

@@ -75,6 +75,7 @@ def test_one_null_at_the_end_of_a_long_day_is_enough(lot):
 
 def test_a_few_records_may_lack_a_field_but_a_slip_is_still_one(told):
     assert told("sunroof", cars(3, **CAR)) is None
+    assert told("motel.rooms", cars(3, **CAR)) is None
     assert "model.name" in told("model.nmae", cars(3, **CAR), number=2)
 
 

@@ -23,8 +23,15 @@ def expected(tmp_path_factory):
 
 def assert_as_at_the_release(frames, folder):
     for name, frame in frames.items():
+        released = pl.read_parquet(folder / f"{name}.parquet")
+        if name == "checks":  # further checks may have come
+            frame = frame.filter(pl.col("name").is_in(released["name"].implode()))
+        if name == "rejects" and folder.name != "readings":
+            # The release listed a value again each time that its query was read again.
+            assert frame.height <= released.height
+            frame, released = frame.unique(), released.unique()
         try:
-            assert_kept(frame, pl.read_parquet(folder / f"{name}.parquet"), ordered=name.startswith("consolidated"))
+            assert_kept(frame, released, ordered=name.startswith("consolidated"))
         except AssertionError as error:
             error.add_note(f"in {name}")
             raise

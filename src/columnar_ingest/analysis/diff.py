@@ -121,7 +121,7 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
         warnings=[
             *_doubts(earlier, first, "some of the added may have been there already"),
             *_doubts(later, last, "some of the removed may still be there"),
-            *(f"{first} is in doubt: {doubt}." for doubt in both.doubts[first] if first != last),
+            *(f"{first} may lack some of the added: {doubt}." for doubt in both.losses(first) if first != last),
             *(f"{last} proves nothing gone: {doubt}." for doubt in both.doubts[last]),
             *_gap(days, first, last),
             *_own_fields(earlier, later, first),

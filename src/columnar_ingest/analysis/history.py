@@ -65,6 +65,10 @@ class Entities:
         """For each day, why it proves nothing gone, whatever its verdict."""
         return self._absence.doubts(self.key, {day: one.footer for day, one in self.versions.items()})
 
+    def losses(self, day: date) -> list[str]:
+        """Why a day may lack entities that were there, whatever its verdict."""
+        return self._absence.doubts(self.key, {day: self.versions[day].footer}, only_losses=True)[day]
+
     @property
     def together(self) -> Sequence[Sequence[str]]:
         return self.versions[max(self.versions)].footer.tier.together

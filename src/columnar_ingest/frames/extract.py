@@ -212,13 +212,20 @@ class Extracted:
 class Extractor:
     """Checks the declaration when it is made, and can then be called any number of times, from any thread.
 
-    `wanted` has every path by its text, and `paths` has those of each field.
+    `wanted` has every path by its text, and `paths` has those of each field. If the records are those that the
+    fetch `counted`, a response that it found empty gives no row.
     """
 
     def __init__(
-        self, records: str, fields: Mapping[str, Field], schema: pl.Schema, where: pl.Expr | None = None
+        self,
+        records: str,
+        fields: Mapping[str, Field],
+        schema: pl.Schema,
+        where: pl.Expr | None = None,
+        *,
+        counted: bool = False,
     ) -> None:
-        self.records = records
+        self.records, self._counted = records, counted
         self._fields = Fields(fields, schema, where)
         self._reader = ColumnReader(records, self._fields.wanted)
         self.schema, self.paths = self._fields.schema, self._fields.paths
@@ -255,8 +262,14 @@ class Extractor:
     def _read(self, batch: Callable[[], Responses]) -> Columns:
         responses = batch()
         found = self._reader(responses.bodies, responses.numbers, responses.requests)
-        if responses.empty is None or found.flaws.is_empty():
+        if responses.empty is None or responses.empty.is_empty():
             return found
+        if self._counted:
+            empty = responses.empty.implode()
+            return Columns(
+                found.records.filter(~pl.col(DOCUMENT).is_in(empty)),
+                found.flaws.filter(~pl.col("document").is_in(empty)),
+            )
         excused = pl.col("column").is_null() & pl.col("document").is_in(responses.empty.implode())
         return Columns(found.records, found.flaws.filter(~excused))
 

@@ -41,7 +41,7 @@ class _Search:
     lacked: int = -1
     names: set[str] = field(default_factory=set)
     reached: int = 0
-    real: set[str] = field(default_factory=set)
+    sample: list[Any] = field(default_factory=list)
     seen: int = 0
 
     @property
@@ -58,7 +58,7 @@ class _Search:
     def look(self, start: Any) -> None:
         self.seen += 1
         if self.seen <= _RECORDS_LISTED:
-            self.real.update(map(_spelled, islice(_paths_in(start, ()), _MOST_NAMES)))
+            self.sample.append(start)
         values = [start]
         for number, step in enumerate(self.wanted.path.steps):
             children = []
@@ -82,12 +82,18 @@ class _Search:
         if close := get_close_matches(_plain(_name(step) or ""), names, n=1, cutoff=_ALIKE):
             mended = Pick(step.field, names[close[0]]) if isinstance(step, Pick) else Key(names[close[0]])
             meant = (*before, mended, *after)
+            mended_search = _Search(Wanted(scope, Path(text, meant)))
+            for start in self.sample:
+                mended_search.look(start)
+            leads_nowhere = mended_search.is_unmatched and mended_search.lacked > self.lacked
             read = any(one.scope == scope and one.path.steps == meant for one in declared)
             listed = text.endswith(("*", "]")) or meant[-1] != Elements()
-            return Unmatched(text, _spelled(meant if listed else meant[:-1], scope), not read)
+            if not leads_nowhere:
+                return Unmatched(text, _spelled(meant if listed else meant[:-1], scope), not read)
+        real = sorted({_spelled(path) for start in self.sample for path in islice(_paths_in(start, ()), _MOST_NAMES)})
         own, last = _spelled(steps), _spelled(steps[-1:])
-        moved = [path for path in sorted(self.real) if f".{path}".lower().endswith(f".{last}".lower())]
-        nearest = get_close_matches(own, moved or self.real, n=1, cutoff=0)
+        moved = [path for path in real if f".{path}".lower().endswith(f".{last}".lower())]
+        nearest = get_close_matches(own, moved or real, n=1, cutoff=0)
         return Unmatched(text, _spelled(parse_path(nearest[0]).steps, scope) if nearest else None, False)
 
 

@@ -30,6 +30,7 @@ Condition = Callable[["Entity", "Transform"], bool]
 
 _COUNTS = ("stated", "received", "distinct", "queries", "short_queries", "tolerated")
 _SAMPLES_OF_A_KIND = 5
+_PATHS_TOLD = 5
 # Fewer records than this may all lack a field by chance.
 _FEW_RECORDS = 20
 # A sparse column's rate jumps by chance, so a fall counts only from this many values, or from most rows to none.
@@ -299,9 +300,10 @@ def unmatched_paths(subject: TierSubject) -> CheckResult:
     wrong = [one for one in found if one["alike"] or any(map(is_expected, one["only_path_of"]))]
     told = [
         f"no record has {one['path']!r}" + (f", and the nearest path is {one['nearest']!r}" if one["nearest"] else "")
-        for one in wrong or found
+        for one in sorted(wrong or found, key=lambda one: not one["alike"])
     ]
-    summary = "; ".join(told) + (", which may be chance" if found and not wrong else "")
+    shown = [*told[:_PATHS_TOLD], *([f"and {len(told) - _PATHS_TOLD} more"] if told[_PATHS_TOLD:] else [])]
+    summary = ("This may be chance: " if found and not wrong else "") + "; ".join(shown)
     paths = [{name: one[name] for name in ("path", "fields", "nearest")} for one in found]
     return CheckResult(not wrong, summary or "no path is unmatched", {"paths": paths})
 

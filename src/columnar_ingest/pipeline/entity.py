@@ -226,7 +226,8 @@ class Entity:
         require_known(transform.fields, self.columns, f"The transform {transform.name!r} of {self.name!r}")
         records = transform.source.records if transform.records is None else transform.records
         try:
-            return Extractor(records, transform.fields, self.columns, transform.where)
+            counted = records == transform.source.records
+            return Extractor(records, transform.fields, self.columns, transform.where, counted=counted)
         except DeclarationError as error:
             raise DeclarationError(f"In the transform {transform.name!r} of {self.name!r}: {error}") from None
 

@@ -13,7 +13,7 @@ from statistics import median
 
 import polars as pl
 
-from columnar_ingest.errors import StoreError, counted
+from columnar_ingest.errors import DamagedError, counted
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -46,7 +46,7 @@ class Size:
 class Standing:
     """A day's `size` beside the days that were believed before it, oldest first.
 
-    If they are `partial`, they may have lacked rows, so having more than they had says nothing.
+    If they are `partial`, they lacked rows, so having more than they had says nothing.
     """
 
     size: Size
@@ -113,7 +113,7 @@ def weigh(size: Size, earlier: Sequence[Size], max_drift: float) -> Standing:
         if one.verdict is verdict and _lasts(one, doubted, believed, max_drift):
             believed[:] = doubted[1 - LASTING_DAYS :]
             return Standing(one, [replace(other, without_id=one.without_id) for other in believed], max_drift)
-        partial = verdict is not None and one.verdict.badness < verdict.badness
+        partial = verdict is Verdict.SHORT and one.verdict is Verdict.COMPLETE
         return Standing(one, believed[-_BASELINE_DAYS:], max_drift, partial)
 
     for one in earlier:
@@ -155,11 +155,16 @@ class Absence:
         earlier = [Size.of(key, *one) for one in self.earlier(key, day).items()]
         return weigh(Size.of(key, day, footer), earlier, max_drift or footer.tier.max_drift)
 
-    def doubts(self, key: str, footers: Mapping[date, Footer]) -> dict[date, list[str]]:
-        """For each of these days of a transformed or consolidated asset, what speaks against it besides its verdict."""
+    def doubts(self, key: str, footers: Mapping[date, Footer], *, only_losses: bool = False) -> dict[date, list[str]]:
+        """For each of these days of a transformed or consolidated asset, what speaks against it besides its verdict.
+
+        With `only_losses`, that it has too many rows does not.
+        """
         self._footers |= {(key, day): footer for day, footer in footers.items()}
         self._read_ahead(key, list(footers))
-        return {day: list(dict.fromkeys(self._doubts(key, day, footer))) for day, footer in footers.items()}
+        return {
+            day: list(dict.fromkeys(self._doubts(key, day, footer, only_losses))) for day, footer in footers.items()
+        }
 
     def queries(self, day: date, transformed: Footer) -> pl.DataFrame:
         """Those of the raw that a transformed day was made from."""
@@ -171,14 +176,15 @@ class Absence:
             return self._queries[path]
         return schema.to_frame()
 
-    def _doubts(self, key: str, day: date, footer: Footer) -> list[str]:
+    def _doubts(self, key: str, day: date, footer: Footer, only_losses: bool) -> list[str]:
         found = []
         for source in footer.tier.sources.values():
             own = self._read(source, [day]).get(day)
             if own and own.fingerprint == footer.inputs.get(source):
-                found += self._doubts(source, day, own)
+                found += self._doubts(source, day, own, only_losses)
         if footer.verdict is Verdict.COMPLETE and not found:
-            found = [f"{_name(key)} has {doubt}" for doubt in self.standing(key, day, footer).doubts()]
+            standing = self.standing(key, day, footer)
+            found = [f"{_name(key)} has {doubt}" for doubt in standing.doubts(only_losses=only_losses)]
             return found + ([] if footer.tier.sources else self._of_upstreams(day, footer, footer.tier.max_drift))
         if footer.verdict is Verdict.COMPLETE or footer.tier.sources:
             return found
@@ -239,7 +245,7 @@ class Absence:
     def _read(self, key: str, days: Iterable[date]) -> dict[date, Footer]:
         def read(day: date) -> Footer | None:
             # A damaged file of last week must not fail today's step, and with it the fetches that come after.
-            with suppress(StoreError):
+            with suppress(DamagedError):
                 return self._partitions.footer(key, day)
             return None
 
