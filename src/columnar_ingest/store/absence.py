@@ -25,7 +25,7 @@ LASTING_DAYS = 3
 _BASELINE_DAYS = 7
 _DAYS_SEARCHED = 30
 # In a small table, a few rows are a large share by chance.
-_FEW_ROWS = 5
+_FEW_ROWS = 4
 
 
 @dataclass(frozen=True)
