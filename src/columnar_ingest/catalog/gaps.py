@@ -33,7 +33,7 @@ def _rejected_variants(rows: Rows, rejects: pl.DataFrame) -> list[pl.DataFrame]:
 def _capped(rows: Rows) -> list[pl.DataFrame]:
     if rows.cap is None:
         return []
-    products = rows.frame.filter(IS_FIRST, rows.cap.reached)
+    products = rows.frame.filter(IS_FIRST, rows.cap.reached, pl.col(PRODUCT).is_not_null())
     return [
         products.select(product_external_id=PRODUCT, option_values=rows.cap.option_values).with_columns(capped=True)
     ]

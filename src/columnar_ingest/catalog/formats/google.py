@@ -118,10 +118,11 @@ def _not_parents(table: Table, item: pl.Expr, group: pl.Expr, options: pl.Expr) 
 
     Others name a group after one of its variants. That one has options like its siblings, or names the group too.
     """
-    variant = group != item
-    named = item.is_in(group.filter(variant).implode()) & ~variant.fill_null(False)
-    if not table.frame.select(named.any()).item():
+    items, groups = table.frame.select(item=item, group=group)
+    variants = (groups != items).fill_null(False)
+    if variants.all() or not (others := ~variants & items.is_in(groups.filter(variants).implode())).any():
         return EVERY_ROW
+    variant, named = pl.lit(variants), pl.lit(others)
     plain = options.fill_null("") == ""
     is_parent = named & plain & (group.is_null() | item.is_in(group.filter(variant & ~plain).implode()))
     unclear = named & ~plain & group.is_null()
