@@ -12,12 +12,14 @@ from columnar_ingest.http import (
     RateLimitError,
     RefusedResponseError,
     Request,
+    Retry,
     Throttle,
     TransientHTTPError,
     TransportError,
     TruncatedResponseError,
     ZyteSession,
     ZyteSessionFactory,
+    fetch,
     zyte_throttle,
 )
 from columnar_ingest.testing import Origin, Reply, ZyteStandIn, faults
@@ -128,3 +130,52 @@ def test_the_factory_looks_for_its_key_when_a_run_starts(monkeypatch):
     assert type(optional()) is HttpSession
     monkeypatch.setenv("LATE_ZYTE_API_KEY", KEY)
     assert [type(factory(retry=QUICK)) for factory in (required, optional)] == [ZyteSession] * 2
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that would have been slept, and those for which the pools would have paused."""
+    slept, paused = [], []
+    monkeypatch.setattr("columnar_ingest.http.session.sleep", lambda seconds, cancel: slept.append(seconds))
+    monkeypatch.setattr(Throttle, "penalize", lambda self, seconds: paused.append(seconds))
+    return slept, paused
+
+
+def by_default(origin):
+    with ZyteSession("ACME", origin=origin.url, min_interval=0) as session:
+        return attempts(session, URL)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_zyte_is_waited_for_for_many_minutes_but_not_for_ever(origin, waits, status):
+    origin.inject(faults.status(status), path=ZYTE, times=None)
+    slept, paused = waits
+    assert isinstance(by_default(origin)[-1].error, RateLimitError)
+    assert 20 <= slept[0] <= 40
+    assert max(slept) <= 630
+    assert 20 * 60 < sum(slept) < 40 * 60
+    assert set(slept) <= set(paused)
+
+
+def test_being_told_to_wait_does_not_use_up_the_attempts_for_other_failures(origin, waits):
+    statuses = iter([429] * 6 + [520] * 3)
+    zyte = ZyteStandIn(origin, KEY)
+    origin.add(ZYTE, lambda request: Reply("no", status) if (status := next(statuses, None)) else zyte(request))
+    assert by_default(origin)[-1].response.json() == CARS
+    assert [seconds >= 20 for seconds in waits[0]] == [True] * 6 + [False] * 3
+
+
+@pytest.mark.parametrize(("path", "status", "tries"), [(ZYTE, 521, 2), (ZYTE, 520, 5), ("/cars", 429, 5)])
+def test_a_permanent_failure_is_tried_twice_and_others_as_usual(origin, waits, path, status, tries):
+    origin.inject(faults.status(status), path=path, times=None)
+    assert len(by_default(origin)) == tries
+    assert max(waits[0]) < 20
+
+
+@pytest.mark.parametrize("status", [429, 503, 521])
+@pytest.mark.parametrize(("retry", "tries"), [(Retry(attempts=3, backoff=1), [3, 3, 3]), (None, [8, 8, 2])])
+def test_a_fetch_has_zytes_patience_unless_it_gives_its_own(origin, waits, status, retry, tries):
+    origin.inject(faults.status(status), path=ZYTE, times=None)
+    factory = ZyteSessionFactory("ACME", min_interval=0)
+    run = fetch([Request(URL)], session=factory, origin=origin.url, retry=retry)
+    assert (run.verdict, len(waits[0]) + 1) == ("short", tries[[429, 503, 521].index(status)])

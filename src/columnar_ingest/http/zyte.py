@@ -22,7 +22,7 @@ from columnar_ingest.http.errors import (
 )
 from columnar_ingest.http.limits import ACCEPT_ENCODING
 from columnar_ingest.http.models import Response
-from columnar_ingest.http.retry import retry_after, status_error
+from columnar_ingest.http.retry import Retry, retry_after, status_error
 from columnar_ingest.http.session import HttpSession, SessionFactory, SessionOptions
 from columnar_ingest.http.throttle import RequestMeter
 from columnar_ingest.http.transport import DEFAULT_HEADERS, Answer, chosen_headers
@@ -37,6 +37,17 @@ _MIN_INTERVAL = 0.05
 _NOT_FORWARDED = frozenset({"host", "content-length", "accept-encoding", "cookie"})
 # The body has been decoded, whatever these say.
 _STALE = frozenset({"content-encoding", "content-length", "transfer-encoding"})
+# Zyte's own client waits 20 s at first and 630 s at most, without end. These waits come to about half an hour.
+_WHILE_BUSY = Retry(attempts=8, backoff=20, max_backoff=630, max_retry_after=630)
+_IF_PERMANENT = Retry(attempts=2, backoff=3)
+
+
+class _BusyError(RateLimitError):
+    """Zyte's own 429 or 503."""
+
+
+class _PermanentError(TransientHTTPError):
+    """Zyte's 521, which now and then is a ban that passes."""
 
 
 def zyte_throttle(
@@ -65,7 +76,8 @@ class ZyteSession(HttpSession):
         key_prefix: The key is in the environment variable `<key_prefix>_ZYTE_API_KEY`.
         min_interval: The seconds between two requests of the pool.
         zyte_options: Further fields of Zyte's request, such as `geolocation`.
-        options: Those of `HttpSession`. With `origin`, it is Zyte's endpoint that is rerouted.
+        options: Those of `HttpSession`. With `origin`, it is Zyte's endpoint that is rerouted. Without `retry`,
+            Zyte's 429 and 503 are waited out for about half an hour, and its 521 is tried twice.
     """
 
     default_timeout = 200.0
@@ -83,9 +95,15 @@ class ZyteSession(HttpSession):
         self._authorization = basic_header(key, "")
         self._secrets |= {key, self._authorization.removeprefix("Basic ")}
         self._zyte_options = zyte_options or {}
+        self._retries: dict[type, Retry] = (
+            {} if options.get("retry") else {_BusyError: _WHILE_BUSY, _PermanentError: _IF_PERMANENT}
+        )
         pool, own = zyte_throttle(key_prefix, min_interval), options.get("throttle")
         if not (isinstance(own, KeyedThrottle) and own.key == pool.key):
             self._join(pool)
+
+    def _retry_for(self, error: Exception) -> Retry:
+        return self._retries.get(type(error), self.retry)
 
     def _deliver(self, outgoing: httpx.Request, deadline: Deadline) -> Answer:
         headers = DEFAULT_HEADERS | {
@@ -173,7 +191,9 @@ def _zyte_error(envelope: Response) -> FetchError:
     """Never an HTTPStatusError, which an error handler would take for the target's."""
     error = status_error(envelope, "Zyte")
     if envelope.status in (429, 503):
-        return RateLimitError(str(error), retry_after=retry_after(error, envelope))
+        return _BusyError(str(error), retry_after=retry_after(error, envelope))
+    if envelope.status == 521:
+        return _PermanentError(str(error))
     if envelope.status in (401, 403):
         return AuthError(f"{error} Check the Zyte key and its account.")
     return TransientHTTPError(str(error)) if envelope.status >= 500 else RefusedResponseError(str(error))
