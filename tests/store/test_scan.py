@@ -251,3 +251,14 @@ def test_a_scan_needs_only_one_of_polars_threads(s3_store, upload):
         [sys.executable, "-c", code], env=os.environ | {"POLARS_MAX_THREADS": "1"}, capture_output=True, timeout=100
     )
     assert (done.returncode, done.stdout) == (0, b"1\n")
+
+
+def test_an_empty_object_is_a_damaged_file_and_a_small_one_costs_one_request(s3_store, s3_gateway, upload, tmp_path):
+    upload(1, 10)
+    partitions = Partitions(s3_store)
+    with partitions.open(KEY, D1) as partition:
+        assert (partition.read().height, len(s3_gateway.reads)) == (10, 1)
+    (tmp_path / "empty").touch()
+    partitions.blobs.put(PATH, tmp_path / "empty")
+    with pytest.raises(DamagedError, match="cannot be read as Parquet"):
+        partitions.footer(KEY, D1)

@@ -4,8 +4,8 @@ import io
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +34,9 @@ TIMEOUT = 30.0
 READ_ATTEMPTS = 4
 _FIRST_PAUSE = 0.1
 _PIECE_BYTES = 2**20
+_TAIL_BYTES = 2**16
 _CONNECTIONS = 32
+_CUT = (IncompleteReadError, ResponseStreamingError, ReadTimeoutError, SSLError)
 # We ask only for bytes that the object had, so a range is invalid only if a shorter one has replaced it.
 _LOST_RACE = {"PreconditionFailed", "412", "ConditionalRequestConflict", "InvalidRange"}
 
@@ -61,17 +63,24 @@ class S3Blobs:
 
     def open(self, path: str) -> Blob | None:
         found = self.find(path)
-        return Blob(io.BufferedReader(_RangeReader(found), 2**16), found.tag) if found else None
+        return Blob(io.BufferedReader(found.open(), _TAIL_BYTES), found.tag) if found else None
 
     def find(self, path: str) -> "S3Object | None":
+        """The object as it is now. One request tells its version and brings its end, where Parquet's footer is."""
         with self.explained(path):
             try:
-                head = self.client.head_object(**self.address(path))
+                answer = self.client.get_object(**self.address(path), Range=f"bytes=-{_TAIL_BYTES}")
             except ClientError as error:
                 if _code(error) in ("404", "NoSuchKey"):
                     return None
-                raise
-        return S3Object(self, path, head["ETag"], head["ContentLength"])
+                if _code(error) != "InvalidRange":
+                    raise
+                answer = self.client.get_object(**self.address(path))  # it is empty
+        size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
+        tail = b""
+        with closing(answer["Body"]) as body, suppress(*_CUT):  # `read` then asks for it again
+            tail = body.read()
+        return S3Object(self, path, answer["ETag"], size, tail if len(tail) >= min(size, _TAIL_BYTES) else b"")
 
     def put(self, path: str, file: Path) -> None:
         self._upload(path, file, {})
@@ -140,6 +149,7 @@ class S3Object:
     path: str
     tag: str
     size: int
+    tail: bytes = field(repr=False)
 
     @property
     def uri(self) -> str:
@@ -151,6 +161,8 @@ class S3Object:
 
     def read(self, start: int, stop: int) -> bytes:
         """boto3 tries again only until the body begins, so the rest of one that is cut or stalls is asked for here."""
+        if start >= (held := self.size - len(self.tail)):
+            return self.tail[start - held : stop - held]
         pieces: list[bytes] = []
         failures = 0
         with self.blobs.explained(self.path):
@@ -163,7 +175,7 @@ class S3Object:
                             raise StoreError(f"Cannot use {self.uri}: the endpoint does not honour Range.")
                         if came < stop:  # the answer did not state its length
                             raise IncompleteReadError(actual_bytes=came - position, expected_bytes=stop - position)
-                    except (IncompleteReadError, ResponseStreamingError, ReadTimeoutError, SSLError):
+                    except _CUT:
                         if (failures := failures + 1) == READ_ATTEMPTS:
                             raise
                         time.sleep(_FIRST_PAUSE * 2 ** (failures - 1))
