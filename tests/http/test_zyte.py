@@ -178,4 +178,5 @@ def test_a_fetch_has_zytes_patience_unless_it_gives_its_own(origin, waits, statu
     origin.inject(faults.status(status), path=ZYTE, times=None)
     factory = ZyteSessionFactory("ACME", min_interval=0)
     run = fetch([Request(URL)], session=factory, origin=origin.url, retry=retry)
+    assert list(run) == []
     assert (run.verdict, len(waits[0]) + 1) == ("short", tries[[429, 503, 521].index(status)])
