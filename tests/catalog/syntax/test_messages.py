@@ -89,6 +89,11 @@ def test_a_sparse_last_record_is_no_error_object(last):
     assert (result.ids, result.verdict) == (["a", "b"], "complete")
 
 
+def test_a_stack_trace_inside_an_open_quote_spoils_no_value():
+    result = mapped(f'id,title,price,description\n1,a,5,x\n2,b,6,"A fi{ERRORS["python"]}')
+    assert (result.ids, result.rejects.height, result.verdict) == (["1"], 0, "short")
+
+
 def test_the_reason_quotes_the_error():
     assert "'500 Internal Server Error'" in mapped(CSV + ERRORS["page"]).reasons
 

@@ -90,6 +90,8 @@ def tail_length(rows: Sequence[Row], shape: Shape, text: bytes, delimiter: str, 
     unsure = len(list(takewhile(lambda row: not shape.fits(row), reversed(rows[-_LONGEST_TAIL:]))))
     doubted = range(len(rows) - unsure, len(rows))
     start = next((n for n in doubted if _opens_tail(rows[n], shape, delimiter, findings)), len(rows))
+    while len(rows) > start > doubted.start and rows[start - 1][0].startswith("  "):  # the source line of a frame
+        start -= 1
     tail = [row for row in rows[start:] if any(map(str.strip, row))]
     lines = [delimiter.join(row).strip(delimiter) for row in tail]
     if findings.footer and lines and lines[0].strip().startswith(findings.footer):
