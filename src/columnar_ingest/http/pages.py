@@ -174,7 +174,7 @@ class PageReader:
         later = position != paging.opening()
         return inner is None or total == 1 or (later and inner[0] < (getattr(paging, "size", None) or inner[0] + 1))
 
-    def _signs(self, response: Response, document: Json, holder: Json | None, count: int) -> Signs:
+    def _signs(self, response: Response, document: Json, holder: Json | None, records: int) -> Signs:
         """What is declared, and for the rest what the names suggest."""
         options = self._options
         signs = read_signs(response.headers, self._envelope(document, holder), self._records.steps)
@@ -190,7 +190,7 @@ class PageReader:
             count = as_count(read(options.pages, response, document)) if options.pages else None
             pages = Sign(options.pages, count, declared=True) if options.pages and count is not None else None
             signs = signs._replace(pages=pages, last=None if signs.last == signs.pages else signs.last)
-        if options.total is False or (signs.total and _counts_other_things(signs.total, response, count)):
+        if options.total is False or (signs.total and _counts_other_things(signs.total, response, records)):
             signs = signs._replace(total=None, at_least=None)
         return signs
 
