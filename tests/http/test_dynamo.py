@@ -205,3 +205,10 @@ def test_dynamodb_sees_a_zyte_prefix_and_never_its_key(dynamo, moto, monkeypatch
         session.send("https://cars.invalid/cars")
     assert "next_slot" in item(moto, "zyte/bmw_stolo")
     assert "s3cr3t" not in repr(dynamo.requests)
+
+
+def test_a_silent_dynamodb_is_an_outage(dynamo, key, caplog):
+    dynamo.inject(lambda *_: Reply("late", delay=600), times=None)
+    distributed_throttle(key, 0.01).acquire()
+    (warning,) = warnings(caplog)
+    assert "Read timeout" in warning
