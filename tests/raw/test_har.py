@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from columnar_ingest.errors import InputError
 from columnar_ingest.http import Limits
 from columnar_ingest.raw import har
+from tests.raw import helpers
 
 TEXT = st.text(st.sampled_from('\\"ud83\n\0é😀{}[]') | st.characters(codec="utf-8"), min_size=1)
 BODIES = st.lists(TEXT | st.binary(min_size=1), max_size=4)
@@ -90,3 +91,11 @@ def test_a_body_of_the_length_at_which_firefox_cuts_names_its_setting(tmp_path, 
     (tmp_path / "cut.har").write_bytes(capture([entry(body)]))
     [found] = har.read_har(tmp_path / "cut.har", Limits())
     assert ("devtools.netmonitor.responseBodyLimit" in found.advice) == is_cut
+
+
+def test_the_import_of_a_body_that_firefox_cut_is_short_and_says_what_to_set(tmp_path):
+    url, day = "https://cars.example/cars", helpers.Day(tmp_path / "store")
+    body = json.dumps({"items": [{"id": n, "text": "x" * 1000} for n in range(2000)]})[: 2**20]
+    day.take(helpers.cars(url), helpers.write_har(tmp_path, [helpers.entry(url, body)]))
+    assert day.footer.verdict == "short"
+    assert "set devtools.netmonitor.responseBodyLimit to 0" in " ".join(day.footer.details.reasons)

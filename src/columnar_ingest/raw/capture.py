@@ -200,7 +200,7 @@ class Importer:
             "run": run,
             "page": position,
         }
-        error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict)
+        error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict, entry.advice)
         if response and isinstance(verdict, PageEvidence):
             raw.add(ROW, (1, number), raw_row(response, records=len(verdict.ids), **columns))
             if isinstance(verdict.next, Request):
@@ -278,8 +278,8 @@ def _no_answer(entry: Captured) -> IngestError:
     return FetchError("The capture does not have this body. Save the HAR with content.")
 
 
-def _naming(request: Request, error: IngestError) -> IngestError:
-    error.args = (f"{request.method} {request.masked_url}: {error}",)
+def _naming(request: Request, error: IngestError, advice: str) -> IngestError:
+    error.args = (f"{request.method} {request.masked_url}: {error}{advice}",)
     return error
 
 
