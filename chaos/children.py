@@ -8,19 +8,22 @@ import multiprocessing
 import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from unittest.mock import patch
 
 from chaos.guards import GUARDS
-from chaos.trial import Trial
+from chaos.trial import PATIENCE, Invariant, Trial, ViolationError
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    ["chaos.daily.child", "chaos.flows.child", "columnar_ingest.assets", "columnar_ingest.worker", "httpcore"]
-)
+_CONTEXT.set_forkserver_preload(["chaos.preload"])
 # Starting a process reaps the others, and two threads that reap one process lose its exit code.
 _REAPING = threading.Lock()
+# The product's waits for a silent server that are no setting, in seconds.
+_SHORTENED = {"store.s3.TIMEOUT": 2, "worker.connection.COMMAND_TIMEOUT": 3, "catalog.tasks._LEFT_BEHIND_AFTER": 3}
 
 
 class Child:
@@ -65,6 +68,31 @@ class Child:
         self.line.close()
 
 
+def in_child(trial: Trial, *parts: Callable[[Trial], None]) -> None:
+    """Run parts of a schedule that call the product themselves, and take over their story and their failure."""
+    with closing(Child(trial, partial(_report, trial, parts))) as child:
+        Invariant.BOUNDED.require(child.line.poll(3 * PATIENCE), f"a call does not return: {child.said[-600:]}")
+        try:
+            trial.story, trial.landed, failure = child.line.recv()
+        except EOFError:
+            child.ended(PATIENCE)
+            raise ChildProcessError(child.said) from None
+    if failure:
+        raise failure
+
+
+def _report(trial: Trial, parts: tuple[Callable[[Trial], None], ...], line: Connection) -> None:
+    failure = None
+    try:
+        for part in parts:
+            part(trial)
+    except ViolationError as violation:
+        failure = violation
+    except Exception:
+        failure = ViolationError(Invariant.EXPLAINED, traceback.format_exc())
+    line.send((trial.story, trial.landed, failure))
+
+
 def _main(
     work: Callable[[Connection], object],
     line: Connection,
@@ -77,6 +105,8 @@ def _main(
     os.environ.update(env)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_die_with_the_harness, daemon=True).start()
+    for name, seconds in _SHORTENED.items():
+        patch(f"columnar_ingest.{name}", seconds).start()
     if without:
         GUARDS[without].switch_off()
     raise SystemExit(work(line))

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_SIZE = 32 << 20
 _REFUSALS = (os.strerror(errno.ENOSPC), os.strerror(errno.EFBIG), "disk is full", "disk I/O error")
 
 
@@ -29,7 +28,8 @@ class Disk:
         with self._ballast.open("wb", buffering=0) as ballast:
             # A write that meets the end is cut short there.
             with suppress(OSError):
-                ballast.write(bytes(_SIZE))
+                while ballast.write(bytes(1 << 20)):
+                    pass
             ballast.truncate(max(ballast.tell() - room, 0))
 
     def free(self, writers: Iterable[int] = ()) -> None:
@@ -47,9 +47,9 @@ def tells_of_full_disk(text: str) -> bool:
 
 
 @contextmanager
-def small_disk(folder: Path, *, mount: bool) -> Iterator[Disk]:
+def small_disk(folder: Path, *, mount: bool, mebibytes: int = 32) -> Iterator[Disk]:
     folder.mkdir()
-    command = ["mount", "-t", "tmpfs", "-o", f"size={_SIZE}", "chaos", str(folder)]
+    command = ["mount", "-t", "tmpfs", "-o", f"size={mebibytes}m", "chaos", str(folder)]
     mounted = mount and bool(shutil.which("mount")) and subprocess.run(command, capture_output=True).returncode == 0
     try:
         yield Disk(folder, mounted=mounted)

@@ -7,21 +7,46 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from chaos.daily.schedule import run_daily
-from chaos.disk import small_disk
-from chaos.flows.schedule import run_flows
-from chaos.flows.servers import witnessed_servers
+from chaos.children import in_child
+from chaos.daily.schedule import run_daily, run_on_s3
+from chaos.disk import Disk, small_disk
+from chaos.flows.schedule import run_flows, run_silent
+from chaos.flows.servers import wipe, witnessed_servers
+from chaos.lies.days import run_days
+from chaos.lies.feeds import run_feeds
+from chaos.lies.walks import run_walks
 from chaos.trial import Trial, ViolationError
+from columnar_ingest.testing.servers import Servers
 
-# By a seed's last digit, so that any ten schedules in a row have every kind.
-_KINDS = ("flows", "daily", "command", "daily", "flows", "daily", "daily", "flows", "daily", "daily")
+# Any twenty schedules in a row have every kind. The dear ones come seldom.
+KINDS = (
+    *("flows", "daily", "command", "daily", "days", "feeds", "s3", "silence", "daily", "days"),
+    *("flows", "daily", "days", "daily", "flows", "feeds", "daily", "silence", "daily", "days"),
+)
 
 
 def kind_of(seed: int) -> str:
-    return _KINDS[seed % len(_KINDS)]
+    return KINDS[seed % len(KINDS)]
+
+
+def _run(trial: Trial, disk: Disk, servers: Callable[[], tuple[Servers, Disk]]) -> None:
+    match kind := kind_of(trial.seed):
+        case "flows":
+            run_flows(trial, disk, *servers())
+        case "silence":
+            run_silent(trial, disk, servers()[0])
+        case "s3":
+            run_on_s3(trial, disk)
+        case "days":
+            in_child(trial, run_walks, run_days)
+        case "feeds":
+            wipe(servers()[0])
+            in_child(trial, partial(run_feeds, database_url=servers()[0].database_url))
+        case _:
+            run_daily(trial, disk, through_command=kind == "command")
 
 
 class Lanes:
@@ -53,18 +78,15 @@ class Lanes:
     def _lane(self, number: int, seeds: Iterable[int]) -> None:
         with ExitStack() as stack:
             disk = stack.enter_context(small_disk(self._scratch / f"disk-{number}", mount=self._mount))
-            servers = cache(lambda: stack.enter_context(witnessed_servers()))
+            servers = cache(lambda: stack.enter_context(witnessed_servers(mount=self._mount)))
             self.mounted = disk.mounted
             for seed in seeds:
                 if self._stop.is_set():
                     return
-                trial, kind, failure = Trial(seed, self._without, self._scratch / f"seed-{seed}"), kind_of(seed), None
+                trial, failure = Trial(seed, self._without, self._scratch / f"seed-{seed}"), None
                 trial.folder.mkdir()
                 try:
-                    if kind == "flows":
-                        run_flows(trial, disk, servers())
-                    else:
-                        run_daily(trial, disk, through_command=kind == "command")
+                    _run(trial, disk, servers)
                 except ViolationError as violation:
                     failure = str(violation)
                 except Exception:
@@ -72,7 +94,7 @@ class Lanes:
                 if not failure:
                     shutil.rmtree(trial.folder)
                 elif disk.store.exists():
-                    shutil.copytree(disk.store, trial.folder / "store")
+                    shutil.copytree(disk.store, trial.folder / "store", dirs_exist_ok=True)
                 disk.wipe()
                 self._record(trial, failure)
 

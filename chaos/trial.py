@@ -15,7 +15,10 @@ class Invariant(StrEnum):
     WHOLE = "a reader never sees half a partition or half a load"
     ALONE = "loads never overlap"
     ARCHIVE = "nothing is archived that the shop still has"
+    GONE = "nothing is gone that the origin still has"
+    TRUSTED = "an honest origin is believed"
     KEPT = "nothing is replaced by something worse or older"
+    BOUNDED = "a silent server keeps nobody waiting for ever"
     CONVERGES = "once the faults stop, reruns converge"
     EXPLAINED = "a run that fails says why, with no traceback"
 
@@ -25,8 +28,9 @@ class Invariant(StrEnum):
 
 
 class ViolationError(Exception):
-    def __init__(self, invariant: Invariant, detail: str) -> None:
-        super().__init__(f"{invariant.name} ({invariant}): {detail}")
+    def __str__(self) -> str:
+        invariant, detail = self.args
+        return f"{invariant.name} ({invariant}): {detail}"
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from chaos.trial import Trial
+from chaos.trial import PATIENCE, Trial
 from columnar_ingest.testing import Origin, Received, Reply, faults
 from columnar_ingest.testing.origin import Fault
 
@@ -21,6 +21,12 @@ def _repaged(change: Callable[[list[Any]], list[Any]]) -> Fault:
         return reply
 
     return fault
+
+
+def silence(request: Received, reply: Reply) -> Reply:
+    """Half the answer, on a connection that then stays open."""
+    whole = reply.head({"content-length": len(reply.content)}) + (b"" if request.method == "HEAD" else reply.content)
+    return replace(reply, wire=[whole[: len(whole) // 2], 10 * PATIENCE])
 
 
 _LASTING: list[Fault] = [
@@ -67,3 +73,18 @@ def roll_weather(origin: Origin, trial: Trial, turn: int) -> None:
 
     origin.heal()
     origin.inject(misbehave, times=None)
+
+
+def cut_reads(bucket: Origin, trial: Trial) -> None:
+    """Cut one GET in ten, but none twice, so that a retry always mends it."""
+    cut: set[tuple[str, str, str | None]] = set()
+
+    def misbehave(request: Received, reply: Reply) -> Reply:
+        read = request.path, request.query, request.headers.get("range")
+        if read in cut or reply.status >= 300 or trial.random("cut", len(bucket.requests)).random() > 0.1:
+            return reply
+        cut.add(read)
+        trial.landed["reads from S3 cut"] += 1
+        return faults.cut_length()(request, reply)
+
+    bucket.inject(misbehave, when=lambda request: request.method == "GET", times=None)

@@ -17,21 +17,25 @@ _FILE_EVENTS = {"open", "os.rename", "os.remove", "shutil.rmtree", "sqlite3.conn
 
 @dataclass(frozen=True)
 class Run:
-    """With `file`, through the command and Dagster. A step is a file of the store being opened, moved or removed."""
+    """With `file`, through the command and Dagster.
+
+    A step is a file of the store being opened, moved or removed, or something being sent to S3.
+    """
 
     habits: Habits
-    store: Path
+    store: str
     origin: str
     file: Path | None
     flag: str | None = None
     step: int | None = None
 
     def __call__(self, line: Connection) -> int:
-        steps, store = count(1), str(self.store)
+        steps, store = count(1), self.store
 
         def watch(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _FILE_EVENTS and str(arguments[0]).startswith(store) and next(steps) == self.step:
-                line.send(f"{event} {str(arguments[0]).removeprefix(store)}")
+            on_disk = event in _FILE_EVENTS and str(arguments[0]).startswith(store)
+            if (on_disk or event == "http.client.send") and next(steps) == self.step:
+                line.send(f"{event} {str(arguments[0]).removeprefix(store) if on_disk else repr(arguments[1])[:120]}")
                 line.recv()
 
         sys.addaudithook(watch)

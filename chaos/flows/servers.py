@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 import psycopg
 import redis
 
+from chaos.disk import Disk, small_disk
 from chaos.trial import PATIENCE
 from columnar_ingest.catalog import Database
 from columnar_ingest.catalog.migrations import migrate
@@ -18,16 +20,27 @@ from columnar_ingest.testing.servers import Daemon, ServerError, Servers, tempor
 
 
 @contextmanager
-def witnessed_servers() -> Iterator[Servers]:
-    with temporary_servers() as servers:
+def witnessed_servers(*, mount: bool) -> Iterator[tuple[Servers, Disk]]:
+    """The servers, and the disk that has all of PostgreSQL's data and its write-ahead log."""
+    with temporary_servers() as servers, small_disk(servers.folder / "disk", mount=mount, mebibytes=160) as disk:
         with Database(servers.database_url) as database:
             migrate(database)
         with psycopg.connect(servers.database_url, autocommit=True) as connection:
             connection.execute(Path(__file__).with_name("witness.sql").read_bytes())
             # Only processes crash here, so what they wrote survives in the kernel.
             connection.execute("ALTER SYSTEM SET fsync = off")
-            connection.execute("SELECT pg_reload_conf()")
-        yield servers
+            connection.execute("ALTER SYSTEM SET max_wal_size = '48MB'")
+            connection.execute("ALTER SYSTEM SET min_wal_size = '32MB'")
+        servers.postgres.stop()
+        data = servers.postgres.folder / "data"
+        subprocess.run(["mv", data, disk.folder], check=True)  # shutil would not keep the owner
+        disk.folder.chmod(0o755)
+        data.symlink_to(disk.folder / "data")
+        try:
+            yield servers, disk
+        finally:
+            disk.free()
+            servers.stop()
 
 
 def wipe(servers: Servers) -> None:
@@ -37,6 +50,21 @@ def wipe(servers: Servers) -> None:
         connection.execute(f"TRUNCATE {tables} CASCADE")
     with redis.Redis.from_url(servers.redis_url) as client:
         client.flushall()
+
+
+def revive_postgres(servers: Servers) -> None:
+    """A full disk can end it, or send it through recovery."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        servers.postgres.start()
+        try:
+            with psycopg.connect(servers.database_url, autocommit=True) as connection:
+                connection.execute("CHECKPOINT")
+                return
+        except psycopg.OperationalError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def crash_postgres(servers: Servers) -> None:

@@ -1,6 +1,7 @@
 """Generated shops, whose catalogues change from one edition to the next."""
 
 import gzip
+import json
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -48,20 +49,20 @@ class Shop(ABC):
             "keep_snapshots": random.choice([None, 1, 2]),
         }
 
-    def publish(self) -> None:
-        """Products go, return, change, and gain and lose SKUs."""
+    def publish(self, *, changed: bool = True) -> None:
+        """Products go, return, change, and gain and lose SKUs. The first four never go."""
         random, last = self._random, self.editions[-1].products if self.editions else {}
         products: dict[str, Product] = {}
         for number in range(1, 13):
             if str(number) in last and random.random() < 0.5:
                 products[str(number)] = last[str(number)]
-            elif number == 1 or random.random() < 0.7:
+            elif number <= 4 or random.random() < 0.7:
                 skus = {
                     str(number * 100 + place): (random.randint(1, 999), f"size {random.randint(1, 99)}")
                     for place in random.sample(range(4), random.randint(1, 3))
                 }
                 products[str(number)] = f"Product {number}, edition {len(self.editions)}", skus
-        self.editions.append(Edition(time.time(), products))
+        self.editions.append(Edition(time.time(), products if changed else last))
 
     def editions_between(self, start: float, end: float) -> list[Edition]:
         begun = [edition for edition in self.editions if edition.since <= end]
@@ -82,7 +83,7 @@ class _Feed(Shop):
         return Reply(self._file(sorted(self.editions[number].rows, key=str)), headers={"etag": f'"{number}"'})
 
     @abstractmethod
-    def _file(self, rows: list[Any]) -> bytes: ...
+    def _file(self, rows: list[Any]) -> Any: ...
 
 
 class XmlFeed(_Feed):
@@ -101,6 +102,37 @@ class TableFeed(_Feed):
     def _file(self, rows: list[Any]) -> bytes:
         lines = [("item_group_id", "title", "id", "price", "size"), *rows]
         return gzip.compress("".join("\t".join(map(str, line)) + "\n" for line in lines).encode(), mtime=0)
+
+
+class PlainFeed(_Feed):
+    def _file(self, rows: list[Any]) -> bytes:
+        lines = [f'{product},"{title}",{sku},{price},{size}\n' for product, title, sku, price, size in rows]
+        return "".join(["item_group_id,title,id,price,size\n", *lines]).encode()
+
+
+class JsonFeed(_Feed):
+    """Shopify's `products.json`."""
+
+    def _file(self, rows: list[Any]) -> Any:
+        products: dict[str, Any] = {}
+        for id, title, sku, price, size in rows:
+            new = {"id": id, "title": title, "handle": id, "options": [{"name": "size", "values": []}], "variants": []}
+            products.setdefault(id, new)["variants"].append({"id": sku, "option1": size, "price": str(price)})
+            products[id]["options"][0]["values"].append(size)
+        return {"products": list(products.values())}
+
+
+class BulkFeed(_Feed):
+    """The JSON Lines of Shopify's bulk export."""
+
+    def _file(self, rows: list[Any]) -> bytes:
+        lines: dict[str, Any] = {}
+        for product, title, sku, price, size in rows:
+            parent, options = f"gid://shopify/Product/{product}", [{"name": "size", "value": size}]
+            lines[parent] = {"title": title}
+            variant = {"price": str(price), "selectedOptions": options, "__parentId": parent}
+            lines[f"gid://shopify/ProductVariant/{sku}"] = variant
+        return "".join(json.dumps({"id": id, **line}) + "\n" for id, line in lines.items()).encode()
 
 
 class WooCommerce(Shop):
