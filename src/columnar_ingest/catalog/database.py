@@ -20,7 +20,7 @@ from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
 from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, WatchedConnection
 from columnar_ingest.errors import CatalogError, ConfigurationError
 
-REVISION = "0002"
+REVISION = "0003"
 
 _ROW_CONNECTIONS = 2
 _LEAST_SILENCE = 3.0

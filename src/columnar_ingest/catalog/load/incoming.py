@@ -2,7 +2,7 @@
 
 Polars' own hash changes between versions, so a row's is XXH3 of each value, seeded by its column's place, all XORed.
 Null adds nothing: a column appended to the model leaves the hashes of the rows that lack it alone. A SKU's
-status `active` counts as null, for the same end.
+status `active` counts as null, for the same end, and so do `images` that are only the `image_url`.
 """
 
 import logging
@@ -65,7 +65,9 @@ def _own(schema: pl.Schema, owner_seed: int, **instead: pl.Expr) -> list[pl.Expr
 
 # Numbers group faster than text. Should two owners ever share one, each is merely rewritten when the other changes.
 _OWNER = pl.coalesce(_xxh3(pl.col("sku_external_id"), 1), _xxh3(pl.col("product_external_id"), 0)).alias("owner")
-_OF_PRODUCT = _own(PRODUCTS, owner_seed=0)
+_IMAGES = pl.col("images").list.join("\0")
+_FURTHER_IMAGES = pl.when(_IMAGES.ne_missing(pl.col("image_url"))).then(_IMAGES)
+_OF_PRODUCT = _own(PRODUCTS, owner_seed=0, images=_FURTHER_IMAGES)
 _OF_SKU = _own(SKUS, owner_seed=1, status=pl.when(pl.col("status") != ACTIVE).then("status"))
 # Cut to 48 bits, so that an owner's sum does not overflow.
 _PAIR = (_xxh3(pl.concat_str("name", "value", separator="\0", ignore_nulls=True), 0) // 2**16).alias("pairs")
