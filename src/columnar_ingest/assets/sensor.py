@@ -1,21 +1,16 @@
 """A sensor that posts failed checks to a webhook. Dagster's own failure sensors do not fire for WARN checks."""
 
 import hashlib
-import html
-import http.client
 import json
 import os
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import dagster as dg
 
 from columnar_ingest.pipeline.checks import AssetCheck, urgency
-
-WEBHOOK_SETTING = "COLUMNAR_INGEST_WEBHOOK_URL"
+from columnar_ingest.webhook import WEBHOOK_SETTING, WebhookError, post
 
 _FIRST_LOOK_BACK = 24 * 3600
 # Runs are read again for this long, since their times come from other machines' clocks.
@@ -73,22 +68,15 @@ def _failures(
 
 
 def _post(url: str, pipeline: str, failures: list[tuple[str, AssetCheck]]) -> None:
-    # A webhook's address is its secret, and httpx would log it. If this raises, the next tick tries again.
+    """If this raises, the next tick tries again."""
     lines = [f"{check.severity} {day} {check.asset} {check.name}: {check.summary}" for day, check in failures]
-    document = {
-        "text": html.escape("\n".join([f"{pipeline}: {len(failures)} failed checks", *lines]), quote=False),
-        "pipeline": pipeline,
-        "checks": [
-            {"asset": one.asset, "day": day, "name": one.name, "severity": one.severity, "summary": one.summary}
-            for day, one in failures
-        ],
-    }
+    text = "\n".join([f"{pipeline}: {len(failures)} failed checks", *lines])
+    checks = [
+        {"asset": one.asset, "day": day, "name": one.name, "severity": one.severity, "summary": one.summary}
+        for day, one in failures
+    ]
     try:
-        request = urllib.request.Request(url, json.dumps(document).encode(), {"Content-Type": "application/json"})
-        urllib.request.urlopen(request, timeout=30).close()
-        return
-    except urllib.error.HTTPError as error:
-        cause = f"it answered {error.code}"
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = type(getattr(error, "reason", error)).__name__
-    raise dg.Failure(f"Could not post to the webhook in {WEBHOOK_SETTING}: {cause}.")
+        return post(url, text, {"pipeline": pipeline, "checks": checks}, timeout=30)
+    except WebhookError as error:
+        failure = dg.Failure(str(error))
+    raise failure

@@ -20,7 +20,7 @@ from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
 from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, WatchedConnection
 from columnar_ingest.errors import CatalogError, ConfigurationError
 
-REVISION = "0003"
+REVISION = "0004"
 
 _ROW_CONNECTIONS = 2
 _LEAST_SILENCE = 3.0
@@ -28,7 +28,7 @@ _NO_PRIVILEGE = "42501"
 _ROLES = '"Database roles" in docs/production.md'
 _TABLE_GRANTS = {
     "alembic_version": "SELECT",
-    "hold": "SELECT, INSERT, UPDATE, DELETE",
+    **dict.fromkeys(("hold", "alert"), "SELECT, INSERT, UPDATE, DELETE"),
     **dict.fromkeys(("attribute", "reject", "data_flow_timeline"), "SELECT, INSERT, DELETE"),
 }
 _DEFAULTS = {

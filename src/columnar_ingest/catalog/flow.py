@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
+from columnar_ingest.catalog.alerts import Alerts, State
 from columnar_ingest.catalog.clients.base import Context, client_class
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import Loader, Outcome
@@ -106,11 +107,13 @@ class Flow:
 
     Attributes:
         loading: Whether a run is writing to the database now.
+        retried: Whether the caller runs it again when our own servers let it down. No alert is posted of that then.
     """
 
     def __init__(self, data_flow: DataFlow, database: Database, *, lock: Lock, settings: Settings | None = None):
         self.data_flow = data_flow
         self.loading = False
+        self.retried = False
         self._database = database
         self._lock = lock
         self._settings = settings or Settings()
@@ -139,6 +142,14 @@ class Flow:
         return await self._execute(_Run(uuid4(), from_raw=from_raw, approved=hold))
 
     async def _execute(self, run: "_Run") -> FlowResult:
+        result = await self._recorded(run)
+        tells_nothing = run.dry or run.superseded or (self.retried and isinstance(result.error, TransientError))
+        if self._settings.webhook_url and not tells_nothing:
+            tell = Alerts(self._database, self._settings).after_run
+            await in_thread(partial(tell, self.data_flow, run.id, *_news(result), replayed=bool(run.from_raw)))
+        return result
+
+    async def _recorded(self, run: "_Run") -> FlowResult:
         timeline = (NoTimeline if run.dry else Timeline)(self._database, self.data_flow.id, run.id)
         try:
             async with timeline.step("flow") as step:
@@ -163,6 +174,7 @@ class Flow:
                     return await in_thread(lambda: loader.preview(room.take()), loader.stop)
                 async with self._locked(run, timeline, when=not whole_flow):
                     outcome = await self._load(loader, room, timeline)
+        run.superseded = bool(outcome.skipped)
         if config.keep_snapshots and not run.from_raw:
             await in_thread(partial(self._prune, config.keep_snapshots, timeline))
         return outcome
@@ -276,6 +288,16 @@ def extract(
     return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))
 
 
+def _news(result: FlowResult) -> tuple[State, str]:
+    if result.status != "completed":
+        return result.status, result.message
+    if result.completeness is Verdict.SHORT:
+        return "short", " ".join(result.reasons)
+    if result.counts.held_products or result.counts.held_skus:
+        return "held", "An earlier hold stands."
+    return "ok", str(result)
+
+
 async def _is_whole(mapping: Awaitable[tuple[Mapped, Batch]]) -> bool:
     try:
         mapped, _ = await mapping
@@ -293,6 +315,7 @@ class _Run:
     from_raw: str | None = None
     approved: Hold | None = None
     not_before: datetime | None = None
+    superseded: bool = False
     verdict: Verdict = Verdict.SHORT
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -1,17 +1,22 @@
 """Where the servers are, and every timeout of the product sync."""
 
 import os
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
+from croniter import CroniterError, croniter
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from columnar_ingest.errors import ConfigurationError
 
 _PREFIX = "COLUMNAR_INGEST_"
+_STALE_AFTER, _STALE_ROUNDS = timedelta(hours=3), 3
+# Rounds that are spread wider than this are a way to switch the schedule off.
+_NO_SCHEDULE = timedelta(days=100)
 
 
 def _seconds(value: Any) -> Any:
@@ -40,6 +45,8 @@ class Settings(BaseSettings):
         database_url: PostgreSQL. By default, that of `services up`.
         redis_url: Redis. By default, that of `services up`.
         store: The folder or `s3://` URL where snapshots land. By default, `./data`.
+        webhook_url: Gets a post when a flow turns failed, held, short or stale, and when it recovers.
+        stale_after: A flow whose data is older is stale. By default, three hours or three rounds, whichever is longer.
         schedule: When every flow is enqueued: a cron line, in UTC.
         concurrency: How many flows one worker runs at once.
         transform_parallelism: How many batches one flow maps at once.
@@ -64,6 +71,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     store: str | None = None
+    webhook_url: SecretStr | None = None
+    stale_after: Duration | None = None
 
     schedule: str = "0 * * * *"
     concurrency: int = Field(4, ge=1)
@@ -107,6 +116,17 @@ class Settings(BaseSettings):
                 f"{variable(than)} ({getattr(self, than)}) must be longer than "
                 f"{' + '.join(map(variable, parts))} ({total}), or work that is within its limits would be killed"
             )
+
+    def stale_before(self, now: datetime) -> datetime:
+        """A flow whose data is from before this is stale at the time `now`."""
+        if self.stale_after:
+            return now - self.stale_after
+        with suppress(CroniterError):  # the worker refuses such a schedule
+            rounds = croniter(self.schedule, now)
+            earliest: datetime = min(rounds.get_prev(datetime) for _ in range(_STALE_ROUNDS))
+            if now - earliest < _NO_SCHEDULE:
+                return min(earliest, now - _STALE_AFTER)
+        return now - _STALE_AFTER
 
     def url(self, name: Literal["database_url", "redis_url"]) -> str:
         """The URL in the setting `name`, password and all. If it is unset, an error says how to provide it."""

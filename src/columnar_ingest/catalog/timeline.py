@@ -62,6 +62,11 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, IngestError) else f"{type(error).__name__}: {error}"
 
 
+def storable(message: str) -> str:
+    """Cut short, and without what PostgreSQL's text cannot hold."""
+    return message[:_MAX_MESSAGE].replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
 def _can_wait(error: BaseException) -> bool:
     """Whether recording this failure is worth the usual wait for the database."""
     return not isinstance(error, asyncio.CancelledError | SilentError)
@@ -137,8 +142,7 @@ class Timeline:
         details: Mapping[str, Any] | None = None,
         seconds: float | None = None,
     ) -> None:
-        text = message[:_MAX_MESSAGE].replace("\0", "\ufffd").encode(errors="replace").decode()
-        self._unwritten.append((step, status, text, details or {}, seconds))
+        self._unwritten.append((step, status, storable(message), details or {}, seconds))
 
     def _write(self, *, durable: bool = False) -> None:
         events, self._unwritten = self._unwritten, []

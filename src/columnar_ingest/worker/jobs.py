@@ -16,6 +16,7 @@ from saq import Job, Status
 from saq.queue.redis import RedisQueue
 from saq.types import Context
 
+from columnar_ingest.catalog.alerts import Alerts
 from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.flow import Flow, FlowResult
 from columnar_ingest.catalog.registry import DataFlow, Registry
@@ -140,7 +141,8 @@ async def schedule_flows(queue: FlowQueue, database: Database) -> Round:
     done = Round(skipped=False, enqueued=[], already_queued=[], invalid={})
     try:
         async with RedisLock.for_scheduler(queue.redis, queue.settings)("scheduler"):
-            for flow in await in_thread(Registry(database).flows):
+            flows = await in_thread(Registry(database).flows)
+            for flow in flows:
                 if flow.unscheduled_because:
                     continue
                 if problem := flow.invalid_because:
@@ -153,6 +155,8 @@ async def schedule_flows(queue: FlowQueue, database: Database) -> Round:
         done["skipped"] = True
     else:
         log.info("Enqueued %d flows; %d were queued already", len(done["enqueued"]), len(done["already_queued"]))
+        if queue.settings.webhook_url:
+            await in_thread(partial(Alerts(database, queue.settings).after_round, flows, done["invalid"]))
     return done
 
 
@@ -177,7 +181,9 @@ async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
             return {"status": "skipped", "message": reason}
         run_id = await _begin_attempt(job, database, data_flow)
         lock = RedisLock.for_execution(queue.redis, queue.settings)
-        result = await _run(Flow(data_flow, database, lock=lock, settings=queue.settings), run_id, ctx)
+        sync = Flow(data_flow, database, lock=lock, settings=queue.settings)
+        sync.retried = job.attempts < job.retries
+        result = await _run(sync, run_id, ctx)
     level = logging.INFO if result.status == "completed" else logging.WARNING
     log.log(level, "Flow %r %s: %r", flow, result.status, str(result))
     if result.error:
