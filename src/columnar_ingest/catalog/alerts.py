@@ -30,7 +30,7 @@ POST_TIMEOUT = 10.0
 _TURN = """
 WITH turned AS (
     UPDATE catalog.data_flow SET announced = %(state)s WHERE id = %(flow)s AND announced <> %(state)s
-    AND NOT (announced = 'stale' AND %(state)s = 'ok' AND %(replayed)s) RETURNING id
+    AND retired_at IS NULL AND NOT (announced = 'stale' AND %(state)s = 'ok' AND %(replayed)s) RETURNING id
 ), queued AS (
     INSERT INTO catalog.alert (data_flow_id, flow_execution_id, state, message)
     SELECT id, %(run)s, %(state)s, %(message)s FROM turned

@@ -15,6 +15,7 @@ import click
 
 from columnar_ingest.cli._common import console, emit_json, json_option, on_failure, plain, store_option, table
 from columnar_ingest.cli.db import database, registry
+from columnar_ingest.cli.diagnose import diagnose
 from columnar_ingest.errors import ConfigurationError, IngestError, nearest
 
 if TYPE_CHECKING:
@@ -43,6 +44,9 @@ _CELL = 200
 @click.group("flow")
 def command() -> None:
     """Add, run and inspect product flows."""
+
+
+command.add_command(diagnose)
 
 
 def _settings(file: Path | None, **flags: str | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 from uuid import UUID, uuid4
 
 from redis import RedisError
@@ -113,7 +113,16 @@ class FlowFailedError(CatalogError):
     """How SAQ is told that a run failed."""
 
 
+class Observer(Protocol):
+    """Counts what a worker does."""
+
+    def ended(self, flow: str, result: FlowResult) -> None: ...
+
+    def waited(self, seconds: float) -> None: ...
+
+
 class JobContext(Context, total=False):
+    observer: Observer
     flows: FlowQueue
     database: Database
 
@@ -181,9 +190,13 @@ async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
             return {"status": "skipped", "message": reason}
         run_id = await _begin_attempt(job, database, data_flow)
         lock = RedisLock.for_execution(queue.redis, queue.settings)
+        if observer := ctx.get("observer"):
+            lock.on_wait = observer.waited
         sync = Flow(data_flow, database, lock=lock, settings=queue.settings)
         sync.retried = job.attempts < job.retries
         result = await _run(sync, run_id, ctx)
+    if observer:
+        observer.ended(flow, result)
     level = logging.INFO if result.status == "completed" else logging.WARNING
     log.log(level, "Flow %r %s: %r", flow, result.status, str(result))
     if result.error:

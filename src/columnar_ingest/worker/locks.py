@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -87,10 +87,14 @@ class RedisLock:
         wait: The longest wait for it.
         hold: A holder is stopped after this.
         lease: The key expires after this unless renewed, which frees a dead holder's lock.
+
+    Attributes:
+        on_wait: Is told the seconds of each wait, also of one that was given up.
     """
 
     def __init__(self, redis: Redis, name: str, *, wait: timedelta, hold: timedelta, lease: timedelta) -> None:
         self.name, self.wait, self.hold, self.lease = name, wait, hold, lease
+        self.on_wait: Callable[[float], None] = lambda seconds: None
         self._redis = redis
         self._keys = [name, f"{name}:queue", f"{name}:alive"]
         self._lease_ms = round(lease.total_seconds() * 1000)
@@ -115,8 +119,12 @@ class RedisLock:
             owner: Describes the holder to those who wait.
         """
         token = f"{owner} (pid {os.getpid()} on {socket.gethostname()}) #{secrets.token_hex(8)}"
+        began = time.monotonic()
         try:
-            await self._acquire(token)
+            try:
+                await self._acquire(token)
+            finally:
+                self.on_wait(time.monotonic() - began)
             async with self._kept(token):
                 yield
         finally:

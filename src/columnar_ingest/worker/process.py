@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 from croniter import croniter
@@ -12,22 +12,25 @@ from redis import RedisError
 from saq import CronJob, Worker
 
 from columnar_ingest.catalog.database import Database, SilentError
+from columnar_ingest.catalog.diagnosis import Workers
 from columnar_ingest.catalog.flow import Flow, FlowResult
 from columnar_ingest.catalog.registry import Registry
 from columnar_ingest.catalog.settings import Settings, variable
 from columnar_ingest.catalog.tasks import in_thread
-from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.errors import ConfigurationError, IngestError
 from columnar_ingest.worker.connection import FAREWELL, answered, connect, explained, redis_client
 from columnar_ingest.worker.jobs import (
     FlowFailedError,
     FlowQueue,
     JobContext,
     follow_trigger,
+    open_queue,
     run_product_flow_job,
     update_products_hourly,
     whole_seconds,
 )
 from columnar_ingest.worker.locks import LockState, RedisLock
+from columnar_ingest.worker.monitor import Monitor, serving
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +45,13 @@ def settings(chosen: Settings | None = None) -> dict[str, Any]:
         chosen: The servers, schedule and timeouts. By default, those of the environment.
     """
     ours = chosen or Settings()
+    return _arguments(ours, Database(ours.url("database_url"), settings=ours))
+
+
+def _arguments(ours: Settings, database: Database) -> dict[str, Any]:
     if not croniter.is_valid(ours.schedule):
         raise ConfigurationError(f"{variable('schedule')} is {ours.schedule!r}, not a cron line such as '0 * * * *'.")
-    queue, database = FlowQueue(redis_client(ours), ours), Database(ours.url("database_url"), settings=ours)
+    queue = FlowQueue(redis_client(ours), ours)
 
     async def startup(ctx: JobContext) -> None:
         with explained():
@@ -87,14 +94,21 @@ class _Worker(Worker[JobContext]):
             return True
 
 
-async def work(chosen: Settings, *, burst: bool = False) -> None:
-    """Work until SIGINT or SIGTERM; with `burst`, until the queue is empty."""
+async def work(chosen: Settings, *, burst: bool = False, address: tuple[str, int] | None = None) -> None:
+    """Work until SIGINT or SIGTERM; with `burst`, until the queue is empty. Health and metrics are at `address`."""
     logging.getLogger("saq").addFilter(_is_news)
-    arguments = settings(chosen)
+    database = Database(chosen.url("database_url"), settings=chosen)
+    arguments = _arguments(chosen, database)
     worker, queue = _Worker(**arguments, burst=burst), arguments["queue"]
     try:
-        await queue.connect()
-        await worker.start()
+        with ExitStack() as served:
+            if address:
+                monitor = Monitor(queue, database, lambda: worker.event.is_set())
+                port = served.enter_context(serving(monitor, *address))
+                worker.context["observer"] = monitor
+                log.info("Serving /health and /metrics on %s port %d", address[0], port)
+            await queue.connect()
+            await worker.start()
     finally:
         await queue.disconnect()
     if burst and queue.dequeue_error:  # the queue was not seen to be empty
@@ -122,6 +136,17 @@ async def run_here(
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     data_flow = await in_thread(lambda: Registry(database).flow(name))
     return await action(Flow(data_flow, database, lock=lock, settings=chosen))
+
+
+async def workers_state(flow_name: str, chosen: Settings) -> Workers:
+    try:
+        async with open_queue(chosen) as queue:
+            info, job = await queue.info(), await queue.job(f"flow:{flow_name}")
+            lock = await RedisLock.for_execution(queue.redis, chosen).state()
+    except IngestError as error:
+        return Workers(error=str(error))
+    status = job.status.value if job and not job.completed else None
+    return Workers(len(info["workers"]), status, info["queued"], lock.holder, lock.waiting)
 
 
 async def lock_state(chosen: Settings) -> LockState:
