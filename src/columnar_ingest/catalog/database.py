@@ -20,7 +20,7 @@ from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
 from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, WatchedConnection
 from columnar_ingest.errors import CatalogError, ConfigurationError
 
-REVISION = "0004"
+REVISION = "0005"
 
 _ROW_CONNECTIONS = 2
 _LEAST_SILENCE = 3.0

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
 from columnar_ingest.catalog.alerts import Alerts, State
-from columnar_ingest.catalog.clients.base import Context, client_class
+from columnar_ingest.catalog.clients.base import Context, run_client
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.load.diff import Counts, Hold
@@ -231,7 +231,10 @@ class Flow:
             if run.from_raw:
                 stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return Arrival(stored, lambda: stored)
-            return extract(config, partitions, key, cancel=cancel, afresh=afresh)
+            # A dry run has the database too: a token that it rotates must be stored.
+            return extract(
+                config, partitions, key, cancel=cancel, afresh=afresh, settings=self._settings, database=self._database
+            )
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
@@ -264,15 +267,21 @@ class Flow:
 
 
 def extract(
-    config: FlowConfig, partitions: Partitions, key: str, *, cancel: threading.Event, afresh: bool = False
+    config: FlowConfig,
+    partitions: Partitions,
+    key: str,
+    *,
+    cancel: threading.Event,
+    afresh: bool = False,
+    settings: Settings | None = None,
+    database: Database | None = None,
 ) -> Arrival:
     """Have the client fetch the catalogue. Blocks. Raises if nothing usable came, or once `cancel` is set."""
     started_at = datetime.now(UTC)
     newest = snapshots.newest_footer(partitions, key)
-    client = client_class(config.client)(config)
     known = newest.snapshot.validators if newest and not afresh and newest.snapshot.url == config.url else {}
     try:
-        fetched = client.fetch(Context(cancel, partitions, known))
+        fetched = run_client(config, Context(cancel, partitions, known, settings or Settings(), database))
         if cancel.is_set():
             raise FetchCancelledError
     except FetchCancelledError:

@@ -47,6 +47,8 @@ class Settings(BaseSettings):
         store: The folder or `s3://` URL where snapshots land. By default, `./data`.
         webhook_url: Gets a post when a flow turns failed, held, short or stale, and when it recovers.
         stale_after: A flow whose data is older is stale. By default, three hours or three rounds, whichever is longer.
+        public_urls_only: Whether flows are kept from local paths, and from loopback, private and link-local addresses.
+        token_key: Encrypts the tokens that must be stored. Of several between commas, the first encrypts.
         schedule: When every flow is enqueued: a cron line, in UTC.
         concurrency: How many flows one worker runs at once.
         transform_parallelism: How many batches one flow maps at once.
@@ -73,6 +75,8 @@ class Settings(BaseSettings):
     store: str | None = None
     webhook_url: SecretStr | None = None
     stale_after: Duration | None = None
+    public_urls_only: bool = False
+    token_key: SecretStr | None = None
 
     schedule: str = "0 * * * *"
     concurrency: int = Field(4, ge=1)

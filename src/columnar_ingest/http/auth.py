@@ -5,12 +5,15 @@ Any `httpx.Auth` works in a session. Whatever it adds to a request's headers or 
 
 import os
 import re
+import stat
 import threading
 import time
 from base64 import b64encode
 from collections.abc import Callable, Collection, Generator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, TypeAlias
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
 from urllib.parse import quote_plus
 
 import httpx
@@ -27,13 +30,43 @@ Secret: TypeAlias = str | Callable[[], str]
 Flow: TypeAlias = Generator[httpx.Request, httpx.Response, None]
 
 
-def read_secret(secret: Secret) -> str:
-    """The secret's present value."""
+_LONGEST_SECRET = 2**16
+
+
+@dataclass(frozen=True)
+class SecretFile:
+    """A `Secret` in a file. That is read once, so that one run sends and masks one value."""
+
+    path: str
+
+    def __call__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        file = Path(self.path).expanduser()
+        try:
+            if stat.S_ISREG((found := file.stat()).st_mode) and found.st_size <= _LONGEST_SECRET:
+                return file.read_text("utf-8-sig")
+            problem = f"it is not a plain file of at most {_LONGEST_SECRET:,} bytes"
+        except OSError as error:
+            problem = str(error.strerror)
+        except UnicodeDecodeError:
+            problem = "it is not UTF-8 text"
+        raise ConfigurationError(f"The secret's file {self.path} cannot be read: {problem}. Mend it and run again.")
+
+
+def read_secret(secret: Secret, *, lines: bool = False) -> str:
+    """The secret's present value. Only with `lines` may it have several, as a private key does."""
     value = (secret() if callable(secret) else os.getenv(secret, "")).strip()
-    where = "A credential" if callable(secret) else f"The environment variable {secret}"
+    if isinstance(secret, SecretFile):
+        where, lack = f"The file {secret.path}", "is empty. Write the secret into it"
+    else:
+        where = "A credential" if callable(secret) else f"The environment variable {secret}"
+        lack = "is not set, or is empty. Set it"
     if not value:
-        raise ConfigurationError(f"{where} is not set, or is empty. Set it and run again.")
-    if not value.isprintable():
+        raise ConfigurationError(f"{where} {lack} and run again.")
+    if not (lines or value.isprintable()):
         raise ConfigurationError(f"{where} has a line break or another control character in it.")
     return value
 
@@ -171,7 +204,7 @@ class OAuthClientCredentials(Auth):
             with self._lock:
                 if self._token == refused or time.monotonic() >= self._good_until:
                     self._good_until = 0.0
-                    self._keep((yield self._token_request()))
+                    yield from self._renew(refused)
                 token = self._token
             request.headers[self.header] = self.prefix + token
             if (yield request).status_code != 401:
@@ -182,6 +215,14 @@ class OAuthClientCredentials(Auth):
 
     def secrets(self) -> Collection[str]:
         return read_secret(self.client_secret), self._token
+
+    def _renew(self, refused: str | None) -> Flow:
+        """Get a token in place of one that has ended or was `refused`."""
+        token, seconds, _ = self._granted((yield self._token_request()))
+        self._use(token, seconds)
+
+    def _use(self, token: str, seconds: float) -> None:
+        self._token, self._good_until = token, time.monotonic() + seconds
 
     def _token_request(self) -> httpx.Request:
         client, secret = read_secret(self.client_id), read_secret(self.client_secret)
@@ -201,7 +242,8 @@ class OAuthClientCredentials(Auth):
             return f"The id and secret are not at fault: see what {code[0]} means for this client."
         return "Check the client's id and secret."
 
-    def _keep(self, answer: httpx.Response) -> None:
+    def _granted(self, answer: httpx.Response) -> tuple[str, float, dict[str, Any]]:
+        """The access token, for how many seconds to use it, and the whole grant."""
         url = Request(self.token_url).masked_url
         if not answer.is_success:
             secrets = frozenset(self.secrets())
@@ -220,7 +262,7 @@ class OAuthClientCredentials(Auth):
         except (ValueError, LookupError, TypeError, AttributeError):
             # The body is not quoted, as it may hold most of a token.
             raise TransientHTTPError(f"The token endpoint {url} gave no usable access_token.") from None
-        self._token, self._good_until = token, time.monotonic() + life - min(life / 10, 60)
+        return token, life - min(life / 10, 60), grant
 
 
 def basic_header(user: str, password: str) -> str:

@@ -9,10 +9,19 @@ from typing import Unpack
 import httpx
 
 from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.http.addresses import is_public_only, public_addresses
 from columnar_ingest.http.errors import TransportError
 from columnar_ingest.http.limits import BodyReader, Limits
 from columnar_ingest.http.session import HttpSession, SessionOptions
-from columnar_ingest.http.transport import Answer, Connections, check_announced_size, chosen_headers, proxy_for
+from columnar_ingest.http.transport import (
+    Answer,
+    Connections,
+    check_announced_size,
+    chosen_headers,
+    proxy_for,
+    refuse_proxy,
+)
+from columnar_ingest.http.urls import site_of
 from columnar_ingest.http.waiting import Deadline, interruptibly
 
 
@@ -30,7 +39,10 @@ class CurlTransport:
     ) -> None:
         if find_spec("curl_cffi") is None:
             raise ConfigurationError("The curl transport needs an extra: pip install 'columnar-ingest[curl]'.")
-        self._idle_connections = Connections(lambda url: _CurlHandle(impersonate, verify, proxy_for(url, proxy)))
+        public = is_public_only()
+        self._idle_connections = Connections(
+            lambda url: _CurlHandle(impersonate, verify, proxy_for(url, proxy), public)
+        )
 
     def send(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
         with self._idle_connections.to(request.url) as connection:
@@ -61,12 +73,13 @@ class CurlSessionFactory:
 
 
 class _CurlHandle:
-    def __init__(self, impersonate: str | None, verify: str | Path | None, proxy: str | None) -> None:
+    def __init__(self, impersonate: str | None, verify: str | Path | None, proxy: str | None, public: bool) -> None:
         from curl_cffi import Curl
 
         self._curl = Curl(cacert=str(verify or ""))
         self._impersonate = impersonate
         self._proxy = proxy
+        self._public = public
         self._busy = threading.Lock()
 
     def perform(self, request: httpx.Request, deadline: Deadline, limits: Limits) -> Answer:
@@ -109,8 +122,20 @@ class _CurlHandle:
         }
         if body := request.read():
             options |= {CurlOpt.POSTFIELDS: body, CurlOpt.POSTFIELDSIZE: len(body)}
+        if self._public:
+            port = site_of(str(request.url))[2]
+            options[CurlOpt.RESOLVE] = [f"*:{port}:{self._checked_addresses(request.url.raw_host.decode())}"]
         for option, value in options.items():
             self._curl.setopt(option, value)
+
+    def _checked_addresses(self, host: str) -> str:
+        """libcurl would resolve the name again."""
+        if self._proxy:
+            refuse_proxy(host)
+        try:
+            return ",".join(f"[{address}]" if ":" in address else address for address in public_addresses(host))
+        except OSError as error:
+            raise TransportError(f"{host} cannot be resolved: {error}.") from error
 
 
 class _Transfer:

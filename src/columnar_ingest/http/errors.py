@@ -12,6 +12,7 @@ FetchError
 │   └── TooManyRequestsError    429; also a RateLimitError
 ├── RefusedResponseError        a whole answer that is of no use, and would be so again
 ├── AuthError                   no token could be had
+├── PrivateAddressError         only public addresses may be dialled
 └── FetchCancelledError
 """
 
@@ -84,6 +85,10 @@ class RefusedResponseError(FetchError):
 
 class AuthError(FetchError):
     """The token endpoint refused our credentials, or gave no token."""
+
+
+class PrivateAddressError(FetchError):
+    """Only public addresses may be dialled, and this one is not, or cannot be checked."""
 
 
 class FetchCancelledError(FetchError):

@@ -24,6 +24,8 @@ _WIDE = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 # No feed may be larger, so nothing past it is ever inflated.
 _MOST_INFLATED = 2**31
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")
+# Over HTTP a lone user name is often a token. On these servers it is only an account.
+_BARE_LOGIN = re.compile(r"(?:sftp|ftps?)://[^/?#:]*@[^/?#@]*(?:[/?#]|$)", re.IGNORECASE)
 _SCHEME = re.compile(r"^(?:basic|bearer|token) +", re.IGNORECASE)
 
 
@@ -49,7 +51,7 @@ def mask_query(query: str, found: set[str], public: Collection[str] = ()) -> str
 def mask_url(url: str, found: set[str] | None = None, public: Collection[str] = ()) -> str:
     """`url` with its userinfo and secret parameters masked, and added to `found`."""
     found = set() if found is None else found
-    if userinfo := _USERINFO.match(url):
+    if (userinfo := _USERINFO.match(url)) and not _BARE_LOGIN.match(url):
         user, _, password = userinfo[2].partition(":")
         found.add(unquote(password or user))
         url = f"{userinfo[1]}{MASK}@{url[userinfo.end() :]}"

@@ -5,16 +5,19 @@ import ssl
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import httpcore
 import httpx
+from httpcore._backends.sync import SyncStream
 
 from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.http.addresses import RULE, dial, is_public_only, public_addresses
+from columnar_ingest.http.errors import PrivateAddressError
 from columnar_ingest.http.limits import BodyReader, Limits
 from columnar_ingest.http.urls import is_loopback
 from columnar_ingest.http.waiting import POLL, Deadline, interruptibly
@@ -91,6 +94,16 @@ def proxy_for(url: httpx.URL, chosen: str | None) -> str | None:
     return proxies.get(url.scheme) or proxies.get("all")
 
 
+def refuse_proxy(host: str) -> NoReturn:
+    """For a connection that must be public. If the host itself is not, that is the fault to name."""
+    with suppress(OSError):
+        public_addresses(host)
+    raise PrivateAddressError(
+        f"A proxy would dial {host}, at an address that cannot be checked, and {RULE}. Connect directly "
+        "(no_proxy=*), or unset that and have the proxy refuse private addresses."
+    )
+
+
 def check_announced_size(request: httpx.Request, headers: httpx.Headers, limits: Limits) -> None:
     """Refuse a body that is announced as too large, before any of it is read."""
     if request.method != "HEAD" and (length := headers.get("content-length", "")).isdecimal():
@@ -113,6 +126,7 @@ class HttpxTransport:
     def __init__(self, *, verify: ssl.SSLContext | None = None, proxy: str | None = None) -> None:
         self._verify = verify
         self._proxy = proxy
+        self._public = is_public_only()
         self._opening = threading.Lock()
         self._idle_connections = Connections(self._open)
 
@@ -134,7 +148,7 @@ class HttpxTransport:
     def _open(self, url: httpx.URL) -> "_HttpxConnection":
         with self._opening:
             trust = (self._verify or _default_trust()) if url.scheme == "https" else None
-        return _HttpxConnection(url, trust, proxy_for(url, self._proxy))
+        return _HttpxConnection(url, trust, proxy_for(url, self._proxy), self._public)
 
 
 @cache
@@ -147,8 +161,10 @@ class _HttpxConnection(httpx.HTTPTransport):
 
     _pool: Any
 
-    def __init__(self, url: httpx.URL, trust: ssl.SSLContext | None, proxy: str | None) -> None:
-        self._network = _Network()
+    def __init__(self, url: httpx.URL, trust: ssl.SSLContext | None, proxy: str | None, public: bool) -> None:
+        if proxy and public:
+            refuse_proxy(url.raw_host.decode())
+        self._network = _Network(public)
         self._site = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=b"/").origin
         via = httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
         # _Stream uses the socket itself, which would bypass the inner layer of TLS within TLS.
@@ -175,6 +191,9 @@ class _HttpxConnection(httpx.HTTPTransport):
 class _Network(httpcore.NetworkBackend):
     deadline: Deadline
 
+    def __init__(self, public: bool) -> None:
+        self._public = public
+
     def connect_tcp(
         self,
         host: str,
@@ -183,7 +202,17 @@ class _Network(httpcore.NetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.NetworkStream:
-        return self.establish(lambda seconds: httpcore.SyncBackend().connect_tcp(host, port, seconds))
+        return self.establish(partial(self._connect, host, port))
+
+    def _connect(self, host: str, port: int, seconds: float) -> httpcore.NetworkStream:
+        try:
+            connection = dial(host, port, seconds, public=self._public)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError as error:
+            raise (httpcore.ConnectTimeout if isinstance(error, TimeoutError) else httpcore.ConnectError)(
+                error
+            ) from error
+        return SyncStream(connection)
 
     def establish(self, connect: Callable[[float], httpcore.NetworkStream]) -> httpcore.NetworkStream:
         """Name lookups and handshakes, unlike reads, cannot be made in slices."""

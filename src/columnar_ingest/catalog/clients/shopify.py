@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from urllib.parse import urljoin, urlsplit
 
-import httpx
 from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
+from columnar_ingest.catalog.clients.shopify_auth import TOKEN_HEADER, AppCredentials, ExpiringToken
+from columnar_ingest.catalog.clients.tokens import TokenStore
 from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, shop_address, under
+from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.errors import ConfigurationError, FetchError
-from columnar_ingest.http.auth import Auth, HeaderKey, OAuthClientCredentials
+from columnar_ingest.http.auth import Auth, HeaderKey
 from columnar_ingest.http.errors import HTTPStatusError, RateLimitError, RefusedResponseError, TransientHTTPError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.fetch import fetch
@@ -27,7 +29,6 @@ from columnar_ingest.http.waiting import sleep
 from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.snapshots import Fetched
 
-_TOKEN_HEADER = "X-Shopify-Access-Token"
 _USE_ADMIN = "Give options.token_env, to use the Admin API instead."
 _SIGN = (
     "Shopify holds back unsigned programs. The merchant can issue a signature, which lasts three months at most: "
@@ -45,6 +46,7 @@ _PICK_MARKET = "Prices follow the caller's country: pick one in the flow's url, 
 _PRODUCTS = """{ products { edges { node {
   id title handle descriptionHtml vendor productType tags status publishedAt onlineStoreUrl
   featuredMedia { preview { image { url } } }
+  media { edges { node { id mediaContentType preview { image { url } } } } }
   variants { edges { node {
     id title sku barcode price compareAtPrice availableForSale inventoryQuantity selectedOptions { name value }
   } } }
@@ -72,6 +74,7 @@ class ShopifyOptions(WebOptions):
     token_env: Variable | None = None
     client_id_env: Variable | None = None
     client_secret_env: Variable | None = None
+    refresh_token_env: Variable | None = None
     signature_env: Variable | None = None
     signature_input_env: Variable | None = None
     api_version: str = Field(default="2026-10", pattern=r"^(\d{4}-\d\d|unstable)$")
@@ -82,6 +85,8 @@ class ShopifyOptions(WebOptions):
     def _has_one_login(self) -> Self:
         self.require_both("client_id_env", "client_secret_env")
         self.require_both("signature_env", "signature_input_env")
+        if self.refresh_token_env and not self.client_id_env:
+            raise ValueError("a refresh token needs the app's client_id_env and client_secret_env beside it")
         if self.signature_env and (self.token_env or self.client_id_env):
             raise ValueError("a signature is for the storefront, and credentials are for the Admin API: give one")
         if self.token_env and self.client_id_env:
@@ -96,16 +101,22 @@ class ShopifyClient(Client):
     def checked_url(cls, url: str) -> str:
         return shop_address(url, r"/products\.json|/admin\b")
 
-    def fetch(self, context: Context) -> Fetched:
-        options, limits = ShopifyOptions(**self.config.options), self.config.limits
-        auth, address = self._auth(options), urlsplit(self.config.url)
-        if auth is None:
-            return self._storefront(options, context)
-        if address.query:
+    @classmethod
+    def checked_config(cls, config: FlowConfig) -> FlowConfig:
+        config, options = super().checked_config(config), ShopifyOptions(**config.options)
+        if (query := urlsplit(config.url).query) and (options.token_env or options.client_id_env):
             raise ConfigurationError(
-                f"The Admin API exports the shop's own language and prices, so the url's ?{address.query} cannot be "
+                f"The Admin API exports the shop's own language and prices, so the url's ?{query} cannot be "
                 "used. Leave it out, or leave out the credentials to read the storefront."
             )
+        return config
+
+    def fetch(self, context: Context) -> Fetched:
+        options, limits = ShopifyOptions(**self.config.options), self.config.limits
+        self.checked_config(self.config)
+        auth, address = self._auth(options, context), urlsplit(self.config.url)
+        if auth is None:
+            return self._storefront(options, context)
         # `anonymous` downloads the export, whose host must not see the token.
         with (
             HttpSession(**options.session_options(None, limits)) as anonymous,
@@ -164,23 +175,13 @@ class ShopifyClient(Client):
             pages.notes.append(f"The storefront's prices are in {currency}, not in the flow's {own}. {_PICK_MARKET}")
         return currency
 
-    def _auth(self, options: ShopifyOptions) -> Auth | None:
-        if options.client_id_env and options.client_secret_env:
-            url = urljoin(self.config.url, "/admin/oauth/access_token")
-            return _AppCredentials(
-                url, options.client_id_env, options.client_secret_env, header=_TOKEN_HEADER, prefix=""
-            )
-        return HeaderKey(_TOKEN_HEADER, options.token_env) if options.token_env else None
-
-
-class _AppCredentials(OAuthClientCredentials):
-    def _advice(self, refusal: httpx.Response) -> str:
-        if "shop_not_permitted" not in refusal.text:
-            return super()._advice(refusal)
-        return (
-            "Shopify says shop_not_permitted: an app's own credentials work only in shops of its own organisation. "
-            "Have the merchant authorise the app, and give its token as options.token_env."
-        )
+    def _auth(self, options: ShopifyOptions, context: Context) -> Auth | None:
+        if not (options.client_id_env and options.client_secret_env):
+            return HeaderKey(TOKEN_HEADER, options.token_env) if options.token_env else None
+        app = urljoin(self.config.url, "/admin/oauth/access_token"), options.client_id_env, options.client_secret_env
+        if options.refresh_token_env:
+            return ExpiringToken(*app, given=options.refresh_token_env, store=TokenStore(context, options.timeout))
+        return AppCredentials(*app)
 
 
 def _is_past_ceiling(response: Response) -> bool:

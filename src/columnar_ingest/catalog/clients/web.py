@@ -1,5 +1,6 @@
 """What the clients that speak HTTP share: options, addresses, and paged fetches as one `Fetched`."""
 
+import logging
 import re
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF8
@@ -9,12 +10,12 @@ from typing import Annotated
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, GetPydanticSchema, field_validator
 
 from columnar_ingest.catalog.clients.base import ClientOptions
 from columnar_ingest.catalog.syntax.messages import remarks_length, warnings_length
 from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError
-from columnar_ingest.http.auth import Auth, Flow, is_variable_name
+from columnar_ingest.http.auth import Auth, Flow, Secret, is_variable_name
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError
 from columnar_ingest.http.fetch import Fetch
 from columnar_ingest.http.judge import Evidence, Judgement
@@ -35,7 +36,10 @@ from columnar_ingest.verdict import Verdict
 _SET_CURRENCY = "Set `currency` for the flow."
 _BEFORE, _AFTER = "x-columnar-ingest-warnings", "x-columnar-ingest-remarks"
 # How a list is cut into pages is the client's affair, and changes nothing about the catalogue.
-_PAGING = ("page", "offset", "limit", "per_page", "order", "orderby", "rest_route")
+_SIZE_AND_ORDER = ("limit", "per_page", "order", "orderby")
+_PAGING = ("page", "offset", "rest_route", *_SIZE_AND_ORDER)
+
+log = logging.getLogger(__name__)
 
 
 def _variable_name(name: str) -> str:
@@ -44,7 +48,8 @@ def _variable_name(name: str) -> str:
     return name
 
 
-Variable = Annotated[str, AfterValidator(_variable_name)]
+# As it is given, the name of a variable. `ClientOptions` puts a `SecretFile` in its place for a `*_file` twin.
+Variable = Annotated[Secret, GetPydanticSchema(lambda _, schema_of: schema_of(str)), AfterValidator(_variable_name)]
 
 
 class WebOptions(ClientOptions):
@@ -60,7 +65,9 @@ class WebOptions(ClientOptions):
     @classmethod
     def _hold_no_secret(cls, headers: dict[str, str]) -> dict[str, str]:
         if secret := next(filter(is_secret, headers), None):
-            raise ValueError(f"{secret} holds a secret, and a configuration is stored. Use an option ending in _env")
+            raise ValueError(
+                f"{secret} holds a secret, and a configuration is stored. Use an option ending in _env or _file"
+            )
         try:
             return checked_headers(headers)
         except DeclarationError as error:
@@ -78,7 +85,7 @@ class WebOptions(ClientOptions):
 
     def require_both(self, first: str, second: str) -> None:
         if (getattr(self, first) is None) != (getattr(self, second) is None):
-            raise ValueError(f"give both {first} and {second}, or neither")
+            raise ValueError(f"give both {first} and {second} (or their _file twins), or neither")
 
 
 @dataclass(frozen=True)
@@ -135,6 +142,8 @@ def shop_address(url: str, api_paths: str) -> str:
     for name, value in parse_qsl(parts.query):
         if value != {"page": "1", "offset": "0"}.get(name, value):
             raise ConfigurationError(f"The flow's url has {name}={value}, but a flow reads every page. Leave it out.")
+    if unused := [f"{name}={value}" for name, value in parse_qsl(parts.query) if name in _SIZE_AND_ORDER]:
+        log.warning("Left out of the flow's url: %s. A flow reads every product, in its own order.", ", ".join(unused))
     home = f"{parts.scheme}://{parts.netloc}{re.split(api_paths, parts.path)[0].rstrip('/')}"
     return without_params(f"{home}?{parts.query}", lambda name, _: name in _PAGING)
 

@@ -26,7 +26,7 @@ from columnar_ingest.catalog.clients.web import (
     verbatim,
 )
 from columnar_ingest.errors import FetchError, IngestError
-from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, read_secret
+from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, Secret, read_secret
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, InvalidResponseError
 from columnar_ingest.http.fetch import Fetch, fetch
 from columnar_ingest.http.models import Request, Response
@@ -173,8 +173,8 @@ def _auth(options: WooCommerceOptions, url: str) -> Auth | None:
 class _OneLeggedOAuth(Auth):
     """OAuth 1.0a with no token (RFC 5849), which keeps the secret off an unencrypted wire."""
 
-    key: str
-    secret: str
+    key: Secret
+    secret: Secret
 
     def auth_flow(self, request: httpx.Request) -> Flow:
         params = {
