@@ -1,6 +1,6 @@
 """From a format's rows to canonical batches: one row for each key, typed values, and rejects for what is unreadable."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from itertools import pairwise
 
@@ -20,6 +20,7 @@ from columnar_ingest.catalog.formats.base import (
     fault,
 )
 from columnar_ingest.catalog.gaps import find_gaps
+from columnar_ingest.catalog.images import product_images
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples
 from columnar_ingest.catalog.values import (
@@ -158,12 +159,13 @@ def _separator_for_quantities(rows: Rows) -> str | None:
 
 @dataclass(frozen=True)
 class Locale:
-    """What reading a value depends on, apart from its text."""
+    """What reading a value depends on, apart from its text. `upcoming` collects when a sale will start or end."""
 
     now: datetime
     zone: tzinfo
     decimal_separator: str | None
     currency: str | None
+    upcoming: list[datetime] = field(default_factory=list)
 
 
 def build_batch(rows: Rows, locale: Locale) -> Batch:
@@ -187,13 +189,16 @@ def build_batch(rows: Rows, locale: Locale) -> Batch:
 
 
 def _products(rows: Rows) -> pl.DataFrame:
-    fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS)
+    fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS if name != "images")
     texts = rows.frame.filter(IS_FIRST).select(pl.col(PRODUCT).alias("external_id"), *fields)
     description, tags = pl.col("description"), pl.col("tags")
     if texts.schema["tags"] == pl.String:
         tags = tags.str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
     else:
         tags = tags.list.eval(clean(pl.element())).list.drop_nulls()
+    texts = texts.with_columns(images=product_images(rows))
+    if "image_url" not in rows.fields:
+        texts = texts.with_columns(image_url=pl.col("images").list.first())
     products = texts.with_columns(
         clean(pl.col("title", "brand", "category", "url", "image_url")),
         # Descriptions are most of a feed's bytes, and stripping would copy them all.
@@ -237,7 +242,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         on_sale = is_offer = texts.select(is_lower & sale.is_not_null()).to_series()
         for name, end in (("sale_starts", False), ("sale_ends", True)):
             moments = texts.select(pl.when(is_offer).then(name)).to_series()
-            passed = has_passed(moments, locale.now, locale.zone, end=end)
+            passed = has_passed(moments, locale.now, locale.zone, locale.upcoming, end=end)
             checked(name, passed, _reasons(moments.is_not_null() & passed.is_null(), NOT_A_DATE))
             on_sale = on_sale & (passed != end).fill_null(True)
         price = pl.when(on_sale).then(sale).otherwise(usual)
@@ -308,8 +313,8 @@ def _faults(rows: Rows) -> pl.DataFrame:
     if not rows.frame.select(pl.any_horizontal(check[0] for check in checks).any()).item():
         return EMPTY.rejects
     return pl.concat(
-        rows.frame.select(external_id=product, field=field, text=text, reason=reason, failed=failed)
+        rows.frame.select(external_id=product, field=name, text=text, reason=reason, failed=failed)
         .filter("failed")
         .drop("failed")
-        for failed, field, text, reason in checks
+        for failed, name, text, reason in checks
     )

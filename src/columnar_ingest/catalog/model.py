@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -24,6 +25,7 @@ PRODUCTS = pl.Schema(
         "url": pl.String(),
         "image_url": pl.String(),
         "tags": pl.List(pl.String),
+        "images": pl.List(pl.String),
     }
 )
 SKUS = pl.Schema(
@@ -82,9 +84,13 @@ EMPTY = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRI
 
 @dataclass(frozen=True)
 class Mapped:
-    """A snapshot as batches. `reasons` explain a verdict other than `complete`; `notes` are for the timeline."""
+    """A snapshot as batches. `reasons` explain a verdict other than `complete`; `notes` are for the timeline.
+
+    Before `valid_until`, when a sale starts or ends, the same snapshot maps to the same rows.
+    """
 
     batches: Sequence[Batch]
     verdict: Verdict
     reasons: Sequence[str] = ()
     notes: Sequence[str] = ()
+    valid_until: datetime | None = None

@@ -152,10 +152,14 @@ def _reading(decimal: str, thousands: str) -> pl.Expr:
     return pl.when(digits.str.contains(rf"^(?:[0-9]*|{'|'.join(grouped)})(?:[{decimal}][0-9]+)?$")).then(number)
 
 
-def has_passed(texts: pl.Series, now: datetime, zone: tzinfo, *, end: bool) -> pl.Series:
-    """Whether each moment has come; null if it cannot be read. A bare day as an `end` lasts to its last instant."""
+def has_passed(texts: pl.Series, now: datetime, zone: tzinfo, upcoming: list[datetime], *, end: bool) -> pl.Series:
+    """Whether each moment has come; null if it cannot be read. A bare day as an `end` lasts to its last instant.
+
+    The next of those that have not come is added to `upcoming`.
+    """
     moments = {text: _moment(text, zone, time.max if end else time.min) for text in texts.drop_nulls().unique()}
     passed = {text: moment < now if end else moment <= now for text, moment in moments.items() if moment}
+    upcoming += sorted(moment for text, moment in moments.items() if moment and not passed[text])[:1]
     passed |= {text: not end for text in moments if text.startswith("0000-00-00")}  # MySQL's "no date"
     return texts.replace_strict(passed, default=None, return_dtype=pl.Boolean)
 

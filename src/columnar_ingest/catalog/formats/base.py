@@ -12,7 +12,7 @@ from columnar_ingest.errors import DeclarationError, nearest
 
 Content = TypeVar("Content", Table, Records)
 
-PRODUCT_FIELDS = ("title", "description", "brand", "category", "status", "url", "image_url", "tags")
+PRODUCT_FIELDS = ("title", "description", "brand", "category", "status", "url", "image_url", "images", "tags")
 PRICE_FIELDS = ("price", "regular_price", "sale_price")
 NUMERIC_FIELDS = (*PRICE_FIELDS, "quantity")
 SKU_FIELDS = (
@@ -33,6 +33,8 @@ FIELDS = (*PRODUCT_FIELDS, *SKU_FIELDS)
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
 
 EVERY_ROW = pl.lit(True)
+_TEXTS = pl.List(pl.String)
+NO_LIST = pl.lit(None, _TEXTS)
 # Built once, since that takes longer than cleaning a small feed's column.
 _BLANK_TO_NULL = pl.lit("").implode(), NO_TEXT.implode()
 
@@ -63,7 +65,9 @@ class Rows:
         product: The id of the row's product.
         sku: The id of its SKU.
         fields: Text, by the names in `FIELDS`. `price` is what is charged outside a sale, `sale_price` replaces it
-            between its dates if it is lower, and `regular_price` is a higher former price.
+            between its dates if it is lower, and `regular_price` is a higher former price. `tags` and `images` may be
+            lists. A product has the `images` of its own row and of its SKUs, and by default the first as `image_url`.
+        gallery: The product's images, as a list or one to a row, on any of its rows. They come before its `images`.
         attributes: Further named values.
         is_product: Whether the row describes its product. By default, the first one with a title does.
         is_sku: Whether the row is a SKU.
@@ -83,6 +87,7 @@ class Rows:
     sku: pl.Expr
     fields: Mapping[str, pl.Expr]
     attributes: Sequence[Attribute] = ()
+    gallery: pl.Expr | None = None
     is_product: pl.Expr | None = None
     is_sku: pl.Expr = EVERY_ROW
     decimal_separator: str | None = None
@@ -146,6 +151,22 @@ def whole(text: pl.Expr) -> pl.Expr:
 def joined(*texts: pl.Expr) -> pl.Expr:
     """Option values as a variant's name."""
     return pl.concat_str(map(clean, texts), separator=" / ", ignore_nulls=True)
+
+
+def references(text: pl.Expr) -> pl.Expr:
+    """The URLs or file names in a cell, as a list. A URL may itself have a comma, so only the next one ends it."""
+    if text is NO_TEXT:
+        return NO_LIST
+    has_urls = text.str.contains("://", literal=True)
+    urls = pl.when(has_urls).then(text).str.strip_chars(",;| ").str.replace_all(r"[\s,;|]+http", "\0http")
+    names = pl.when(~has_urls).then(text).str.replace_all(r"[,;|\n]", "\0")
+    return pl.coalesce(urls, names).str.split("\0")
+
+
+def listed(*parts: pl.Expr) -> pl.Expr:
+    """Texts and lists of them, as one list."""
+    given = [part for part in parts if part is not NO_TEXT and part is not NO_LIST]
+    return pl.concat_list(part.cast(_TEXTS).fill_null([]) for part in given) if given else NO_LIST
 
 
 def of_product(text: pl.Expr) -> pl.Expr:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import EVERY_ROW, Attribute, Format, Rows, clean, joined, whole
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples
+from columnar_ingest.catalog.formats.base import EVERY_ROW, Attribute, Format, Rows, clean, joined, listed, references, whole
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
 from columnar_ingest.catalog.values import CODES
 from columnar_ingest.errors import InputError
 
@@ -18,6 +18,8 @@ _NAMES = {
     "structured_description(content)",
     "link": "link,lien,enlace,url",
     "image_link": "image_link,image_url,Bildlink,bild_url,lien image,enlace imagen,link immagine,afbeeldingslink",
+    "additional_image_link": "additional_image_link,additional_image_links,zusätzlicher Bildlink,"
+    "lien image supplémentaire,enlace imagen adicional,link immagine aggiuntiva",
     "brand": "brand,Marke,marque,marca,merk,marka",
     "product_type": "product_type,Produkttyp,catégorie,tipo de producto",
     "google_product_category": "google_product_category,Google Produktkategorie",
@@ -72,7 +74,7 @@ def _rows(table: Table) -> Rows:
         r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
     )
     return Rows(
-        table.frame,
+        table.frame.with_columns(_images=_further_images(table)),
         product=pl.coalesce(group, item),
         sku=item,
         is_sku=EVERY_ROW if group is NO_TEXT else _not_parents(table, item, group, options),
@@ -83,6 +85,7 @@ def _rows(table: Table) -> Rows:
             "category": pl.coalesce(clean(column("product_type")), column("google_product_category")),
             "url": column("link"),
             "image_url": column("image_link"),
+            "images": pl.col("_images"),
             "code": pl.coalesce(clean(table.column("sku")), column("mpn")),
             "options": options,
             "price": amount("price"),
@@ -97,6 +100,14 @@ def _rows(table: Table) -> Rows:
         },
         attributes=[Attribute(pl.lit(name), column(name), of_sku=True) for name in _ATTRIBUTES if _has(table, name)],
     )
+
+
+def _further_images(table: Table) -> pl.Expr:
+    """Text feeds part them by commas, or repeat the column, perhaps with a number."""
+    names = set(map(plain_name, _NAMES["additional_image_link"].split(",")))
+    columns = zip(table.header, table.frame.columns, strict=False)
+    cells = [pl.col(column) for header, column in columns if plain_name(header).rstrip("0123456789") in names]
+    return listed(*map(references, cells))
 
 
 def _content(structured: pl.Expr) -> pl.Expr:

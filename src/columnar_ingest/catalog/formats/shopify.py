@@ -5,6 +5,7 @@ from math import prod
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import (
+    IS_FIRST,
     NUMERIC_FIELDS,
     Attribute,
     Cap,
@@ -14,6 +15,7 @@ from columnar_ingest.catalog.formats.base import (
     clean,
     fault,
     joined,
+    listed,
     of_product,
     unguarded,
     word,
@@ -44,6 +46,8 @@ _PRODUCT = {
     "status": "status",
     "published": "published_at",
     "image_url": "images[0].src",
+    "gallery": "images[*].src",
+    "main_image": "image.src",
     "option_names": "options[*].name",
 }
 _VARIANT = {
@@ -59,6 +63,7 @@ _VARIANT = {
     "option1": "option1",
     "option2": "option2",
     "option3": "option3",
+    "variant_image": "featured_image.src",
 }
 # A bulk line has whatever its query asked for. Of several paths for one value, the first that is filled counts.
 _BULK = {
@@ -71,7 +76,16 @@ _BULK = {
     "status": ["status"],
     "published": ["publishedAt"],
     "url": ["onlineStoreUrl"],
-    "image_url": ["featuredMedia.preview.image.url", "featuredImage.url", "image.url", "originalSrc", "src", "url"],
+    "image_url": [
+        "featuredMedia.preview.image.url",
+        "featuredImage.url",
+        "image.url",
+        "originalSrc",
+        "src",
+        "url",
+        "preview.image.url",
+    ],
+    "medium": ["mediaContentType"],
     "tags": ["tags[*]"],
     "code": ["sku"],
     "price": ["price"],
@@ -108,6 +122,7 @@ def _csv_rows(table: Table) -> Rows:
         product=handle,
         sku=sku,
         is_sku=is_sku,
+        gallery=column("Image Src", "Product image URL"),
         lacks_sku_id=is_sku & values[0].is_null(),
         fields={
             "title": column("Title"),
@@ -116,6 +131,7 @@ def _csv_rows(table: Table) -> Rows:
             "category": pl.coalesce(column("Type"), column("Product Category")),
             "status": _status(column("Status"), unpublished),
             "image_url": column("Image Src", "Product image URL"),
+            "images": listed(column("Variant Image", "Variant image URL")),
             "tags": column("Tags"),
             "code": unguarded(column(*_CODE)),
             "options": joined(*options),
@@ -192,7 +208,8 @@ def _is_json(records: Records) -> bool:
 def _json_rows(records: Records) -> Rows:
     tags = "tags[*]" if any(isinstance(record.get("tags"), list) for record in records.sample) else "tags"
     paths = {**_PRODUCT, "tags": tags, **{name: f"variants[*].{path}" for name, path in _VARIANT.items()}}
-    products = records.read(paths, optional=["image_url", "option_names", "tags", "published"], numeric=NUMERIC_FIELDS)
+    optional = ["image_url", "gallery", "main_image", "variant_image", "option_names", "tags", "published"]
+    products = records.read(paths, optional=optional, numeric=NUMERIC_FIELDS)
     products, cap = _with_caps(records, products)
     unlisted = fault(pl.col("variant_id").is_null(), "variants", pl.col("title"), "the product has no list of variants")
     frame = products.with_columns(
@@ -211,9 +228,11 @@ def _json_rows(records: Records) -> Rows:
         sku=pl.col("variant_id"),
         is_product=pl.col("is_product").ne_missing(pl.col("is_product").shift()),
         is_sku=pl.col("is_sku"),
+        gallery=pl.when(IS_FIRST).then("gallery"),
         fields={
             **among_fields(paths),
             "status": _status(pl.col("status"), pl.col("unpublished")),
+            "images": listed(pl.col("main_image"), pl.col("variant_image")),
             "url": shop + "/products/" + pl.col("handle"),
             "options": joined(*options),
             "availability": pl.coalesce("available", pl.when(pl.col("quantity").is_not_null()).then(stock)),
@@ -284,10 +303,10 @@ def _bulk_rows(records: Records) -> Rows:
     if not lines["published"].count() and lines["url"].count():
         unpublished |= _is_null(records, lines, "url", "onlineStoreUrl", is_product)
     lines = lines.with_columns(unpublished=unpublished)
-    images = lines.filter(~is_product, ~is_variant).drop_nulls("image_url").unique("parent", keep="first")
-    frame = lines.filter(is_product | is_variant).join(
-        images.select(id="parent", listed_image="image_url"), on="id", how="left", maintain_order="left"
-    )
+    is_still = ~pl.coalesce("medium", kind, pl.lit("")).str.contains("(?i)video|model")
+    images = lines.filter(~is_product, ~is_variant, is_still).drop_nulls("image_url")
+    galleries = images.group_by(id="parent").agg(gallery="image_url")
+    frame = lines.filter(is_product | is_variant).join(galleries, on="id", how="left", maintain_order="left")
     product = pl.when(is_product).then("id").otherwise("parent")
     if records.findings.cut and images.height:  # a product's images may be in the part that is missing
         frame = frame.filter(product.is_in(images["parent"].implode()))
@@ -298,10 +317,12 @@ def _bulk_rows(records: Records) -> Rows:
         sku=_number(pl.col("id")),
         is_product=is_product,
         is_sku=is_variant,
+        gallery=pl.when(IS_FIRST).then("gallery"),
         fields={
             **among_fields(_BULK),
             "status": _status(pl.col("status"), pl.col("unpublished")),
-            "image_url": pl.coalesce("image_url", "listed_image"),
+            "image_url": pl.coalesce("image_url", pl.col("gallery").list.first()),
+            "images": pl.col("gallery"),
             "options": pl.coalesce(options.list.join(" / "), _without_default(pl.col("title"))),
             "availability": pl.col("available"),
         },

@@ -111,7 +111,8 @@ def _csv_rows(table: Table) -> Rows:
             "status": status,
             "sku_status": pl.when(is_variation).then(status),
             "image_url": _first(column("images")),
-            "tags": column("tags").str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element())),
+            "images": _items(column("images")),
+            "tags": _items(column("tags")),
             "code": unguarded(column("code")),
             "options": pl.when(is_variation).then(joined(NO_TEXT, *(value for _, value in pairs))),
             "price": column("price"),
@@ -180,6 +181,10 @@ def _attribute_columns(table: Table) -> Iterator[tuple[str, str]]:
             if table.frame.select(flags & pl.col(names[position + 2]).str.contains("^[01]$").all()).item():
                 taken.append(number)
                 yield names[position], names[position + 1]
+
+
+def _items(items: pl.Expr) -> pl.Expr:
+    return items.str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element()))
 
 
 def _first(items: pl.Expr) -> pl.Expr:

@@ -1,13 +1,15 @@
 """WooCommerce's JSON: REST v3 and the Store API, with the variations beside their products or inside them."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references
 from columnar_ingest.catalog.syntax.base import examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
+from columnar_ingest.reader.document import read_document
 
 _COMMON = {
     "id": "id",
@@ -21,6 +23,8 @@ _COMMON = {
     "category": "categories[0].name",
     "image_url": "images[0].src",
     "tags": "tags[*].name",
+    "gallery": "images[*].src",
+    "image": "image.src",
 }
 _REST = {
     "parent": "parent_id",
@@ -36,6 +40,10 @@ _REST = {
     "availability": "stock_status",
     "quantity": "stock_quantity",
     "managed": "manage_stock",
+    # Scripts that save a shop often reduce images to their URLs.
+    "image_text": "image",
+    "main_image": "main_image",
+    "all_images": "all_images",
 }
 _STORE = {
     "parent": "parent",
@@ -50,12 +58,14 @@ _STORE = {
     "described": "variation",
 }
 # Plugins reshape these, and none decides what a product costs.
-_OPTIONAL = ("brand", "category", "image_url", "tags", "variations", "up", "managed", "purchasable", "described")
+_IMAGES = ("image_url", "gallery", "image", "image_text", "main_image", "all_images")
+_OPTIONAL = ("brand", "category", "tags", "variations", "up", "managed", "purchasable", "described", *_IMAGES)
 _NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
 # What a variation inside its product does not need, or would only repeat.
-_OF_PRODUCT = ("type", "title", "description", "summary", "url", "brand", "category", "image_url", "tags", "variations")
+_OF_PRODUCT = ("type", "title", "description", "summary", "url", "brand", "category", "tags", "variations")
 # Older versions give a variation no type.
 _IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
+_KEYED = re.compile(rb'"attributes"\s*:\s*\{')
 _NONE_TO_BUY = pl.lit("out_of_stock")
 
 
@@ -64,7 +74,14 @@ def _is_rest(records: Records) -> bool:
 
 
 def _rest_rows(records: Records) -> Rows:
-    frame = _read(records, _COMMON | _REST, values="options[*]")
+    paths = _COMMON | _REST
+    match next((images for record in records.sample if (images := record.get("images"))), None):
+        case str():
+            paths["all_images"] = "images"
+        case [str(), *_]:
+            paths |= {"gallery": "images[*]", "image_url": "images[0]"}
+    frame = _read(records, paths, values="options[*]")
+    others = references(pl.col("all_images"))
     parent = pl.coalesce(
         pl.col("parent").replace("0", None),
         pl.col("up").str.extract(r"/products/([0-9]+)"),
@@ -77,6 +94,8 @@ def _rest_rows(records: Records) -> Rows:
     price = pl.when(dated).then(regular).otherwise("charged")
     is_variation = _IS_VARIATION & parent.is_not_null()
     fields = {
+        "image_url": pl.coalesce("image_url", clean(pl.col("main_image")), others.list.first()),
+        "images": listed(pl.col("gallery"), others, pl.col("image"), pl.col("image_text")),
         "price": price,
         "sale_price": pl.when(dated).then(sale),
         "sale_starts": starts.str.strip_suffix("Z") + "Z",
@@ -98,6 +117,7 @@ def _store_rows(records: Records) -> Rows:
     if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
         frame = _with_attributes(frame, _options_in_parents(records))
     fields = {
+        "images": listed(pl.col("gallery"), pl.col("image")),
         "price": _major_units(pl.col("charged")),
         "regular_price": _major_units(pl.col("regular")),
         "availability": pl.when(_IS_VARIATION, purchasable="false")
@@ -140,12 +160,29 @@ def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFra
     frame = _with_attributes(frame.with_columns(names=nothing, values=nothing), pairs)
     if "described" in frame and frame["described"].str.contains(":").any():
         frame = _with_attributes(frame, _described_options(frame, "," if "described" in paths else r",|;| \|"))
+    if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
+        frame = _with_attributes(frame, _keyed_options(records))
     return frame
+
+
+def _keyed_options(records: Records) -> pl.DataFrame:
+    """Those of an object such as `{"attribute_pa_color": "red"}`, which is how WooCommerce's PHP holds them."""
+    pairs = []
+    for text in filter(_KEYED.search, records.texts):
+        record = read_document(text)[0].load()
+        inline = record.get("variations")
+        for one in [record, *(inline if isinstance(inline, list) else ())]:
+            if isinstance(one, dict) and isinstance(options := one.get("attributes"), dict):
+                pairs += [(str(one.get("id")), k, str(v)) for k, v in options.items() if isinstance(v, str | int | float)]
+    frame = pl.DataFrame(pairs, dict.fromkeys(("id", "name", "value"), pl.String), orient="row")
+    frame = frame.with_columns(pl.all().str.replace_all("\0", "")).remove(value="")
+    return frame.with_columns(pl.col("name").str.strip_prefix("attribute_").str.strip_prefix("pa_"))
 
 
 def _with_inline_variations(records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
     """Scripts that save a shop often put each variation where the API has only its id."""
-    own = {name: f"variations[*].{path}" for name, path in paths.items() if name not in (*_OF_PRODUCT, "parent", "up")}
+    skipped = (*_OF_PRODUCT, "gallery", "parent", "up")
+    own = {name: f"variations[*].{path}" for name, path in paths.items() if name not in skipped}
     own.setdefault("described", "variations[*].attributes")
     inline = records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC)
     inline = inline.with_columns(named=frame["variations"]).drop_nulls("id").explode(*own, "named", empty_as_null=False)

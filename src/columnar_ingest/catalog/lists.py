@@ -1,0 +1,17 @@
+"""From values that name their row to a list for each row."""
+
+import polars as pl
+
+
+def gathered(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """For each of `height` rows a list of its `values`, or null. `rows` has the row of each value, and is sorted."""
+    lists = pl.DataFrame({"row": rows.set_sorted(), "value": values}).group_by("row", maintain_order=True).agg("value")
+    return spread(lists["value"], lists["row"], height)
+
+
+def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """For each of `height` rows its value, or null. `rows` has the row of each value, and rises."""
+    if values.len() == height:
+        return values
+    places = pl.repeat(None, height, dtype=pl.UInt32, eager=True)
+    return values.gather(places.scatter(rows, pl.int_range(values.len(), dtype=pl.UInt32, eager=True)))
