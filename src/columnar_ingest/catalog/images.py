@@ -16,7 +16,11 @@ def product_images(rows: Rows) -> pl.Series:
     row = pl.int_range(pl.len(), dtype=pl.UInt32) + 1
     counts = pl.col(IS_FIRST) | pl.col(IS_SKU)  # and so not a record that a later one replaced
     parts = []
-    for urls, place, among in ((rows.gallery, row * 0, True), (rows.field("image_url"), row, counts), (images, row, counts)):
+    for urls, place, among in (
+        (rows.gallery, row * 0, True),
+        (rows.field("image_url"), row, counts),
+        (images, row, counts),
+    ):
         if urls is not None and urls is not NO_TEXT and urls is not NO_LIST:
             part = rows.frame.select(product=product, place=place, url=urls, among=among)
             part = part.filter("among", pl.col("url").is_not_null()).drop("among")

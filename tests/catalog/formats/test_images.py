@@ -62,7 +62,12 @@ FEEDS = {
         ["4", "1", "Mug", "5", A, "", C],
     ),
     "google_xml": rss(
-        item(1, more="".join(f"<g:{k}image_link>{v}</g:{k}image_link>" for k, v in (("additional_", B), ("", A), ("additional_", C)))),
+        item(
+            1,
+            more="".join(
+                f"<g:{k}image_link>{v}</g:{k}image_link>" for k, v in (("additional_", B), ("", A), ("additional_", C))
+            ),
+        ),
         item(2),
     ),
 }

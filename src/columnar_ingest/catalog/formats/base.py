@@ -33,8 +33,7 @@ FIELDS = (*PRODUCT_FIELDS, *SKU_FIELDS)
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
 
 EVERY_ROW = pl.lit(True)
-_TEXTS = pl.List(pl.String)
-NO_LIST = pl.lit(None, _TEXTS)
+NO_LIST = pl.lit(None, pl.List(pl.String))
 # Built once, since that takes longer than cleaning a small feed's column.
 _BLANK_TO_NULL = pl.lit("").implode(), NO_TEXT.implode()
 
@@ -166,7 +165,7 @@ def references(text: pl.Expr) -> pl.Expr:
 def listed(*parts: pl.Expr) -> pl.Expr:
     """Texts and lists of them, as one list."""
     given = [part for part in parts if part is not NO_TEXT and part is not NO_LIST]
-    return pl.concat_list(part.cast(_TEXTS).fill_null([]) for part in given) if given else NO_LIST
+    return pl.concat_list(pl.concat_list(part).fill_null([]) for part in given) if given else NO_LIST
 
 
 def of_product(text: pl.Expr) -> pl.Expr:

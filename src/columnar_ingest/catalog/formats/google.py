@@ -2,7 +2,17 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import EVERY_ROW, Attribute, Format, Rows, clean, joined, listed, references, whole
+from columnar_ingest.catalog.formats.base import (
+    EVERY_ROW,
+    Attribute,
+    Format,
+    Rows,
+    clean,
+    joined,
+    listed,
+    references,
+    whole,
+)
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
 from columnar_ingest.catalog.values import CODES
 from columnar_ingest.errors import InputError

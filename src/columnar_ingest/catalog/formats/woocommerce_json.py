@@ -173,7 +173,9 @@ def _keyed_options(records: Records) -> pl.DataFrame:
         inline = record.get("variations")
         for one in [record, *(inline if isinstance(inline, list) else ())]:
             if isinstance(one, dict) and isinstance(options := one.get("attributes"), dict):
-                pairs += [(str(one.get("id")), k, str(v)) for k, v in options.items() if isinstance(v, str | int | float)]
+                pairs += [
+                    (str(one.get("id")), k, str(v)) for k, v in options.items() if isinstance(v, str | int | float)
+                ]
     frame = pl.DataFrame(pairs, dict.fromkeys(("id", "name", "value"), pl.String), orient="row")
     frame = frame.with_columns(pl.all().str.replace_all("\0", "")).remove(value="")
     return frame.with_columns(pl.col("name").str.strip_prefix("attribute_").str.strip_prefix("pa_"))
