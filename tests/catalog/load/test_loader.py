@@ -81,6 +81,7 @@ PRODUCT = {
     "status": "draft",
     "url": "https://shop.example/p",
     "image_url": "https://shop.example/p.jpg",
+    "images": ["https://shop.example/p.jpg"],
     "tags": ["a,b", '{"}', "NULL"],
 }
 SKU = {
@@ -130,7 +131,8 @@ def test_the_content_hash_is_the_same_under_every_version(status):
 
 def test_every_value_and_its_column_count_in_the_hash():
     products = [PRODUCT, PRODUCT | {"brand": "C", "category": "B"}, PRODUCT | {"tags": ["a", "b", '{"}', "NULL"]}]
-    products += [PRODUCT | {name: None} for name in PRODUCTS]
+    products += [PRODUCT | {name: None} for name in PRODUCTS if name != "images"]  # a sole one is `image_url`
+    products += [PRODUCT | {"images": [*PRODUCT["images"], other]} for other in ("a.jpg", "b.jpg")]
     skus = [SKU, *(SKU | {name: None} for name in SKUS)]
     incoming = hashed([batch(products, skus)])
     assert incoming.products["content_hash"].is_unique().all()
