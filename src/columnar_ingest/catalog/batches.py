@@ -7,6 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import (
+    ADJUSTMENTS,
     IS_FIRST,
     IS_SKU,
     PRICE_FIELDS,
@@ -21,15 +22,18 @@ from columnar_ingest.catalog.formats.base import (
 )
 from columnar_ingest.catalog.gaps import find_gaps
 from columnar_ingest.catalog.images import product_images
-from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRODUCTS, Batch
+from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRICE, PRODUCTS, Batch
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples
 from columnar_ingest.catalog.values import (
     EITHER_WAY,
     NOT_A_DATE,
     currencies,
     has_passed,
+    less_percent,
+    read_percentages,
     read_prices,
     read_quantities,
+    read_signed,
     shown_separator,
 )
 from columnar_ingest.catalog.words import AVAILABILITY, SKU_STATUS, STATUS, recoded
@@ -43,6 +47,8 @@ _UNKNOWN_WORDS = {
     "availability": "Words for availability that are not known were read as null: {}.",
     "sku_status": "Words for a SKU's status that are not known were read as switched off: {}.",
 }
+_LIKELY_CURRENCY = "The feed names no currency, and {} was taken. If that is wrong, set the flow's `currency`."
+_BELOW_ZERO = "it takes the price below zero"
 _THOUSANDS = (
     "Quantities such as 1.200 were read as thousands, since the feed's prices show no decimal separator. "
     "If they are fractions, set `decimal_separator` in the flow's configuration."
@@ -59,7 +65,7 @@ def arrange(rows: Rows, findings: Findings) -> Rows:
         describes.fill_null(False).alias(_DESCRIBES),
     )
     if findings.cut and not rows.nested:
-        frame = _without_last_product(frame)
+        frame = _without_last_product(frame, continued=rows.continued)
     frame = frame.with_columns(_STARTS.alias(IS_FIRST))
     if not _in_order(frame, explicit=rows.is_product is not None):
         frame = _by_product(_without_repeated_skus(frame, findings), findings, explicit=rows.is_product is not None)
@@ -74,10 +80,10 @@ def split(rows: Rows, size: int) -> list[Rows]:
     return [replace(rows, frame=rows.frame[start:end]) for start, end in pairwise([*starts, rows.frame.height])]
 
 
-def _without_last_product(frame: pl.DataFrame) -> pl.DataFrame:
+def _without_last_product(frame: pl.DataFrame, *, continued: bool) -> pl.DataFrame:
     """The cut may have taken some of its rows, unless it is an item that stands alone."""
     product = pl.col(PRODUCT)
-    return frame.remove((product == product.last()) & product.last().ne_missing(pl.col(SKU).last()))
+    return frame.remove((product == product.last()) & (product.last().ne_missing(pl.col(SKU).last()) | continued))
 
 
 def _in_order(frame: pl.DataFrame, *, explicit: bool) -> bool:
@@ -210,7 +216,10 @@ def _products(rows: Rows) -> pl.DataFrame:
 
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-    fields = (clean(rows.field(name)).alias(name) for name in SKU_FIELDS)
+    fields = (
+        clean(rows.field(name)).alias(name)
+        for name in (*SKU_FIELDS, *(name for name in ADJUSTMENTS if name in rows.fields))
+    )
     texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields)
     texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
     unreadable = []
@@ -223,6 +232,9 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
 
     named = currencies(texts["price"].zip_with(texts["price"].is_not_null(), texts["sale_price"]))
     currency = pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String))
+    if rows.likely_currency and texts.select(currency.has_nulls()).item():
+        currency = currency.fill_null(pl.lit(rows.likely_currency))
+        rows.findings.notes.append(_LIKELY_CURRENCY.format(rows.likely_currency))
 
     def comparable(name: str) -> pl.Series:
         """The amounts of a second price, where they are in the SKU's currency."""
@@ -235,9 +247,20 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         return pl.select(pl.when(~foreign).then(amounts)).to_series()
 
     usual = pl.lit(checked("price", *read_prices(texts["price"], locale.decimal_separator)))
+    given = {name for name in ("sale_price", *ADJUSTMENTS) if name in texts and texts[name].count()}
+    if "surcharge" in given:
+        usual += pl.lit(checked("surcharge", *read_signed(texts["surcharge"], locale.decimal_separator))).fill_null(0)
+        usual = usual.cast(PRICE, strict=False)
+        checked("surcharge", texts["surcharge"], _reasons(texts.select(usual < 0).to_series(), _BELOW_ZERO))
     price, former = usual, pl.lit(comparable("regular_price"))
-    if texts["sale_price"].count():
+    if given - {"surcharge"}:
         sale = pl.lit(comparable("sale_price"))
+        if "discount" in given:
+            amount = pl.lit(checked("discount", *read_prices(texts["discount"], locale.decimal_separator)))
+            sale = pl.when(amount > 0).then((usual - amount).cast(PRICE)).otherwise(sale)
+        if "discount_percent" in given:
+            percent = pl.lit(checked("discount_percent", *read_percentages(texts["discount_percent"])))
+            sale = pl.when(percent > 0).then(less_percent(usual, percent)).otherwise(sale)
         is_lower = (sale < pl.coalesce(usual, former)).fill_null(True) & ((sale > 0) | rows.free_sales)
         on_sale = is_offer = texts.select(is_lower & sale.is_not_null()).to_series()
         for name, end in (("sale_starts", False), ("sale_ends", True)):
@@ -245,6 +268,8 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
             passed = has_passed(moments, locale.now, locale.zone, locale.upcoming, end=end)
             checked(name, passed, _reasons(moments.is_not_null() & passed.is_null(), NOT_A_DATE))
             on_sale = on_sale & (passed != end).fill_null(True)
+        if "discount" in given:
+            checked("discount", on_sale, _reasons(texts.select(pl.lit(on_sale) & (sale < 0)).to_series(), _BELOW_ZERO))
         price = pl.when(on_sale).then(sale).otherwise(usual)
     status = pl.col("sku_status").fill_null(ACTIVE)
     skus = texts.select(

@@ -23,6 +23,7 @@ from columnar_ingest.catalog.syntax.json import Records
 from columnar_ingest.catalog.syntax.messages import complains, warnings_length, without_messages
 from columnar_ingest.catalog.syntax.text import as_utf8, bom_length
 from columnar_ingest.catalog.syntax.xml import read_xml, xml_envelope
+from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.tasks import uninterrupted
 from columnar_ingest.catalog.values import AMBIGUOUS, decimal_separator
 from columnar_ingest.errors import InputError
@@ -106,8 +107,8 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
                 envelope = records.add(text, feed.url, config.records, skipped=skipped)
                 findings.notes += flaws.notes(Oddity.BOM if bom else 0)
             case "xml":
-                tables.append(read_xml(text, findings))
-                envelope = Envelope(partial(xml_envelope, text))
+                tables.append(xml := read_xml(text, findings, config.records, threads))
+                envelope = Envelope(partial(xml_envelope, text, xml.record))
             case "nothing":
                 raise InputError(f"The feed {feed.url} is empty. Export it again.")
             case _:
@@ -181,6 +182,10 @@ def _unrecognised(names: Sequence[str], formats: Sequence[Format[Content]]) -> I
 
 
 def _united(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    if len(documents := [table for table in tables if isinstance(table, XmlTable)]) == len(tables):
+        return XmlTable.united(documents)
     if any(table.header != tables[0].header for table in tables):
         frame = pl.concat([table.frame for table in tables], how="diagonal").select(pl.exclude(FAULT), FAULT)
         return Table(frame.columns[:-1], frame, tables[0].findings)

@@ -74,6 +74,30 @@ def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.
     return read["amount"], read["reason"]
 
 
+def read_signed(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.Series]:
+    """As `read_prices`, of amounts that may have a sign."""
+    amounts, reasons = read_prices(texts.str.replace(r"^'?[-+−]\s*", ""), separator)
+    return (-amounts).zip_with(texts.str.contains("^'?[-−]"), amounts), reasons
+
+
+def read_percentages(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """As `read_prices`. None is in the thousands, so a separator is always a decimal one."""
+    number = texts.str.strip_chars("'% \xa0").str.replace(",", ".", literal=True).cast(PRICE, strict=False)
+    fits = number.is_between(0, 100).fill_null(False)
+    reason = pl.when(texts.is_not_null() & ~fits).then(pl.lit("not a percentage from 0 to 100"))
+    return pl.select(pl.when(fits).then(number)).to_series(), pl.select(reason).to_series()
+
+
+def less_percent(price: pl.Expr, percent: pl.Expr) -> pl.Expr:
+    """Rounded half up to the cent, as shops do."""
+    exact = pl.Decimal(38, 14)
+    return (
+        (price.cast(exact) * (100 - percent.cast(exact)) / 100)
+        .round(2, "half_away_from_zero")
+        .cast(PRICE, strict=False)
+    )
+
+
 def decimal_separator(columns: Iterable[pl.Series]) -> str | None:
     """The separator that a feed's prices agree on. None if they do not, or if no price depends on it."""
     texts = pl.concat(column.drop_nulls() for column in columns)

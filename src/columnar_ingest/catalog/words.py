@@ -10,10 +10,10 @@ import polars as pl
 from columnar_ingest.catalog.model import ACTIVE
 from columnar_ingest.catalog.syntax.base import plain_name
 
-_YES = "true,yes,y,1,ja,j,oui,si,sim,tak,ano,da,да,evet,wahr,vrai"
-_NO = "false,no,n,0,nein,nee,nej,nei,non,não,nie,ne,нет,hayır,falsch,faux"
-_ON = f"{_YES},publish,published,enabled,on,visible,aktiv,actif,activo"
-_OFF = f"{_NO},disabled,off,inactive,hidden,inaktiv,inactif,inactivo"
+YES = "true,yes,y,1,ja,j,oui,si,sim,tak,ano,da,да,evet,wahr,vrai,sí,verdadero,vero,waar,prawda,pravda,истина"
+NO = "false,no,n,0,nein,nee,nej,nei,non,não,nie,ne,нет,hayır,falsch,faux,falso,onwaar,fałsz,nepravda,ложь"
+_ON = f"{YES},publish,published,enabled,on,visible,aktiv,actif,activo"
+_OFF = f"{NO},disabled,off,inactive,hidden,inaktiv,inactif,inactivo"
 _ENTITY = r"&(?:#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z0-9]{1,32});"
 
 
@@ -29,9 +29,9 @@ def _spellings(**meanings: str) -> dict[str, str]:
 
 
 AVAILABILITY = _spellings(
-    in_stock=f"{_YES},available,limited availability,low stock,auf Lager,lieferbar,sofort lieferbar,verfügbar,vorrätig,"
+    in_stock=f"{YES},available,limited availability,low stock,auf Lager,lieferbar,sofort lieferbar,verfügbar,vorrätig,"
     "en stock,disponible,disponibile,disponível,op voorraad,em estoque,i lager,på lager,skladem,dostępny,в наличии",
-    out_of_stock=f"{_NO},sold out,unavailable,not available,not in stock,discontinued,nicht auf Lager,nicht lieferbar,"
+    out_of_stock=f"{NO},sold out,unavailable,not available,not in stock,discontinued,nicht auf Lager,nicht lieferbar,"
     "nicht verfügbar,nicht vorrätig,vergriffen,ausverkauft,non disponible,indisponible,en rupture de stock,"
     "rupture de stock,épuisé,agotado,no disponible,non disponibile,esaurito,niet op voorraad,uitverkocht,esgotado,"
     "indisponível,niedostępny,нет в наличии",

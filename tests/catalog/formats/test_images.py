@@ -1,6 +1,6 @@
 import pytest
 
-from tests.catalog.feeds import delimited, json_lines, mapped, shopify_product, woo_product
+from tests.catalog.feeds import delimited, item, json_lines, mapped, rss, shopify_product, woo_product
 
 A, B, C = (f"https://cdn.example/w_1,h_2/{name}.jpg" for name in "cab")
 
@@ -60,6 +60,15 @@ FEEDS = {
         ["3", "1", "Mug", "5", A, f"{B},{A}", ""],
         ["2", "", "Cup", "5", "", "", ""],
         ["4", "1", "Mug", "5", A, "", C],
+    ),
+    "google_xml": rss(
+        item(
+            1,
+            more="".join(
+                f"<g:{k}image_link>{v}</g:{k}image_link>" for k, v in (("additional_", B), ("", A), ("additional_", C))
+            ),
+        ),
+        item(2),
     ),
 }
 

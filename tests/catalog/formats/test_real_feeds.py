@@ -29,6 +29,16 @@ def test_every_real_feed_gives_its_figures_with_no_configuration(feeds, platform
         assert bool(result.notes) or facts["facts"].get("well_formed", True), name
 
 
+def test_every_further_feed_that_needs_no_mapping_gives_its_figures_and_images(shared):
+    expected = json.loads((shared / "feeds/more/expected.json").read_text(encoding="utf-8"))["files"]
+    known = {name: facts for name, facts in expected.items() if not facts["needs_mapping"] and "zip" not in name}
+    assert known
+    for name, facts in known.items():
+        result = mapped((shared / "feeds" / name).read_bytes())
+        assert figures(result) == (facts["products"], facts["skus"], Decimal(facts["price_sum"]), 0), name
+        assert (result.products["images"].list.len().sum(), result.verdict) == (facts["images"], "complete"), name
+
+
 def test_a_saved_page_of_woocommerce_products_is_short_if_it_names_variations(feeds):
     pages = [feed for feed in feeds if feed[2]["rule"] in ("woo_v3_products", "woo_store_api")]
     assert pages

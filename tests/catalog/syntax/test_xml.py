@@ -112,9 +112,9 @@ def test_of_a_structured_title_only_the_content_is_its_text(spoil):
     assert read_xml(feed.encode(), Findings()).frame["structuredtitle"].item() == "Mug"
 
 
-@pytest.mark.parametrize("root", ["yml_catalog", "SHOP", "products"])
-def test_xml_of_another_format_is_named_and_the_url_is_not_blamed(root):
-    with pytest.raises(InputError, match=f"root <{root}>.*Google Merchant") as refusal:
+@pytest.mark.parametrize("root", ["SHOP", "products"])
+def test_xml_of_another_format_is_answered_with_its_fields_and_the_url_is_not_blamed(root):
+    with pytest.raises(InputError, match="'d'") as refusal:
         mapped(f'<?xml version="1.0"?><!-- <a> --><!DOCTYPE x><{root}><o><d><![CDATA[<html>]]></d></o></{root}>')
     assert "url" not in str(refusal.value)
 

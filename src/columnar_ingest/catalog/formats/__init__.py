@@ -6,7 +6,20 @@ from typing import Any
 from columnar_ingest.catalog.formats.base import Format
 
 # Each of these modules lists its `FORMATS`. The first format that recognises a feed reads it.
-_MODULES = ("shopify", "woocommerce_csv", "woocommerce_json", "google", "vehicles")
+_MODULES = (
+    "wix",
+    "squarespace",
+    "bigcommerce",
+    "magento",
+    "prestashop",
+    "yandex",
+    "heureka",
+    "shopify",
+    "woocommerce_csv",
+    "woocommerce_json",
+    "google",
+    "vehicles",
+)
 
 _DECLARED: list[list[Format[Any]]] = [import_module(f"{__name__}.{name}").FORMATS for name in _MODULES]
 NAMES = tuple(one.name for module in _DECLARED for one in module)

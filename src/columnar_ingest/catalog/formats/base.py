@@ -1,6 +1,6 @@
 """What a format is, and what it makes of a feed: which rows are products and SKUs, and where their values stand."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -28,6 +28,9 @@ SKU_FIELDS = (
     "sku_status",
 )
 FIELDS = (*PRODUCT_FIELDS, *SKU_FIELDS)
+# What a format may give in place of a price that it does not state: an amount to add, and an amount or a percentage
+# to take off, which makes the sale price.
+ADJUSTMENTS = ("surcharge", "discount", "discount_percent")
 
 # Columns that `arrange` adds: the two keys, and whether the row is its product's first and whether it is a SKU.
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
@@ -72,6 +75,10 @@ class Rows:
         is_sku: Whether the row is a SKU.
         decimal_separator: The one that the format always uses.
         nested: A product and its SKUs were one record, so a cut cannot part them.
+        continued: Any product may have further rows below, so a cut may have parted the last one from them.
+        flat: Every row is a whole item, which repeats what it has in common with the others of its product.
+        likely_currency: The one that the feed suggests, if nothing names one.
+        used: The columns, or the paths of JSON, that went into `frame`. The others may be kept as attributes.
         free_sales: A sale price of zero is a price. Elsewhere it stands for no sale.
         has_variants: Whether the row is a product that should have SKUs. One that has none gets a note.
         lacks_id: Whether `product` is a stand-in for an id that is missing.
@@ -91,6 +98,10 @@ class Rows:
     is_sku: pl.Expr = EVERY_ROW
     decimal_separator: str | None = None
     nested: bool = False
+    continued: bool = False
+    flat: bool = False
+    likely_currency: str | None = None
+    used: Collection[str] = ()
     free_sales: bool = False
     has_variants: pl.Expr | None = None
     lacks_id: pl.Expr | None = None
@@ -101,7 +112,7 @@ class Rows:
 
     def __post_init__(self) -> None:
         for name in self.fields:
-            if name not in FIELDS:
+            if name not in (*FIELDS, *ADJUSTMENTS):
                 raise DeclarationError(f"A format's `fields` cannot have {name!r}. {nearest(name, FIELDS)}")
 
     def field(self, name: str) -> pl.Expr:

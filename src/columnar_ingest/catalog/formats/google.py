@@ -14,6 +14,7 @@ from columnar_ingest.catalog.formats.base import (
     whole,
 )
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
+from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.values import CODES
 from columnar_ingest.errors import InputError
 
@@ -83,8 +84,13 @@ def _rows(table: Table) -> Rows:
     period = column("sale_price_effective_date").str.extract_groups(
         r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
     )
+    further = _image_columns(table)
+    if isinstance(table, XmlTable):
+        images = [pl.lit(table.every(header)) for header in further.values()]
+    else:
+        images = [references(pl.col(name)) for name in further]
     return Rows(
-        table.frame.with_columns(_images=_further_images(table)),
+        table.frame.with_columns(_images=listed(*images)),
         product=pl.coalesce(group, item),
         sku=item,
         is_sku=EVERY_ROW if group is NO_TEXT else _not_parents(table, item, group, options),
@@ -109,15 +115,19 @@ def _rows(table: Table) -> Rows:
             "quantity": column("quantity").str.extract(r"^\s*(-?[0-9][0-9.,\s]{0,15})$"),
         },
         attributes=[Attribute(pl.lit(name), column(name), of_sku=True) for name in _ATTRIBUTES if _has(table, name)],
+        flat=True,
+        used=further,
     )
 
 
-def _further_images(table: Table) -> pl.Expr:
-    """Text feeds part them by commas, or repeat the column, perhaps with a number."""
+def _image_columns(table: Table) -> dict[str, str]:
+    """With their headers. A text feed may repeat the column, perhaps with a number."""
     names = set(map(plain_name, _NAMES["additional_image_link"].split(",")))
-    columns = zip(table.header, table.frame.columns, strict=False)
-    cells = [pl.col(column) for header, column in columns if plain_name(header).rstrip("0123456789") in names]
-    return listed(*map(references, cells))
+    return {
+        column: header
+        for header, column in zip(table.header, table.frame.columns, strict=False)
+        if plain_name(header).rstrip("0123456789") in names
+    }
 
 
 def _content(structured: pl.Expr) -> pl.Expr:

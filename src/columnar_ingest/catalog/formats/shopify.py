@@ -241,6 +241,7 @@ def _json_rows(records: Records) -> Rows:
         decimal_separator=".",
         nested=True,
         cap=cap,
+        used=paths.values(),
     )
 
 
@@ -328,6 +329,7 @@ def _bulk_rows(records: Records) -> Rows:
         },
         attributes=[Attribute(pl.col("option_names"), options, of_sku=True)],
         decimal_separator=".",
+        used=paths.values(),
     )
 
 

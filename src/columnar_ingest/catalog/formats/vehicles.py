@@ -33,6 +33,7 @@ def _rows(records: Records) -> Rows:
         attributes=[Attribute(pl.lit(name), pl.col(name), of_sku=False) for name in _ATTRIBUTES],
         decimal_separator=".",
         nested=True,
+        used=COLUMNS,
     )
 
 

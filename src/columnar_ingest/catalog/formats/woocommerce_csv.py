@@ -101,6 +101,7 @@ def _csv_rows(table: Table) -> Rows:
         has_variants=kind.str.starts_with("variable"),
         lacks_id=lacks_id,
         free_sales=True,
+        used=found.values(),
         fields={
             "title": column("name").str.replace(r"^'([-=+@])", "$1"),
             "description": pl.coalesce(column("description"), column("summary")).str.replace_many(

@@ -244,6 +244,7 @@ def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> R
         decimal_separator=".",
         nested=True,
         free_sales=True,
+        used=[*_COMMON.values(), *_REST.values(), *_STORE.values(), "attributes", "images"],
         has_variants=pl.col("type").str.starts_with("variable"),
     )
 

@@ -1,204 +1,287 @@
-"""RSS and Atom: the direct children of each `item` or `entry`."""
+"""An XML document: which of its elements are the records, what stands around them, and whether it is whole."""
 
-import html
-import io
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from html.entities import html5
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
-from lxml import etree
 
-from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, plain_name
+from columnar_ingest.catalog.lists import spread
+from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, column_names
 from columnar_ingest.catalog.syntax.messages import WINDOW, report_error, tells_of_error
-from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.catalog.syntax.xml_records import VALUES, Path, Piece, check_fields, local_name, read_records
+from columnar_ingest.catalog.syntax.xml_table import XmlTable, firsts, key_of
+from columnar_ingest.catalog.syntax.xml_tags import read_tags
+from columnar_ingest.errors import InputError
 from columnar_ingest.http.redaction import excerpt
 
-MAX_FIELDS = 1000
-_MAX_UNCLOSED = 20
+_BLOCK = 8 * 2**20
+_HEAD = 2**16
+_SAMPLE = 2**19
 
-_ITEMS = ("{*}item", "{*}entry")
+_NEWS = ("rss", "feed", "rdf", "channel")
+_ITEMS = ("item", "entry")
+_RECORDS = {**dict.fromkeys(_NEWS, _ITEMS), "ymlcatalog": ("offer",), "shop": ("SHOPITEM",)}
+_USUAL = ("product", "item", "offer", "article", "artikel", "produkt", "produit", "entry", "record", "row")
 _PRICE = re.compile(rb"(?i)<(?:\w+:)?price>")
-_ROOT = re.compile(rb"<(?:\w+:)?(rss|feed|RDF|channel)[\s>/]")
-_HIDDEN = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL)
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_ITEM_START = re.compile(r"<(?:\w+:)?(?:item|entry)(?:\s[^<>]*)?>")
-_ITEM_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>")
+_INNER_ROOT = re.compile(r"<((?:\w+:)?(?:rss|yml_catalog|RDF|feed(?=\s+xmlns)))[\s>/]")
+_HIDDEN = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<!ENTITY\s(?:[^\">]|\"[^\"]*\")*+", re.DOTALL)
 _OPENING = re.compile(r"<([^\W\d][\w:.-]*)(\s[^<>]*|/)?>")
-_MARKUP = re.compile(r"</?[^\W\d][\w:.-]*(?:\s[^<>]*|/)?>")
 _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*["']([^"']*)""")
-_ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
-# Google's, whose text is in a child, beside a word on how it was made.
-_STRUCTURED = ("structured_title", "structured_description")
-_CONTENT = re.compile(r"<(?:\w+:)?content(?:\s[^<>]*)?>(.*)</(?:\w+:)?content>", re.DOTALL)
-_ANY_ITEM = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s/>]")
+_GOOGLES_PREFIX = re.compile(rb"""xmlns:(\w+)\s*=\s*["'][^"']*google\.com""")
 _SHORT_VALUE = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*([^<>\s][^<>]{0,2000})</")
 _PAGE = re.compile(r"(?i)html|head|body|title|meta|script|div|center|h[1-6]|p|pre|br?|font|table")
-# An element of the channel, such as its title, which may stand after the items and say anything.
+# An element of the channel or the shop, such as its title, which may stand after the records and say anything.
 _METADATA = re.compile(
-    r"<(\w+:\w+|title|subtitle|description|link|id|category|copyright|rights|generator|author|image)\b[^<>]*"
-    r"(?<!/)>.{0,4000}?</\1>",
+    r"<(\w+:\w+|title|subtitle|description|link|id|category|copyright|rights|generator|author|image|name|url|picture)\b"
+    r"[^<>]*(?<!/)>.{0,4000}?</\1>",
     re.DOTALL,
 )
 
-# An item's fields in order: the name as written, with its prefix, and the text.
-Fields = list[tuple[str, str]]
 
+def read_xml(text: bytes, findings: Findings, records: str | None = None, threads: int = 1) -> XmlTable:
+    """The elements named by `records`, as in `offer` or `shop.offers.offer`.
 
-def read_xml(text: bytes, findings: Findings) -> Table:
-    root = _ROOT.search(text, 0, 2**16)
-    if root is None:
-        raise _no_feed(text)
-    if len(text) > findings.max_records and text.count(b"item") + text.count(b"entry") > findings.max_records:
-        findings.check_count(sum(1 for _ in islice(_ANY_ITEM.finditer(text), findings.max_records + 1)))
-    table = _items(text, root, findings)
-    if tells_of_error(tail := _METADATA.sub("", _after_items(text))):
+    By default they are those of the format that has such a root, or else those that most of the document is.
+    """
+    root, is_empty = _root(text)
+    is_news = local_name(root) in _NEWS
+    parent, names = _named(records) if records else _records(text, root)
+    closing = text.rfind(f"</{root}".encode())
+    is_cut = not is_empty and (
+        closing < 0
+        or not re.match(rb"\s*>", text[closing + len(root.encode()) + 2 :][:99])
+        or _start(names).search(text, closing)
+    )
+    pieces = _pieces(text, parent, names, findings, threads, is_cut=bool(is_cut))
+    table = _table(text, root, names[0], pieces, findings)
+    if b"<!ENTITY" in text[:_HEAD]:
+        findings.notes.append("The XML's DOCTYPE declares entities. It was ignored, and none was fetched or expanded.")
+    elif not is_cut and (flaw := next((flaw for piece in pieces for flaw in piece.flaws), None)):
+        findings.notes.append(f"The XML is not well-formed, and was read leniently: {flaw}.")
+    if is_cut:
+        findings.cut_off(f"The XML is cut off after {table.frame.height:,} items: </{root}> never comes.")
+    if tells_of_error(tail := _METADATA.sub("", _after_records(text, names))):
         report_error(tail, findings)
-    if table.frame.is_empty() and not findings.cut and _PRICE.search(text):
-        raise InputError(
-            "The XML has prices, but no <item> or <entry>. RSS and Atom hold each product in one of those."
-        )
+    if table.frame.is_empty() and not findings.cut:
+        if records and _records(text, root)[1] != ("",) and (_PRICE.search(text) or local_name(root) not in _RECORDS):
+            raise InputError(f"The XML has no <{names[0]}>. Check `records` in the flow's configuration.")
+        if _PRICE.search(text):
+            usual = "<item> or <entry>" if is_news else f"<{names[0]}>"
+            raise InputError(
+                f"The XML has prices, but no {usual}. Name the element that holds each product as `records` in the "
+                "flow's configuration."
+            )
     return table
 
 
-def xml_envelope(text: bytes) -> dict[str, Any]:
-    """The channel's own links and short values, such as OpenSearch's `totalResults`, as JSON would hold them."""
-    head = text[: item.start() if (item := _ANY_ITEM.search(text, 0, WINDOW)) else WINDOW].decode(errors="replace")
-    around = _HIDDEN.sub("", head + _after_items(text))
-    links = [dict(_ATTRIBUTE.findall(tag[2] or "")) for tag in _OPENING.finditer(around) if _local(tag[1]) == "link"]
+def xml_envelope(text: bytes, record: str) -> dict[str, Any]:
+    """The links and short values around the records, such as OpenSearch's `totalResults`, as JSON would hold them."""
+    names = _ITEMS if record in _ITEMS else (record,)
+    head = text[: first.start() if (first := _start(names).search(text, 0, WINDOW)) else WINDOW]
+    around = _HIDDEN.sub("", head.decode(errors="replace") + _after_records(text, names))
+    links = [dict(_ATTRIBUTE.findall(t[2] or "")) for t in _OPENING.finditer(around) if local_name(t[1]) == "link"]
     return {**dict(_SHORT_VALUE.findall(around)), "link": links}
 
 
-def _after_items(text: bytes) -> str:
-    *before, tail = _ITEM_END.split(text[-WINDOW:].decode(errors="replace"))
-    return "" if _ITEM_START.search(tail) or (len(text) > WINDOW and not before) else tail
+def _any_of(names: Sequence[str]) -> bytes:
+    return rb"(?:\w+:)?(?i:%b)" % b"|".join(re.escape(name.encode()) for name in names)
 
 
-def _no_feed(text: bytes) -> InputError:
-    first = _OPENING.search(_HIDDEN.sub("", text[: 2**16].decode(errors="replace")))
-    name = first[1][:80] if first else ""
+def _start(names: Sequence[str]) -> re.Pattern[bytes]:
+    return re.compile(rb"<%b[\s/>]" % _any_of(names))
+
+
+def _after_records(text: bytes, names: Sequence[str]) -> str:
+    *before, tail = re.split(rb"</%b\s*>" % _any_of(names), text[-WINDOW:])
+    return "" if _start(names).search(tail) or (len(text) > WINDOW and not before) else tail.decode(errors="replace")
+
+
+def _root(text: bytes) -> tuple[str, bool]:
+    """Its name as written, and whether it is an empty element."""
+    head = _HIDDEN.sub("", text[:_HEAD].decode(errors="replace"))
+    first = _OPENING.search(head)
+    name = first[1] if first else ""
+    if local_name(name) not in _RECORDS and (inner := _INNER_ROOT.search(head)):
+        return inner[1], False
     if _PAGE.fullmatch(name) or re.search(rb"(?i)<!doctype html", text[:2048]):
-        return InputError("The feed is a web page. Check the flow's `url`, and that the shop lets programs fetch it.")
-    if not name or tells_of_error(name):
-        return InputError(f"The feed is no catalogue, but a message: {excerpt(text, ())!r}. Check the flow's `url`.")
-    return InputError(
-        f"The feed is XML with the root <{name}>, which is neither RSS nor Atom, and no other XML is read. "
-        "Have the shop export a Google Merchant feed, or any CSV or JSON, whose fields `columns` can map."
-    )
+        raise InputError("The feed is a web page. Check the flow's `url`, and that the shop lets programs fetch it.")
+    if not first or tells_of_error(name):
+        raise _message(text)
+    return name, first[0].endswith("/>")
 
 
-def _items(text: bytes, root: re.Match[bytes], findings: Findings) -> Table:
-    if b"<!DOCTYPE" in text[: root.start()]:
-        findings.notes.append("The XML has a DOCTYPE. It was ignored, and no entity was fetched or expanded.")
-    else:
-        try:
-            return _table(_parsed_items(text), findings)
-        except etree.XMLSyntaxError as error:
-            findings.notes.append(f"The XML is not well-formed, and was read leniently: {error.msg[:200]}")
-    return _table(_scanned_items(text[root.start() :].decode(), root[1].decode(), findings), findings)
+def _message(text: bytes) -> InputError:
+    return InputError(f"The feed is no catalogue, but a message: {excerpt(text, ())!r}. Check the flow's `url`.")
 
 
-def _parsed_items(text: bytes) -> Iterator[Fields]:
-    events = etree.iterparse(
-        io.BytesIO(text),
-        tag=_ITEMS,
-        encoding="utf-8",
-        resolve_entities=False,
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
-    for _, item in events:
-        if next(item.iterancestors(*_ITEMS), None) is not None:
-            continue
-        yield [
-            (_prefixed(str(child.tag)), _inner_text(child) if len(child) else child.text or _link(child.attrib))
-            for child in item
-        ]
-        item.clear()
+def _named(records: str) -> tuple[str | None, tuple[str, ...]]:
+    *above, name = re.split(r"[./]", records.strip("./$"))
+    return above[-1] if above else None, (name.rpartition(":")[2],)
 
 
-def _inner_text(element: Any) -> str:
-    content = element.find("{*}content") if str(element.tag).endswith(_STRUCTURED) else None
-    return "".join((element if content is None else content).itertext())
+@dataclass
+class _Kind:
+    """The elements at one path: how many there are, and how many tags they hold."""
+
+    count: int = 0
+    size: int = 0
+    has_fields: bool = False
+    children: dict[str, "_Kind"] = field(default_factory=dict)
 
 
-@lru_cache(maxsize=MAX_FIELDS)
-def _prefixed(tag: str) -> str:
-    namespace, _, name = tag.rpartition("}")
-    return f"g:{name}" if "google.com" in namespace else name
+def _records(text: bytes, root: str) -> tuple[str | None, tuple[str, ...]]:
+    """The name of the records' parent, if that matters, and the records' own."""
+    known = _RECORDS.get(local_name(root))
+    if known and (local_name(root) not in ("feed", "shop") or _start(known).search(text)):
+        return None, known
+    parent, name = _guess(text[:_SAMPLE].decode(errors="ignore").encode())
+    # A long list of something else may come first.
+    if len(text) > _SAMPLE and text.rfind(f"</{name}>".encode()) < len(text) // 2:
+        parent, name = _guess(text[: 64 * _SAMPLE].decode(errors="ignore").encode())
+    if name:
+        return parent, (name.rpartition(":")[2],)
+    if known or not _SHORT_VALUE.search(text[:_HEAD].decode(errors="replace")):
+        return None, known or ("",)
+    raise _message(text)
 
 
-def _link(attributes: Any) -> str:
-    return str(attributes.get("href", "")) if attributes.get("rel", "alternate") == "alternate" else ""
+def _guess(text: bytes) -> tuple[str | None, str]:
+    """From the root down through the largest children that have fields, to the first that repeats."""
+    tags, stack = read_tags(text), [("", _Kind())]
+    for shape in map(tags.shapes.__getitem__, tags.shape):
+        if shape.opens:
+            stack[-1][1].has_fields = True
+            kind = stack[-1][1].children.setdefault(shape.name, _Kind())
+            kind.count += 1
+            kind.has_fields |= len(shape.attributes) > 1
+            stack.append((shape.name, kind))
+            for _, holder in stack[:8]:
+                holder.size += 1 + len(shape.attributes)
+        if shape.closes and shape.name in (names := [name for name, _ in stack[-8:]]):
+            del stack[-1 - names[::-1].index(shape.name) :]
+    path: list[str] = []
+    kind = stack[0][1]
+    while holders := {name: child for name, child in kind.children.items() if child.has_fields}:
+        name = max(holders, key=lambda name: (local_name(name) in _USUAL, holders[name].size))
+        path.append(name)
+        if (kind := holders[name]).count > 1 or (len(path) > 1 and local_name(name) in _USUAL):
+            break
+    return (path[-2] if len(path) > 2 else None, path[-1]) if len(path) > 1 else (None, "")
 
 
-def _scanned_items(text: str, root: str, findings: Findings) -> Iterator[Fields]:
-    """Items by their tags alone. lxml's recovery drops entities, and nests what follows a `<br>` inside it."""
-    text = _HIDDEN.sub(lambda hidden: html.escape(hidden[1] or "", quote=False), _CONTROL.sub("", text))
-    head, *items = _ITEM_START.split(text.replace("\r\n", "\n"))
-    if not re.search(rf"</(?:\w+:)?{root}\s*>", items[-1] if items else head):
-        if items and not _ITEM_END.search(items[-1]):
-            items.pop()
-        findings.cut_off(f"The XML is cut off after {len(items):,} items: </{root}> never comes.")
-    for item in items:
-        yield list(_scanned_fields(_ITEM_END.split(item, maxsplit=1)[0]))
+def _pieces(
+    text: bytes, parent: str | None, names: Sequence[str], findings: Findings, threads: int, *, is_cut: bool
+) -> list[Piece]:
+    """Read in blocks of whole records, which bounds memory. Only reading a block shows whether it was one."""
+    start, end, plain = 0, len(text), set(map(local_name, names))
+    if parent and (first := _start([parent.rpartition(":")[2]]).search(text)):
+        start, last = first.end(), text.rfind(b"</%b>" % first[0][1:-1])
+        end = last if last > start and not is_cut else end
+    between = re.compile(rb"</%b\s*>\s*(?=<%b[\s>])" % (_any_of(names), _any_of(names)))
 
+    def bounds() -> Iterator[int]:
+        yield (at := start)
+        while found := between.search(text, at + _BLOCK, end):
+            yield (at := found.end())
+        yield end
 
-def _scanned_fields(item: str) -> Iterator[tuple[str, str]]:
-    position = unclosed = 0
-    while unclosed < _MAX_UNCLOSED and (opening := _OPENING.search(item, position)):
-        name, attributes, position = opening[1], opening[2] or "", opening.end()
-        if attributes.endswith("/"):
-            yield name, _unescaped(_link(dict(_ATTRIBUTE.findall(attributes))))
-        elif (end := item.find(f"</{name}>", position)) >= 0:
-            inner = _CONTENT.search(item, position, end) if name.endswith(_STRUCTURED) else None
-            content = _MARKUP.sub("", inner[1] if inner else item[position:end]) or _link(
-                dict(_ATTRIBUTE.findall(attributes))
-            )
-            yield name, _unescaped(content)
-            position = end
-        else:
-            unclosed += 1
-            yield FAULT, name
-
-
-def _unescaped(text: str) -> str:
-    def resolve(entity: re.Match[str]) -> str:
-        return html.unescape(entity[0]) if entity[1].startswith("#") else html5.get(f"{entity[1]};", entity[0])
-
-    return _ENTITY.sub(resolve, text) if "&" in text else text
-
-
-def _local(name: str) -> str:
-    return plain_name(name.rpartition(":")[2])
-
-
-def _table(items: Iterable[Fields], findings: Findings) -> Table:
-    """Of a repeated field the first counts, and Google's own before one without its namespace."""
-    columns: dict[str, dict[int, str]] = {}
-    count = 0
-    for fields in items:
+    def read(span: tuple[int, int]) -> Piece | None:
         findings.check_cancelled()
-        for name, value in fields:
-            values = columns.setdefault(name, {})
-            if value := value.strip():
-                values.setdefault(count, value)
-        if len(columns) > MAX_FIELDS:
-            raise LimitError(f"The XML's items have more than {MAX_FIELDS:,} different fields.")
-        count += 1
-    unclosed = columns.pop(FAULT, {})
-    # XML has no header, so a field that every item lacks must not make the feed look like another kind.
-    is_googles = any(name.startswith("g:") for name in columns)
-    telling = [name for name in ("id", "title", "price") if is_googles or name in map(_local, columns)]
-    merged: dict[str, dict[int, str]] = {name: {} for name in telling}
-    for name in sorted(filter(columns.get, columns), key=lambda name: name.startswith("g:")):
-        merged.setdefault(_local(name), {}).update(columns[name])
-    cells = [pl.Series(name, list(map(values.get, range(count))), pl.String) for name, values in merged.items()]
-    faults = pl.Series("field", list(map(unclosed.get, range(count))), pl.String).to_frame()
+        tags, is_last = read_tags(text[span[0] : span[1]]), span[1] == end
+        piece = read_records(tags, plain, is_cut=is_cut and is_last)
+        return piece if is_last or (piece.balanced and not tags.unfinished) else None
+
+    pieces: list[Piece] = []
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="transform")
+    try:
+        spans = list(pairwise(bounds()))
+        for span, piece in zip(spans, pool.map(read, spans), strict=True):
+            pieces += filter(None, [piece or read((span[0], end))])
+            findings.check_count(sum(one.count for one in pieces))
+            if piece is None:
+                break
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return pieces
+
+
+def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], findings: Findings) -> XmlTable:
+    count, unclosed = 0, {}
+    parts: dict[Path, list[pl.DataFrame]] = {}
+    for number, piece in enumerate(pieces):
+        moved = pl.col("record") + count, pl.col("place").cast(pl.Int64) + number * 2**32
+        for path, frames in piece.values.items():
+            parts.setdefault(path, []).extend(frame.with_columns(moved) for frame in frames)
+        unclosed |= {count + row: name for row, name in piece.unclosed.items()}
+        count += piece.count
+        check_fields(len(parts))
+    googles = tuple(f"{prefix.decode()}:" for prefix in (b"g", *_GOOGLES_PREFIX.findall(text, 0, _HEAD)))
+    values, header = _by_key(parts, googles)
+    if local_name(root) in _NEWS and record in _ITEMS:
+        header = _as_news(values, header, is_googles=any(path[0].startswith(googles) for path in parts if path))
+    # An element is named before an attribute that is called the same.
+    keys = sorted(filter(None, header), key=lambda key: "@" in key)
+    names = [header[key] for key in keys]
+    cells = [
+        firsts(values[key], "record", count).alias(name) for key, name in zip(keys, column_names(names), strict=True)
+    ]
+    fields = spread(
+        pl.Series(list(unclosed.values()), dtype=pl.String), pl.Series(list(unclosed), dtype=pl.UInt32), count
+    )
     fault = pl.struct("field", text=pl.format("<{}>", "field"), reason=pl.lit("the element is never closed"))
-    column = faults.select(pl.when(pl.col("field").is_not_null()).then(fault).cast(FAULT_TYPE).alias(FAULT))
-    return Table(list(merged), pl.DataFrame([*cells, column.to_series()]), findings)
+    faults = fields.to_frame("field").select(pl.when(pl.col("field").is_not_null()).then(fault).cast(FAULT_TYPE))
+    frame = pl.DataFrame([*cells, faults.to_series().alias(FAULT)])
+    return XmlTable(names, frame, findings, root, record, values, partial(_beside, text, root, findings))
+
+
+def _beside(text: bytes, root: str, findings: Findings, records: str) -> XmlTable:
+    parent, names = _named(records)
+    pieces = (
+        _pieces(text, parent, names, findings, 1, is_cut=False) if _start([parent or names[0]]).search(text) else []
+    )
+    return _table(text, root, names[0], pieces, findings)
+
+
+def _by_key(
+    parts: dict[Path, list[pl.DataFrame]], googles: tuple[str, ...]
+) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
+    """The values and the name of each path. Google's own field hides one that lacks its namespace."""
+    values: dict[str, pl.DataFrame] = {}
+    header: dict[str, str] = {}
+    for path in sorted(parts, key=lambda path: bool(path) and path[0].startswith(googles)):
+        name = "/".join("@" * step.startswith("@") + step.removeprefix("@").rpartition(":")[2] for step in path)
+        found, key = pl.concat(parts[path]), key_of(name)
+        if (other := values.get(key)) is not None:
+            if path[0].startswith(googles):
+                other = other.remove(pl.col("record").is_in(found.drop_nulls("text")["record"].implode()))
+            found = pl.concat([found, other])
+        values[key] = found if found["place"].is_sorted() else found.sort("place")
+        header.setdefault(key, name)
+    return values, header
+
+
+def _as_news(values: dict[str, pl.DataFrame], header: dict[str, str], *, is_googles: bool) -> dict[str, str]:
+    """Puts the values that RSS and Atom hold deeper at their fields, and gives the header."""
+    for key in [key for key in values if key.endswith("/@href") and key.count("/") == 1]:
+        name = key.removesuffix("/@href")
+        links = values[name].join(
+            values[key].select("place", href="text"), on="place", how="left", maintain_order="left"
+        )
+        others = values.get(f"{name}/@rel", links.clear()).filter(pl.col("text") != "alternate")["place"].implode()
+        text = pl.coalesce("text", pl.when(~pl.col("place").is_in(others)).then("href"))
+        values[name] = links.select("record", "place", text=text)
+    # Google's, whose text is in a child, beside a word on how it was made.
+    for name in ("structuredtitle", "structureddescription"):
+        if (content := values.get(f"{name}/content")) is not None:
+            plain = values[name].remove(pl.col("record").is_in(content["record"].implode()))
+            values[name] = pl.concat([plain, content]).sort("place")
+    # XML has no header, so a field that every item lacks must not make the feed look like another kind.
+    telling = {name: name for name in ("id", "title", "price") if is_googles or name in values}
+    for name in telling:
+        values.setdefault(name, pl.DataFrame(schema=VALUES))
+    return telling | {key: name for key, name in header.items() if values[key]["text"].count()}

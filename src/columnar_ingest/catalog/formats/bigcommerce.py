@@ -1,0 +1,121 @@
+"""BigCommerce's product CSV: a product's row, and below it those of its variants, images and videos."""
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, fault, listed, of_product, unguarded, whole
+from columnar_ingest.catalog.formats.parts import (
+    IN_STOCK,
+    Cells,
+    above_zero,
+    as_options,
+    by_quantity,
+    each_of,
+    first_item,
+    from_above,
+    is_yes,
+    split_pairs,
+    with_pairs,
+)
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.errors import InputError
+
+_KINDS = ["product", "variant", "image", "video"]
+_OWN = ("Options", "Inventory Tracking", "Is Visible", "Brand ID", "Internal Image URL (Export)", "Image URL (Import)")
+# Nothing stands between one option's value and the next one's type.
+_NEXT_OPTION = r"[\s|]*Type=[A-Za-z ]+\|Name="
+_SWATCH = r"\[(?:#|https?:)[^\]]*\]$"
+
+
+def _recognises(table: Table) -> bool:
+    if _is_legacy(table):
+        return True
+    if not (table.has("Item") and table.has("Name") and table.has("ID", "SKU")):
+        return False
+    if table.frame.is_empty():
+        return table.has(*_OWN) or (table.has("ID") and table.has("Type"))
+    # Any price list may have a column Item, for its numbers.
+    return bool(table.frame.select(table.column("Item").str.contains(r"(?i)^\s*product\s*$").any()).item())
+
+
+def _is_legacy(table: Table) -> bool:
+    return table.has("Item Type") and table.has("Product Name") and table.has("Product Code/SKU")
+
+
+def _rows(table: Table) -> Rows:
+    if _is_legacy(table):
+        raise InputError(
+            "The file is in BigCommerce's legacy layout, whose variants are priced by rules. "
+            "Export the products with its current import and export, whose first column is Item."
+        )
+    if not table.has("Price"):
+        raise InputError("The BigCommerce CSV has no Price column. Export the products with all columns.")
+    cell, kind, owner = Cells(table), pl.col("_kind"), pl.col("_owner")
+    is_product, is_variant = kind == "product", kind == "variant"
+    code = unguarded(cell("SKU"))
+    # A file that was written for import has no ids yet.
+    has_ids = cell("ID") is not NO_TEXT
+    key = whole(cell("ID")) if has_ids else code
+    frame = table.frame.with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
+    frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
+    has_variants = pl.col("_block").is_in(pl.col("_block").filter(is_variant).implode())
+    unknown = fault(~kind.is_in(_KINDS), "Item", cell("Item"), "neither a product, a variant, an image nor a video")
+    url = cell("Internal Image URL (Export)", "Image URL (Import)")
+    thumbnail = pl.when(is_yes(cell("Image is Thumbnail"))).then(url)
+    frame = frame.with_columns(
+        pl.coalesce(FAULT, unknown),
+        _is_sku=is_variant | (is_product & ~has_variants),
+        _main=pl.coalesce(
+            *(one.first(ignore_nulls=True).over("_block") for one in (thumbnail, url) if url is not NO_TEXT), NO_TEXT
+        ),
+    ).remove(owner.is_null() & kind.is_in(["image", "video"]))
+    options = frame.with_columns(_options=cell("Options"))["_options"].str.replace_all(_NEXT_OPTION, "\0")
+    pairs = split_pairs(each_of(options.str.split("\0")), "|Value=").drop_nulls()
+    pairs = pairs.with_columns(pl.col("value").str.replace(_SWATCH, "").str.strip_chars())
+    frame = with_pairs(frame, pairs).with_columns(_options=as_options(pairs, frame.height))
+
+    def inherited(name: str) -> pl.Expr:
+        return pl.coalesce(cell(name), of_product(cell(name)).replace("", None))
+
+    sale, stock = inherited("Sale Price"), cell("Current Stock")
+    level = of_product(cell("Inventory Tracking")).str.to_lowercase()
+    is_pooled, is_untracked = is_variant & (level == "product"), level == "none"
+    counted = pl.when(is_pooled).then(of_product(stock).replace("", None)).otherwise(stock)
+    return Rows(
+        frame,
+        product=owner,
+        # Products and variants are numbered apart.
+        sku=pl.when(is_product & has_ids).then("product/" + key).otherwise(key),
+        is_product=is_product,
+        is_sku=pl.col("_is_sku"),
+        gallery=url,
+        fields={
+            "title": cell("Name"),
+            "description": cell.raw("Description"),
+            "brand": cell("Brand Name", "Brand", "Brand ID"),
+            "category": first_item(cell("Categories"), ";"),
+            "status": whole(cell("Is Visible")),
+            "url": cell("Product URL"),
+            "image_url": pl.coalesce("_main", cell("Variant Image URL")),
+            "images": listed(cell("Variant Image URL")),
+            "tags": cell("Search Keywords"),
+            "code": code,
+            "options": pl.col("_options"),
+            "price": pl.when(above_zero(sale) | sale.str.contains("^[^0-9]+$"))
+            .then(sale)
+            .otherwise(inherited("Price")),
+            "regular_price": inherited("Price"),
+            "gtin": whole(cell("UPC/EAN", "Global Trade Number")),
+            "quantity": pl.when(~is_untracked & ~is_pooled).then(stock),
+            "availability": pl.when(is_untracked).then(IN_STOCK).otherwise(by_quantity(counted)),
+        },
+        attributes=[
+            Attribute(pl.col("_names"), pl.col("_values"), of_sku=True),
+            Attribute(pl.lit("mpn"), cell("Manufacturer Part Number"), of_sku=True),
+            Attribute(pl.lit("condition"), cell("Product Condition"), of_sku=False),
+        ],
+        continued=True,
+        used=cell.used,
+    )
+
+
+FORMATS = [Format("bigcommerce_csv", Table, _recognises, _rows)]

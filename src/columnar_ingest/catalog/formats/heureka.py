@@ -1,0 +1,75 @@
+"""Heureka's XML: each `SHOPITEM` is a SKU, and an `ITEMGROUP_ID` makes several one product."""
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, whole
+from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, with_params
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
+from columnar_ingest.catalog.syntax.xml_table import XmlTable
+
+_PORTALS = {"cz": "CZK", "sk": "EUR"}
+
+
+def _recognises(table: Table) -> bool:
+    """Shoptet's own export has the same root and records, but other fields, and its variants inside them."""
+    if not (isinstance(table, XmlTable) and plain_name(table.root) == "shop" and table.record.upper() == "SHOPITEM"):
+        return False
+    has_price = table.has("PRICE_VAT") or (table.has("ITEM_ID") and not table.has("PRICE"))
+    return table.has("PRODUCTNAME", "PRODUCT") and has_price and not table.has("VARIANT", "VARIANTS")
+
+
+def _rows(table: Table) -> Rows:
+    assert isinstance(table, XmlTable)
+    cell = Cells(table)
+    item, group, days = cell("ITEM_ID"), cell("ITEMGROUP_ID"), cell("DELIVERY_DATE")
+    if not table.has("ITEM_ID"):  # which was once optional
+        item = cell("URL")
+        table.findings.notes.append("No item has an ITEM_ID, so each is known by its URL.")
+    params = table.inside("PARAM", name="PARAM/PARAM_NAME", value="PARAM/VAL")
+    frame = with_params(table.frame, params, group)
+    frame = frame.with_columns(_main=table.every("IMGURL"), _others=table.every("IMGURL_ALTERNATIVE"))
+    fields = {
+        "title": cell("PRODUCTNAME", "PRODUCT"),
+        "description": cell.raw("DESCRIPTION"),
+        "brand": cell("MANUFACTURER", "BRAND"),
+        "category": cell("CATEGORYTEXT").str.replace(r"(?i)^heureka\.\w+\s*\|", ""),
+        "url": cell("URL"),
+        "images": listed(pl.col("_main"), pl.col("_others")),
+        "code": cell("PRODUCTNO"),
+        "options": pl.col("_options"),
+        "price": cell("PRICE_VAT"),
+        "regular_price": cell("PRICE_BEFORE_DISCOUNT"),
+        "gtin": whole(cell("EAN", "ISBN")),
+        "availability": pl.when(days.str.contains("^0+$"))
+        .then(IN_STOCK)
+        .when(days.str.contains(r"^[0-9]{1,3}(?:\s*-\s*[0-9]{1,3})?$"))
+        .then(BACKORDER)
+        .when(days.str.contains("^-[0-9]"))
+        .then(OUT_OF_STOCK)
+        .when(days.str.contains("[0-9]{4}"))
+        .then(pl.lit("preorder"))
+        .otherwise(days),
+    }
+    return Rows(
+        frame,
+        product=pl.coalesce(group, item),
+        sku=item,
+        fields=fields,
+        attributes=[Attribute(pl.col("_names"), pl.col("_values"), of_sku=True)],
+        flat=True,
+        likely_currency=_portals_currency(table),
+        used={*cell.used, "imgurl", "imgurlalternative", "paramparamname", "paramval"},
+    )
+
+
+def _portals_currency(table: Table) -> str | None:
+    """The feed names none. Its categories may name the portal, and else the shop's own domain is likely to."""
+    for name, country in (("CATEGORYTEXT", r"(?i)^heureka\.(\w+)"), ("URL", r"^https?://[^/]+\.(\w+)(?:/|$)")):
+        if (column := table.column(name)) is not NO_TEXT:
+            found = table.frame.head(1000).select(column.str.extract(country).str.to_lowercase().drop_nulls().unique())
+            if found.height == 1:
+                return _PORTALS.get(found.item())
+    return None
+
+
+FORMATS = [Format("heureka_xml", Table, _recognises, _rows)]

@@ -1,0 +1,200 @@
+"""Magento 2's product CSV: every product is a row, and a configurable one names its children."""
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references, unguarded, whole
+from columnar_ingest.catalog.formats.parts import (
+    BACKORDER,
+    IN_STOCK,
+    OUT_OF_STOCK,
+    Cells,
+    above_zero,
+    as_options,
+    each_of,
+    first_item,
+    is_no,
+    split_pairs,
+    telling_apart,
+    with_pairs,
+)
+from columnar_ingest.catalog.lists import spread
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples
+from columnar_ingest.errors import InputError
+
+_STARTS, _ENDS = ("special_price_from_date", "special_from_date"), ("special_price_to_date", "special_to_date")
+_OTHER_DATES = ("created_at", "updated_at", "new_from_date", "new_to_date")
+_DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
+_CLOCK = r"(?i)[\sT]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:\s*[AP]M)?)$"
+
+
+def _recognises(table: Table) -> bool:
+    own = table.has("attribute_set_code", "configurable_variations", "product_online")
+    return table.has("sku") and table.has("product_type") and own
+
+
+def _rows(table: Table) -> Rows:
+    if not table.has("price"):
+        raise InputError("The Magento CSV has no price column. Export the products with all attributes.")
+    cell, key, parent = Cells(table), pl.col("_key"), pl.col("_parent")
+    kind = cell("product_type").str.to_lowercase().fill_null("simple")
+    frame = _without_store_views(cell, table.frame.with_columns(_key=unguarded(cell("sku"))))
+    frame = _with_parents(cell, frame)
+    is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
+    if table.findings.cut:  # their parents may be in the part that is missing
+        frame = frame.remove(is_hidden & ~is_child)
+    online = whole(cell("product_online"))
+    is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
+    is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
+    sold_out = ~above_zero(cell("qty"))
+    # For a bundle, it is the percentage of the price that is paid.
+    special, is_bundle = cell("special_price"), kind == "bundle"
+    paid = special.str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
+    starts, ends = _sale_dates(cell, frame)
+    images = [cell(name).replace("no_selection", None) for name in ("base_image", "small_image", "thumbnail_image")]
+    return Rows(
+        frame,
+        product=pl.coalesce(parent, key),
+        sku=key,
+        is_product=~is_child,
+        is_sku=~kind.is_in(["configurable", "grouped"]),
+        has_variants=kind == "configurable",
+        fields={
+            "title": cell("name"),
+            "description": pl.coalesce(cell.raw("description"), cell.raw("short_description")),
+            "brand": pl.coalesce(cell("manufacturer", "brand"), _among_additional(cell, "manufacturer|brand")),
+            "category": first_item(cell("categories"), ","),
+            "status": pl.when(is_off).then(pl.lit("draft")).when(is_hidden).then(pl.lit("unlisted")),
+            "sku_status": pl.when(is_child & is_off).then(pl.lit("disabled")),
+            "images": listed(*images, references(cell("additional_images"))),
+            "code": key,
+            "options": pl.col("_options"),
+            "price": cell("price"),
+            "sale_price": pl.when(~is_bundle).then(special),
+            "discount_percent": pl.when(is_bundle).then((100 - paid).cast(pl.String)),
+            "sale_starts": starts,
+            "sale_ends": ends,
+            "gtin": whole(pl.coalesce(cell("gtin", "ean", "upc"), _among_additional(cell, "gtin|ean|ean13|upc"))),
+            "quantity": pl.when(~is_unmanaged & ~is_bundle).then(cell("qty")),
+            "availability": pl.when(is_unmanaged)
+            .then(IN_STOCK)
+            .when(is_no(cell("is_in_stock")))
+            .then(OUT_OF_STOCK)
+            .when(sold_out & ~is_bundle)
+            .then(pl.when(above_zero(cell("allow_backorders"))).then(BACKORDER).otherwise(OUT_OF_STOCK))
+            .when(pl.coalesce(cell("is_in_stock"), cell("qty")).is_not_null())
+            .then(IN_STOCK),
+        },
+        attributes=[
+            Attribute(pl.col("_names"), pl.when(is_child == of_sku).then("_values"), of_sku) for of_sku in (False, True)
+        ],
+        nested=True,
+        free_sales=True,
+        used=cell.used,
+    )
+
+
+def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
+    """Such a row holds what one view overrides, unless it is all that the file has of a whole product."""
+    if (view := cell("store_view_code")) is NO_TEXT:
+        return frame
+    key, is_view = pl.col("_key"), view.is_not_null() & (view != "admin")
+    is_whole = is_view & cell("name").is_not_null() & ~key.is_in(key.filter(~is_view).implode())
+    overrides = is_view & ~(is_whole & pl.when(is_whole).then(key).is_first_distinct())
+    if (priced := frame.filter(overrides, cell("price", "special_price").is_not_null())["_key"]).len():
+        cell.table.findings.notes.append(
+            f"{priced.len():,} rows give a store view a price of its own ({examples(priced)}). The default was used."
+        )
+    return frame.remove(overrides)
+
+
+def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
+    """Of each `text` such as `size=S,note=Wash, then dry`, where a value may be quoted."""
+    parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
+    starts = parts["text"].str.contains(r"^[A-Za-z][A-Za-z0-9_]*=")
+    if not starts.all():
+        starts |= parts["record"].ne_missing(parts["record"].shift())
+        whole_parts = parts.group_by(starts.cum_sum().alias("pair"), maintain_order=True)
+        parts = whole_parts.agg(pl.exclude("text").first(), pl.col("text").str.join(",")).drop("pair")
+    pairs = split_pairs(parts, "=").drop_nulls()
+    if not pairs["value"].str.starts_with('"').any():
+        return pairs
+    unquoted = pl.col("value").str.extract(r'(?s)^"(.*)"$').str.replace_many({'""': '"', '"|"': "|"})
+    return pairs.with_columns(pl.coalesce(unquoted, "value"))
+
+
+def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
+    """With each child's `_parent` and `_options`, and each row's attributes."""
+    findings, keys = cell.table.findings, frame["_key"]
+    texts = frame.select("_key", named=cell("configurable_variations"), more=cell("additional_attributes"))
+    variations = each_of(texts["named"].str.split("|")).rename({"record": "owner"}).with_row_index("record")
+    named = _pairs(variations)
+    children = named.filter(name="sku").select(
+        "record", _key=pl.col("value").str.strip_chars(), _parent=pl.lit(keys).gather("owner")
+    )
+    children = children.drop_nulls().remove(pl.col("_key") == pl.col("_parent"))
+    if children["_key"].n_unique() < children.height:
+        shared = children.unique(["_key", "_parent"]).filter(pl.col("_key").is_duplicated())["_key"].unique().sort()
+        if shared.len():
+            findings.notes.append(
+                f"{shared.len():,} SKUs belong to several configurable products ({examples(shared)}): the last has each."
+            )
+        children = children.filter(pl.col("_parent") == pl.col("_parent").last().over("_key"))
+    rows = keys.to_frame().with_row_index("row")
+    found = children.join(rows, on="_key", how="left", maintain_order="left")
+    if (absent := found.filter(pl.col("row").is_null())["_key"]).len() and not findings.cut:
+        findings.notes.append(f"Configurable products name {absent.len():,} SKUs that have no row: {examples(absent)}.")
+    found = found.drop_nulls("row")
+    owners = found.unique("row", keep="last").sort("row")
+    parents = spread(owners["_parent"], owners["row"], frame.height)
+    options = named.remove(pl.col("name").is_in(["sku", "price", "display", "image", "default"]))
+    options = options.join(found.select("record", "row"), on="record", maintain_order="left")
+    options = options.select(record="row", name="name", value="value").sort("record", maintain_order=True)
+    more = _pairs(texts.select(text="more").with_row_index("record").drop_nulls())
+    # Where the named options leave two children alike, the others are among their attributes.
+    names = pl.DataFrame({"group": parents, "name": as_options(options, frame.height)})
+    alike = names.drop_nulls("group").filter(pl.struct(pl.all()).is_duplicated())["group"].implode()
+    further = more.with_columns(group=parents.gather(more["record"])).filter(pl.col("group").is_in(alike))
+    further = (
+        telling_apart(further).drop("group").join(options, on=["record", "name"], how="anti", maintain_order="left")
+    )
+    options = pl.concat([options, further]).sort("record", maintain_order=True)
+    frame = with_pairs(frame, pl.concat([options, more]).sort("record", maintain_order=True))
+    return frame.with_columns(
+        _parent=parents, _options=as_options(options, frame.height) if further.height else names["name"]
+    )
+
+
+def _among_additional(cell: Cells, names: str) -> pl.Expr:
+    return cell("additional_attributes").str.extract(rf'(?:^|,)(?:{names})="?([^,"]+)')
+
+
+def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
+    """Dates are written as the admin's locale has them, which only those with a day past the 12th can show."""
+    dates = [cell(*_STARTS), cell(*_ENDS)]
+    if cell("special_price") is NO_TEXT or all(date is NO_TEXT for date in dates):
+        return NO_TEXT, NO_TEXT
+
+    def parts(*texts: pl.Expr) -> pl.DataFrame:
+        distinct = pl.concat(frame.select(text=text.unique()) for text in texts).drop_nulls().unique()
+        found = distinct.with_columns(part=pl.col("text").str.extract_groups(_DATE)).unnest("part").drop_nulls()
+        return found.with_columns(pl.col("a", "b", "year").cast(pl.Int32))
+
+    a, b, year, sign = map(pl.col, ("a", "b", "year", "sign"))
+    own = parts(*(pl.when(cell("special_price").is_not_null()).then(date) for date in dates))
+    shown = parts(*dates, *(cell.table.column(name).str.head(10) for name in _OTHER_DATES))
+    day_first, month_first = shown.select(a=(a > 12).any(), b=(b > 12).any()).row(0)
+    if day_first == month_first and (open_ := own.filter(a <= 12, b <= 12, a != b, sign == "/")["text"].sort()).len():
+        cell.table.findings.notes.append(
+            f"No date of the file shows whether the day or the month comes first. {examples(open_)}: the month was taken."
+        )
+    swapped = (a > 12) | ((b <= 12) & (pl.lit(day_first) if day_first != month_first else sign != "/"))
+    month, day = pl.when(swapped).then(b).otherwise(a), pl.when(swapped).then(a).otherwise(b)
+    iso = pl.format("{}-{}-{}", pl.when(year < 100).then(year + 2000).otherwise(year), month, day)
+    clock = pl.col("text").str.extract(_CLOCK)
+    spelt = own.select("text", day=iso, moment=pl.concat_str(iso, clock, separator=" ", ignore_nulls=True))
+    # Magento honours the whole of a sale's last day.
+    ends = dates[1].replace(spelt["text"], spelt["day"]).str.replace(r",?[\sT][0-9]{1,2}:[0-9:]+(?:\s*[AP]M)?$", "")
+    return dates[0].replace(spelt["text"], spelt["moment"]).str.replace(", ", " "), ends
+
+
+FORMATS = [Format("magento2_csv", Table, _recognises, _rows)]

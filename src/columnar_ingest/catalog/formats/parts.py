@@ -1,0 +1,111 @@
+"""Expressions that several shops' formats are built from."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import clean
+from columnar_ingest.catalog.lists import gathered, spread
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
+from columnar_ingest.catalog.words import NO, YES
+
+IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), pl.lit("backorder")
+
+
+class Cells:
+    """A table's columns by name, which remembers those that were asked for as `used`."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.used: set[str] = set()
+
+    def __call__(self, *names: str) -> pl.Expr:
+        """The first of the named columns that is filled in, without the space around it."""
+        found = [clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
+        return pl.coalesce(found) if found else NO_TEXT
+
+    def raw(self, *names: str) -> pl.Expr:
+        column = self.table.column(*names)
+        self.used.update(column.meta.root_names())
+        return column
+
+    def numbered(self, stem: str) -> Iterator[int]:
+        """Each n for which the column with the plain name `stem` and n has something."""
+        found = (re.fullmatch(rf"{stem}([0-9]+)", column.name) for column in self.table.frame if column.count())
+        return iter(sorted(int(match[1]) for match in found if match))
+
+
+def is_yes(text: pl.Expr) -> pl.Expr:
+    return _is_among(text, YES)
+
+
+def is_no(text: pl.Expr) -> pl.Expr:
+    return _is_among(text, NO)
+
+
+def _is_among(text: pl.Expr, words: str) -> pl.Expr:
+    return text.str.contains(rf"(?i)^'?(?:{words.replace(',', '|')})(?:[.,]0+)?$").fill_null(False)
+
+
+def above_zero(text: pl.Expr) -> pl.Expr:
+    """Of a number in any spelling."""
+    return text.str.contains(r"^[^-]*[1-9]") & ~text.str.contains(r"^'?-")
+
+
+def by_quantity(quantity: pl.Expr, sold_out: pl.Expr = OUT_OF_STOCK) -> pl.Expr:
+    """The availability that a cell for stock gives: by its figure, or else by its word."""
+    is_figure = quantity.str.contains("[0-9]")
+    endless = quantity.str.contains(r"(?i)^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$")
+    return pl.when(above_zero(quantity) | endless).then(IN_STOCK).when(is_figure).then(sold_out).otherwise(quantity)
+
+
+def figure(quantity: pl.Expr) -> pl.Expr:
+    """Of a cell that has either a quantity or a word for stock, the quantity."""
+    return pl.when(quantity.str.contains("[0-9]")).then(quantity)
+
+
+def from_above(text: pl.Expr, starts: pl.Expr) -> pl.Expr:
+    """For each row, the value on the last row that `starts` a product."""
+    return pl.when(starts).then(text.fill_null("")).forward_fill().replace("", None)
+
+
+def first_item(text: pl.Expr, separator: str) -> pl.Expr:
+    return text.str.split(separator).list.first()
+
+
+def telling_apart(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Of `pairs`, each a `group`, a `name` and a `value`, those in which the members of a group differ."""
+    value = pl.col("value").hash()
+    return pairs.drop_nulls(["group", "value"]).filter((value.min() != value.max()).over("group", "name"))
+
+
+def as_options(pairs: pl.DataFrame, height: int) -> pl.Series:
+    """The `value`s of each `record` as a variant's name."""
+    names = pairs.group_by(pl.col("record").set_sorted(), maintain_order=True).agg("value")
+    return spread(names["value"].list.join(" / "), names["record"], height)
+
+
+def with_pairs(frame: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """With the lists `_names` and `_values`, from `pairs`: each a `record`, a `name` and a `value`, by record."""
+    lists = {f"_{part}s": gathered(pairs[part], pairs["record"], frame.height) for part in ("name", "value")}
+    return frame.with_columns(**lists)
+
+
+def each_of(lists: pl.Series) -> pl.DataFrame:
+    """A row for each element: its `record` and its `text`."""
+    return lists.to_frame("text").with_row_index("record").explode("text", empty_as_null=False).drop_nulls()
+
+
+def split_pairs(texts: pl.DataFrame, separator: str) -> pl.DataFrame:
+    """With each `text` as a `name` and a `value`."""
+    parts = pl.col("text").str.splitn(separator, 2).struct.rename_fields(["name", "value"])
+    return texts.with_columns(parts).unnest("text")
+
+
+def with_params(frame: pl.DataFrame, params: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
+    """With `params` as by `with_pairs`, and as `_options` those in which the items of a `group` differ."""
+    params = params.drop_nulls(["name", "value"])
+    groups = frame.with_columns(_group=group)["_group"]
+    options = telling_apart(params.with_columns(group=groups.gather(params["record"])))
+    return with_pairs(frame, params).with_columns(_options=as_options(options, frame.height))

@@ -1,0 +1,127 @@
+"""Wix's product CSV, in its older layout and its newer one: a product's row, then its variants' and its media's."""
+
+import polars as pl
+
+from columnar_ingest.catalog.formats.base import (
+    Attribute,
+    Format,
+    Rows,
+    fault,
+    joined,
+    of_product,
+    unguarded,
+    whole,
+)
+from columnar_ingest.catalog.formats.parts import OUT_OF_STOCK, Cells, by_quantity, figure, first_item, is_yes
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.errors import InputError
+
+_MEDIA = "https://static.wixstatic.com/media/"
+_KINDS = ["product", "variant", "media"]
+
+
+def _recognises(table: Table) -> bool:
+    return table.has("handleId", "handle") and table.has("fieldType") and table.has("name")
+
+
+def _rows(table: Table) -> Rows:
+    if not table.has("price"):
+        raise InputError("The Wix CSV has no price column. Export the products with all columns.")
+    cell, is_older = Cells(table), table.has("handleId")
+    choices = "productOptionDescription" if table.has("productOptionDescription1") else "productOptionChoices"
+    numbers = list(cell.numbered(choices.lower()))
+    handle, kind = pl.col("_handle"), pl.col("_kind")
+    is_product, is_variant = kind == "product", kind == "variant"
+    frame = table.frame.with_columns(
+        # A swatch is written #800080:purple.
+        *(
+            cell(f"{choices}{n}").str.replace_all(r"(?:#[0-9a-fA-F]{3,8}|rgba?\([^)]*\)):\s*", "").alias(f"_choice{n}")
+            for n in numbers
+        ),
+        _handle=cell("handleId", "handle"),
+        _kind=cell("fieldType").str.to_lowercase().fill_null("product"),
+    )
+    values = [pl.col(f"_choice{n}") for n in numbers]
+    unknown = fault(~kind.is_in(_KINDS), "fieldType", cell("fieldType"), "neither a product, a variant nor media")
+    has_variants = handle.is_in(handle.filter(is_variant).implode()).fill_null(False)
+    frame = frame.with_columns(pl.coalesce(FAULT, unknown), _is_sku=is_variant | (is_product & ~has_variants))
+    # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two SKUs.
+    key = pl.concat_str(
+        handle, *(v.str.replace_all("/", "\\/", literal=True) for v in values), separator="/", ignore_nulls=True
+    )
+    has_choices = pl.coalesce(NO_TEXT, *values).is_not_null()
+    stock = pl.coalesce(cell("inventory"), _pooled(cell("inventory")))
+    preorder = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder"))
+    availability = by_quantity(stock)
+    sold_out = availability.str.contains("(?i)^out")
+    media = cell("productImageUrl", "media").str.split(";").list.eval(_url(pl.element().str.strip_chars()))
+    fields = {
+        "title": cell("name"),
+        "description": pl.coalesce(cell.raw("description"), cell.raw("plainDescription")),
+        "brand": cell("brand"),
+        "category": first_item(cell("collection", "primaryCategorySlug", "categorySlugs"), ";"),
+        "status": whole(cell("visible")),
+        "sku_status": pl.when(is_variant).then(whole(cell("visible"))),
+        "code": unguarded(cell("sku")),
+        "options": pl.when(is_variant).then(joined(NO_TEXT, *values)),
+        "gtin": whole(cell("barcode")),
+        "quantity": figure(cell("inventory")),
+        "availability": pl.when(sold_out).then(preorder.otherwise(OUT_OF_STOCK)).otherwise(availability),
+        **(_older_prices(cell, frame, is_variant) if is_older else _newer_prices(cell)),
+    }
+    attributes = [
+        Attribute(
+            pl.coalesce(cell(f"productOptionName{n}"), of_product(cell(f"productOptionName{n}"))),
+            pl.when(is_variant).then(value) if of_sku else value.str.replace_all(";", ", ", literal=True),
+            of_sku,
+        )
+        for n, value in zip(numbers, values, strict=True)
+        for of_sku in (False, True)
+    ]
+    return Rows(
+        frame,
+        product=handle,
+        sku=pl.when(is_variant).then(key).otherwise(handle),
+        is_product=is_product,
+        is_sku=pl.col("_is_sku"),
+        lacks_sku_id=is_variant & ~has_choices & (of_product(pl.coalesce(NO_TEXT, *values)) != ""),
+        gallery=pl.when(~is_variant).then(media),
+        fields={**fields, "images": pl.when(is_variant).then(media)},
+        attributes=attributes,
+        free_sales=True,
+        continued=True,
+        used=cell.used,
+    )
+
+
+def _pooled(stock: pl.Expr) -> pl.Expr:
+    """What a variant with no stock of its own draws on."""
+    return of_product(stock).replace("", None)
+
+
+def _url(name: pl.Expr) -> pl.Expr:
+    return pl.when(name.str.contains(r"^[^/:]+$")).then(_MEDIA + name).otherwise(name)
+
+
+def _older_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict[str, pl.Expr]:
+    surcharge, value = cell("surcharge"), of_product(cell("discountValue"))
+    is_percent = of_product(cell("discountMode")).str.contains("(?i)percent|%")
+    both = is_variant & surcharge.str.contains("[1-9]")
+    discounted = pl.col("_handle").filter(cell("discountValue").str.contains("[1-9]").fill_null(False) & ~is_variant)
+    if surcharge is not NO_TEXT and frame.select((both & pl.col("_handle").is_in(discounted.implode())).any()).item():
+        cell.table.findings.notes.append(
+            "The file does not say whether a discount covers a variant's surcharge. It was taken from their sum."
+        )
+    return {
+        "price": of_product(cell("price")),
+        "surcharge": pl.when(is_variant).then(surcharge),
+        "discount": pl.when(~is_percent).then(value),
+        "discount_percent": pl.when(is_percent).then(value),
+    }
+
+
+def _newer_prices(cell: Cells) -> dict[str, pl.Expr]:
+    return {"price": cell("price"), "regular_price": cell("strikethroughPrice")}
+
+
+FORMATS = [Format("wix_csv", Table, _recognises, _rows)]
