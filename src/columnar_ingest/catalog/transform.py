@@ -94,7 +94,8 @@ def _report_ambiguous_prices(batches: list[Batch], findings: Findings) -> None:
 
 def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:
     """The rows of all `feeds`, which are in one format; None if they have no records."""
-    records, tables = Records(findings, threads, config.limits), []
+    records = Records(findings, threads, config.limits)
+    tables: list[Table] = []
     for feed in feeds:
         findings.check_cancelled()
         text = as_utf8(feed, findings, encoding=config.encoding, limits=config.limits)

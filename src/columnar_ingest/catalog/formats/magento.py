@@ -136,7 +136,7 @@ def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
         shared = children.unique(["_key", "_parent"]).filter(pl.col("_key").is_duplicated())["_key"].unique().sort()
         if shared.len():
             findings.notes.append(
-                f"{shared.len():,} SKUs belong to several configurable products ({examples(shared)}): the last has each."
+                f"{shared.len():,} SKUs belong to several configurable products ({examples(shared)}): the last won."
             )
         children = children.filter(pl.col("_parent") == pl.col("_parent").last().over("_key"))
     rows = keys.to_frame().with_row_index("row")
@@ -185,7 +185,7 @@ def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
     day_first, month_first = shown.select(a=(a > 12).any(), b=(b > 12).any()).row(0)
     if day_first == month_first and (open_ := own.filter(a <= 12, b <= 12, a != b, sign == "/")["text"].sort()).len():
         cell.table.findings.notes.append(
-            f"No date of the file shows whether the day or the month comes first. {examples(open_)}: the month was taken."
+            f"No date shows whether the day or the month comes first, and the month was taken: {examples(open_)}."
         )
     swapped = (a > 12) | ((b <= 12) & (pl.lit(day_first) if day_first != month_first else sign != "/"))
     month, day = pl.when(swapped).then(b).otherwise(a), pl.when(swapped).then(a).otherwise(b)

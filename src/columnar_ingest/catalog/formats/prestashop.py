@@ -53,8 +53,8 @@ _NAMES = {
     "description": "Description|Descripción|Beschreibung|Descrizione|Descrição|Beschrijving|Opis|Popis",
     "tags": "Tags|Mots-clés|Etiquetas|Tag|Tagi",
     "orderable": "Available for order|Disponible à la commande|Disponible para pedidos|Bestellbar",
-    "images": "Image URLs|Image URL|Images|Image|URL des images|URLs des images|URL de las imágenes|URLs de las imágenes"
-    "|Imagen|Bild-URLs|URL immagini|URLs das imagens|Adresy URL zdjęcia",
+    "images": "Image URLs|Image URL|Images|Image|URL des images|URLs des images|URL de las imágenes"
+    "|URLs de las imágenes|Imagen|Bild-URLs|URL immagini|URLs das imagens|Adresy URL zdjęcia",
     "features": "Feature|Features|Caractéristique|Característica|Eigenschaft|Caratteristica|Cecha",
     "condition": "Condition|Condición|Zustand|Condizione",
     "backorders": "Out of stock action|Out of stock|Action when out of stock|Action en cas de rupture de stock",

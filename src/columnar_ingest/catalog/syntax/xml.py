@@ -68,7 +68,7 @@ def read_xml(text: bytes, findings: Findings, records: str | None = None, thread
     if tells_of_error(tail := _METADATA.sub("", _after_records(text, names))):
         report_error(tail, findings)
     if table.frame.is_empty() and not findings.cut:
-        if records and _records(text, root)[1] != ("",) and (_PRICE.search(text) or local_name(root) not in _RECORDS):
+        if records and _SHORT_VALUE.search(text[:_HEAD].decode(errors="replace")) and local_name(root) not in _RECORDS:
             raise InputError(f"The XML has no <{names[0]}>. Check `records` in the flow's configuration.")
         if _PRICE.search(text):
             usual = "<item> or <entry>" if is_news else f"<{names[0]}>"
@@ -108,7 +108,7 @@ def _root(text: bytes) -> tuple[str, bool]:
     name = first[1] if first else ""
     if local_name(name) not in _RECORDS and (inner := _INNER_ROOT.search(head)):
         return inner[1], False
-    if _PAGE.fullmatch(name) or re.search(rb"(?i)<!doctype html", text[:2048]):
+    if _PAGE.fullmatch(name) or re.search("(?i)<!doctype html", head[: first.start() if first else None]):
         raise InputError("The feed is a web page. Check the flow's `url`, and that the shop lets programs fetch it.")
     if not first or tells_of_error(name):
         raise _message(text)
@@ -145,9 +145,15 @@ def _records(text: bytes, root: str) -> tuple[str | None, tuple[str, ...]]:
         parent, name = _guess(text[: 64 * _SAMPLE].decode(errors="ignore").encode())
     if name:
         return parent, (name.rpartition(":")[2],)
-    if known or not _SHORT_VALUE.search(text[:_HEAD].decode(errors="replace")):
+    head = _HIDDEN.sub("", text[:_HEAD].decode(errors="replace"))
+    if known or len(_OPENING.findall(head)) == 1:
         return None, known or ("",)
-    raise _message(text)
+    if _SHORT_VALUE.search(head):
+        raise _message(text)
+    raise InputError(
+        f"The feed is XML with the root <{root[:80]}>, which is neither RSS nor Atom, and no element of it has fields. "
+        "If that is an empty catalogue, name the element that holds a product as `records` in the flow's configuration."
+    )
 
 
 def _guess(text: bytes) -> tuple[str | None, str]:
@@ -211,7 +217,8 @@ def _pieces(
 
 
 def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], findings: Findings) -> XmlTable:
-    count, unclosed = 0, {}
+    count = 0
+    unclosed: dict[int, str] = {}
     parts: dict[Path, list[pl.DataFrame]] = {}
     for number, piece in enumerate(pieces):
         moved = pl.col("record") + count, pl.col("place").cast(pl.Int64) + number * 2**32

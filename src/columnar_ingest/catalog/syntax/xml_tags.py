@@ -85,7 +85,7 @@ def read_tags(text: bytes, *, mended: bool = False) -> Tags:
     """`text` is UTF-8. What stands before its first tag is left out."""
     flaws: list[str] = []
     octets = _octets(text)
-    if (controls := (octets < 32).sum() - (octets == 10).sum()) and controls > (octets == 9).sum():
+    if (controls := int((octets < 32).sum()) - int((octets == 10).sum())) and controls > (octets == 9).sum():
         text = text.replace(b"\r\n", b"\n")
         if len(plain := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
@@ -203,7 +203,8 @@ def _shape(outline: str) -> Shape:
 
 
 def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for tag in filter(None, (_WHOLE_TAG.match(text, start) for start in starts)):
         parts += text[done : tag.start()], tag[0][:-1].replace(b">", b"&gt;")
         done = tag.end() - 1
