@@ -34,6 +34,7 @@ MEANINGS = {
     "an enum's categories": "it = {'a': pl.Enum([*'abcdefghijklmnop', '@', *'qrstuvwxyz'])}",
     "a decimal's scale": "it = {'a': pl.List(pl.Decimal(12, @))}",
     "a frame": "T = pl.DataFrame({'a': ['x', '@']})\ndef it(r): return T",
+    "a model's bound": "import pydantic\nclass M(pydantic.BaseModel):\n n: int = pydantic.Field(gt=@)\nit = M",
     "a constant": "def it(r): return r.status < @",
     "a constant in a set": "def it(r): return r.status in {'a', 'b', 'c', '@'}",
     "the name of a keyword": "def it(r): return r.get(x@=0)",

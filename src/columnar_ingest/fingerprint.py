@@ -168,7 +168,9 @@ class _Speller:
             for name, member in sorted(vars(kind).items())
             if not name.startswith("__") or isinstance(member, types.FunctionType | staticmethod | classmethod)
         }
-        return ["class", kind.__bases__, self._meant(members)]
+        # A pydantic model, which a hook may validate with, keeps its types and bounds apart from its members.
+        fields = re.sub(r" at 0x\w+", "", repr(vars(kind).get("__pydantic_fields__")))
+        return ["class", kind.__bases__, self._meant(members), fields]
 
     def _attributes(self, value: object) -> list[object]:
         held = dict(getattr(value, "__dict__", {}))
