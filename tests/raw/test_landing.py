@@ -214,6 +214,13 @@ class TestReruns:
         assert "may have skipped" in day.land(cars(url, [1], **options)).details.reasons[0]
         assert day.rebuild(cars(url, [1], **options, record_id=None)).verdict == "short"
 
+    def test_a_scroll_that_is_closed_after_its_empty_page_stays_complete_in_a_rebuild(self, origin, day):
+        pages = [[{"id": 1}], []]
+        url = origin.add("/scroll", lambda request: {"items": pages.pop(0), "t": 1} if pages else Reply(status=404))
+        options = {"paging": Cursor("t", next="t"), "total": None}
+        assert day.land(cars(url, [1], **options)).verdict == "complete"
+        assert day.rebuild(cars(url, [1], **options, record_id=None)).verdict == "complete"
+
     def test_a_mended_total_is_checked_with_no_request(self, origin, url, day):
         assert day.land(cars(url, [1], total="totl")).verdict == "unknown"
         origin.requests.clear()

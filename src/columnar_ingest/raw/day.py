@@ -102,6 +102,7 @@ class SpooledRow:
     records: int = 0
     lost: bool = False
     failed: bool = False
+    answered: bool = False
 
     @property
     def run(self) -> str:
@@ -127,9 +128,10 @@ class RawDay:
             return False
         slot = hash((query, asked) if walk_of(run) == IMPORT else (query, run, row["pass"], row["page"]))
         start = self.spool.append((kind, order, row | {"body": b""} if body else row), body or b"")
-        failed = bool(row.get("error")) and may_have_been_served(row["status"])
+        answered = not row.get("error")
+        failed = not answered and may_have_been_served(row["status"])
         entries[identity] = SpooledRow(
-            (run, *order), start, query, slot, row.get("records") or 0, row.get("lost", False), failed
+            (run, *order), start, query, slot, row.get("records") or 0, row.get("lost", False), failed, answered
         )
         if kind == ROW:
             self._pages[query, run] = self._pages.get((query, run), 0) + 1

@@ -47,7 +47,7 @@ class StoredQueries:
         self._failures: dict[str, dict[int, list[SpooledRow]]] = defaultdict(lambda: defaultdict(list))
         for entry in raw.rows.values():
             self._rows[entry.query].append(entry)
-        self._retried = {entry.slot for entry in raw.attempts.values() if entry.failed}
+        self._retried = _retried_slots(raw.attempts.values())
         lost = {entry.slot for entry in raw.unanswered()}
         for entry in raw.attempts.values():
             if entry.slot in lost:
@@ -141,6 +141,13 @@ class StoredQueries:
         first = response_of(self._raw.read(entry)) if entry else None
         text = describe(first.method, first.url, first.request_body) if first else ""
         return QueryResult(query, text, Verdict.SHORT, (UNFINISHED,))
+
+
+def _retried_slots(attempts: Iterable[SpooledRow]) -> set[int]:
+    """Those with a failed attempt before their answer. One after it was only a double-check."""
+    ordered = sorted(attempts, key=attrgetter("order"))
+    answers = {entry.slot: entry.order for entry in ordered if entry.answered}
+    return {entry.slot for entry in ordered if entry.failed and entry.order <= answers.get(entry.slot, entry.order)}
 
 
 def _gist(result: QueryResult) -> tuple[Any, ...]:
