@@ -76,7 +76,20 @@ class Path:
     @property
     def many(self) -> bool:
         """Whether the path has a wildcard, and so can name several values."""
-        return any(isinstance(step, Elements | Values) for step in self.steps)
+        return self.wildcard is not None
+
+    @property
+    def wildcard(self) -> Elements | Values | None:
+        """The first one."""
+        return next((step for step in self.steps if isinstance(step, Elements | Values)), None)
+
+    @property
+    def lone(self) -> "Path | None":
+        """The path for a document that has one element in place of the list, if the first wildcard is `[*]`."""
+        # An object in place of a list that is the whole document is more likely an error.
+        if not isinstance(self.wildcard, Elements) or self.steps[0] == self.wildcard:
+            return None
+        return parse_path(re.sub(rf"((?:{_STRING}|[^\"])*?)\[\*\]", r"\1", self.text, count=1))
 
     def find(self, document: Any) -> list[Any]:
         """The non-null values at this path in a decoded document."""

@@ -269,8 +269,21 @@ def test_the_flaws_of_an_envelopes_list_are_not_multiplied_by_its_records():
     assert rejects["record"].to_list() == list(range(40))
 
 
-@pytest.mark.parametrize(("counted", "rows"), [(True, ["A"]), (False, [None, "A"])])
-def test_an_object_in_which_the_fetch_counted_no_record_gives_no_row(counted, rows):
-    extractor = Extractor("cars", {"vin": "vin"}, pl.Schema({"vin": pl.String}), counted=counted)
+@pytest.mark.parametrize(("fetched", "rows"), [("cars", ["A"]), ("$", [None, "A"])])
+def test_an_object_in_which_the_fetch_counted_no_record_gives_no_row(fetched, rows):
+    extractor = Extractor("cars", {"vin": "vin"}, pl.Schema({"vin": pl.String}), fetched=fetched)
     bodies = [b'{"cars": {"exact": []}}', b'{"cars": {"vin": "A"}}']
     assert extractor([batch(bodies, [0, 1], empty=[0])]).rows["vin"].to_list() == rows
+
+
+@pytest.mark.parametrize("fetched", ["hits[*].car", "hits[*]", "hits"])
+def test_one_record_in_place_of_the_list_that_was_fetched_gives_its_row(fetched):
+    fields = {"vin": "vin", "lot": "$parent.lot"}
+    extractor = Extractor("hits[*].car", fields, pl.Schema(dict.fromkeys(fields, pl.String)), fetched=fetched)
+    bodies = [
+        b'{"hits": {"lot": 1, "car": {"vin": "A"}}}',
+        b'{"hits": [{"lot": 2, "car": {"vin": "B"}}]}',
+        b'{"hits": 7}',
+    ]
+    found = extractor([batch(bodies, [0, 1, 2], empty=[])])
+    assert (found.rows.select(*fields).rows(), found.rejects["response"].to_list()) == ([("A", "1"), ("B", "2")], [2])

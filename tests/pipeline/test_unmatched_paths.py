@@ -104,3 +104,9 @@ def test_raw_is_read_once_if_each_path_has_a_value_or_is_optional(told, monkeypa
 def test_optional_must_name_a_field_or_a_path():
     with pytest.raises(DeclarationError, match="Did you mean 'sunroof'"):
         declared({"x": "sunroof"}, transform={"optional": ["sunrof"]})
+
+
+def test_a_path_that_is_a_level_off_fails_on_a_small_day_too(told):
+    assert "'pricing.price'" in told("price", cars(3, pricing={"price": 5}))
+    assert "'price'" in told("pricing.price", cars(3, price=5), number=2)
+    assert told("discount.amount", cars(3, price={"amount": 5}), number=3) is None

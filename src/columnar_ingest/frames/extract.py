@@ -15,6 +15,7 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.frames import values
 from columnar_ingest.frames.expressions import reads_other_rows, try_condition, try_expression
 from columnar_ingest.frames.values import as_text
+from columnar_ingest.paths import parse_path
 from columnar_ingest.reader.columns import DOCUMENT, ColumnReader, Columns, Wanted
 from columnar_ingest.reader.columns import RECORD as RECORD
 from columnar_ingest.reader.kernel import Texts
@@ -213,7 +214,7 @@ class Extractor:
     """Checks the declaration when it is made, and can then be called any number of times, from any thread.
 
     `wanted` has every path by its text, and `paths` has those of each field. If the records are those that the
-    fetch `counted`, a response that it found empty gives no row.
+    source `fetched`, a response that it found empty gives no row.
     """
 
     def __init__(
@@ -223,11 +224,14 @@ class Extractor:
         schema: pl.Schema,
         where: pl.Expr | None = None,
         *,
-        counted: bool = False,
+        fetched: str | None = None,
     ) -> None:
-        self.records, self._counted = records, counted
+        self.records, self._counted = records, records == fetched
         self._fields = Fields(fields, schema, where)
         self._reader = ColumnReader(records, self._fields.wanted)
+        # Only the fetch can tell that an object in place of a list is a record, so it has to be the same list.
+        lone = parse_path(records).lone if fetched and _list_of(records) == _list_of(fetched) else None
+        self._lone_reader = lone and ColumnReader(lone.text, self._fields.wanted)
         self.schema, self.paths = self._fields.schema, self._fields.paths
         self.wanted = {name.partition(":")[2]: wanted for name, wanted in self._fields.wanted.items()}
         self.reads_requests = self._reader.requests is not None
@@ -262,14 +266,12 @@ class Extractor:
     def _read(self, batch: Callable[[], Responses]) -> Columns:
         responses = batch()
         found = self._reader(responses.bodies, responses.numbers, responses.requests)
+        if self._lone_reader and found.flaws["column"].has_nulls():
+            found = _mended(found, self._lone_reader(responses.bodies, responses.numbers, responses.requests))
         if responses.empty is None or responses.empty.is_empty():
             return found
         if self._counted:
-            empty = responses.empty.implode()
-            return Columns(
-                found.records.filter(~pl.col(DOCUMENT).is_in(empty)),
-                found.flaws.filter(~pl.col("document").is_in(empty)),
-            )
+            return _of_documents(found, responses.empty, keep=False)
         excused = pl.col("column").is_null() & pl.col("document").is_in(responses.empty.implode())
         return Columns(found.records, found.flaws.filter(~excused))
 
@@ -287,6 +289,25 @@ class Extractor:
             response="document", kind=pl.lit("document"), path=pl.lit(self.records)
         )
         return Extracted(rows, pl.concat([rejects, documents], how="diagonal").select(*REJECTS), heard)
+
+
+def _list_of(records: str) -> str:
+    return records.partition("[*]")[0]
+
+
+def _of_documents(found: Columns, numbers: pl.Series, *, keep: bool) -> Columns:
+    return Columns(
+        found.records.filter(pl.col(DOCUMENT).is_in(numbers.implode()) == keep),
+        found.flaws.filter(pl.col("document").is_in(numbers.implode()) == keep),
+    )
+
+
+def _mended(found: Columns, lone: Columns) -> Columns:
+    """With the second reading of the documents that only it could read."""
+    unread, still = (one.flaws.filter(pl.col("column").is_null())["document"] for one in (found, lone))
+    unread = unread.filter(~unread.is_in(pl.concat([still, found.records[DOCUMENT]]).implode()))
+    both = Columns.concat([_of_documents(found, unread, keep=False), _of_documents(lone, unread, keep=True)])
+    return Columns(both.records.sort(DOCUMENT, maintain_order=True), both.flaws)
 
 
 def _has_value(texts: pl.Series) -> bool:

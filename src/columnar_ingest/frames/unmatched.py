@@ -78,6 +78,7 @@ class _Search:
     def result(self, text: str, declared: Collection[Wanted]) -> Unmatched:
         scope, steps = self.wanted.scope, self.wanted.path.steps
         step, before, after = steps[self.lacked], steps[: self.lacked], steps[self.lacked + 1 :]
+        read = {(one.scope, one.path.steps) for one in declared}
         names = {_plain(name): name for name in sorted(self.names)}
         if close := get_close_matches(_plain(_name(step) or ""), names, n=1, cutoff=_ALIKE):
             mended = Pick(step.field, names[close[0]]) if isinstance(step, Pick) else Key(names[close[0]])
@@ -86,15 +87,17 @@ class _Search:
             for start in self.sample:
                 mended_search.look(start)
             leads_nowhere = mended_search.is_unmatched and mended_search.lacked > self.lacked
-            read = any(one.scope == scope and one.path.steps == meant for one in declared)
             listed = text.endswith(("*", "]")) or meant[-1] != Elements()
             if not leads_nowhere:
-                return Unmatched(text, _spelled(meant if listed else meant[:-1], scope), not read)
+                return Unmatched(text, _spelled(meant if listed else meant[:-1], scope), (scope, meant) not in read)
         real = sorted({_spelled(path) for start in self.sample for path in islice(_paths_in(start, ()), _MOST_NAMES)})
         own, last = _spelled(steps), _spelled(steps[-1:])
         moved = [path for path in real if f".{path}".lower().endswith(f".{last}".lower())]
-        nearest = get_close_matches(own, moved or real, n=1, cutoff=0)
-        return Unmatched(text, _spelled(parse_path(nearest[0]).steps, scope) if nearest else None, False)
+        if not (nearest := get_close_matches(own, moved or real, n=1, cutoff=0)):
+            return Unmatched(text, None, False)
+        meant = parse_path(nearest[0]).steps
+        is_level_off = meant[-len(steps) :] == steps or steps[-len(meant) :] == meant
+        return Unmatched(text, _spelled(meant, scope), is_level_off and (scope, meant) not in read)
 
 
 def unmatched(
@@ -123,7 +126,7 @@ def _starts(records: str, body: bytes, request: bytes) -> dict[str, list[Any]]:
     """Where the paths of each scope start, in a response that has records."""
     document, fault = read_document(body)
     try:
-        if fault or not (found := document.load_all(document.records(records))):
+        if fault or not (found := document.load_records(records)):
             return {}
         whole, steps = document.load(), parse_path(records).steps
     except LimitError:

@@ -109,7 +109,9 @@ class Pass:
 
     def outgrew_page(self) -> bool:
         """Whether a total is met that cannot be the mere size of a page."""
-        return self.has_total() and not 0 < (self.any_total or 0) <= self.size
+        last = self.last
+        is_restated = not last.count and last.signs.total is not None and last.signs.total.number == self.any_total
+        return self.has_total() and (is_restated or not 0 < (self.any_total or 0) <= self.size)
 
     def lacks_pages(self) -> bool:
         """Whether more pages are stated than have brought records."""

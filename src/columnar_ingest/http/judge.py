@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from columnar_ingest.http.evidence import PageEvidence, Pass, no_ids
 from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.paging import Cursor
 from columnar_ingest.http.signs import Sign, could_be_page_size
 from columnar_ingest.verdict import Verdict
 
@@ -177,7 +178,9 @@ def _pointer_onward(walked: Pass, options: FetchOptions) -> _Objection | None:
         if sign := page.signs.partial:
             told = f"{name(page.position)} says at {sign.place!r} that it is not whole"
             return _Objection(told + _unless(sign, "more"), True)
-    if (sign := pages[0].signs.earlier) and pages[0].position == 1 and options.pager.skips(walked.size, walked):
+    is_counted = walked.filled and (walked.total == walked.received_count or walked.outgrew_page())
+    sign = None if is_counted else pages[0].signs.earlier
+    if sign and pages[0].position == 1 and options.pager.skips(walked.size, walked):
         return _Objection(f"page 1 points to an earlier page at {sign.place!r}{_FROM_ZERO}", True)
     # Flags past the last page mean nothing, and a fetcher's pages come in any order.
     filled = [page for page in pages if page.count] or pages
@@ -188,11 +191,13 @@ def _pointer_onward(walked: Pass, options: FetchOptions) -> _Objection | None:
         told = f"says at {sign.place!r} that more follows"
     elif (sign := last.signs.link) and not (options.fetcher or _is_idle_link(sign, walked, options)):
         told = f"points to a next page at {sign.place!r}"
+    elif (sign := last.signs.cursor) and _may_overlook_cursor(walked, options):
+        told = f"may have the cursor of a next page at {sign.place!r}"
     else:
         return None
     cure = "paging ends there; mend paging=" if options.paging else "no paging= is declared"
     reason = f"{name(last.position)} {told}, but {cure}{_unless(sign, 'more')}"
-    return _Objection(reason, not (options.paging or sign.declared))
+    return _Objection(reason, sign is last.signs.cursor or not (options.paging or sign.declared))
 
 
 def _count_unmet(walked: Pass, options: FetchOptions) -> _Objection | None:
@@ -234,6 +239,13 @@ def _is_idle_link(link: Sign, walked: Pass, options: FetchOptions) -> bool:
         return is_habit or last.count < max(walked.size, 1)
     is_thin = last.count < (getattr(options.paging, "size", None) or 0)
     return not (link.is_url or could_be_page_size(last.count)) and (walked.has_total() or (is_thin and last.count > 0))
+
+
+def _may_overlook_cursor(walked: Pass, options: FetchOptions) -> bool:
+    """Whether paging ended on a first page that may be full, for want of a pager or of the right path in a `Cursor`."""
+    if options.fetcher or not isinstance(options.paging, Cursor | None) or walked.last.signs.null_link:
+        return False
+    return len(walked.pages) == 1 and could_be_page_size(walked.size) and not walked.has_total()
 
 
 def _count_split(parts: Sequence[Judgement], stated: int | None) -> _Count:

@@ -18,8 +18,8 @@ from columnar_ingest.http.paging.pagers import has_own_next_request
 from columnar_ingest.http.queries import Page, Place, Query
 from columnar_ingest.http.redaction import excerpt, scrub
 from columnar_ingest.http.retry import status_error
-from columnar_ingest.http.signs import Sign, Signs, as_count, is_or_more, is_set, read_signs
-from columnar_ingest.paths import Elements, Values, parse_path
+from columnar_ingest.http.signs import Header, Sign, Signs, as_count, is_or_more, is_set, means_otherwise, read_signs
+from columnar_ingest.paths import Elements, Path, parse_path
 from columnar_ingest.reader.document import Json, RecordIds, dump, value_at
 
 _NOT_RECORDS = ("error", "errors", "warnings", "messages")
@@ -33,7 +33,6 @@ class PageReader:
         self._options = options
         self._limits = limits or options.limits or Limits()
         self._records = parse_path(options.records)
-        self._wildcard = next((step for step in self._records.steps if isinstance(step, Elements | Values)), None)
         self._is_built_in = type(options.pager).__module__.startswith("columnar_ingest.")
         self._asks_for_next = has_own_next_request(options.pager)
 
@@ -82,11 +81,15 @@ class PageReader:
 
     def has_ids(self, response: Response) -> bool:
         """Whether some record of a page that was accepted has the declared id."""
-        found = self._ids(read_json(response)[0])
+        _, found = self._ids(read_json(response)[0])
         return found.without_id < len(found.hashes)
 
-    def _ids(self, document: Json) -> RecordIds:
-        return document.ids(self._records.text, self._options.id_paths)
+    def _ids(self, document: Json) -> tuple[Path, RecordIds]:
+        """The records, and their path in this document."""
+        path, found = self._records, document.ids(self._records.text, self._options.id_paths)
+        if found.holder and found.holder.is_object and path.lone:
+            return path.lone, document.ids(path.lone.text, self._options.id_paths)
+        return path, found
 
     def _onward(self, response: Response, document: Json) -> tuple[Any, bool]:
         """A user's own pager is handed Python objects."""
@@ -127,18 +130,19 @@ class PageReader:
         stated = self._stated(response, document)
         total = as_count(stated)
         complaint = _complaint(document)
-        ids, blank, without_id, holder = self._ids(document)
-        found = holder is not None and self._holds_records(holder, complaint)
-        if holder and found and holder.is_object and not self._wildcard:
+        path, (ids, blank, without_id, holder) = self._ids(document)
+        found = holder is not None and _holds_records(holder, path, complaint)
+        if holder and found and holder.is_object and not path.many:
             found = self._is_one_record(holder, total, position, has_id=not without_id)
         if not found:
             ids, blank = ids[:0], 0
         if not ids and complaint:
             raise InvalidResponseError(f"The answer is an error and has no records: {_shown(complaint, response)}")
-        if not ids and (not found or blank) and total != 0:
+        if not ids and (not found or blank) and 0 not in (total, self._page_count(response, document)):
             raise InvalidResponseError(self._not_found(response, document))
+        self._check_inner_lists(document, path)
         onward, more = self._onward(response, document)
-        signs = self._signs(response, document, holder, len(ids))
+        signs = self._signs(response, document, _envelope(document, path, holder), path, len(ids))
         if self._options.total and is_or_more(stated):
             signs = signs._replace(at_least=Sign(self._options.total))
         note = f"the origin sent errors beside its records: {_shown(complaint, response)}" if complaint else None
@@ -146,14 +150,16 @@ class PageReader:
             position, len(ids) + blank, ids, blank, total, onward, more, note=note, signs=signs, oddities=oddities
         )
 
-    def _holds_records(self, holder: Json, complaint: Any) -> bool:
-        """Not so an object that stands where a list is due, or is empty, or is no more than an error."""
-        if not (holder.is_list or holder.is_object):
-            return False
-        if self._wildcard:
-            return holder.is_empty or holder.is_list == isinstance(self._wildcard, Elements)
-        only_error = bool(complaint) and not self._records.steps and not value_at("data", holder)
-        return holder.is_list or not (only_error or holder.is_empty)
+    def _check_inner_lists(self, document: Json, path: Path) -> None:
+        """A second `[*]` would pass over an object that stands in place of its list."""
+        lists, _, rest = path.text.rpartition("[*]")
+        if not parse_path(lists).many or b"{" not in document.first_bytes(found := document.values(lists)):
+            return
+        if any(value.is_object and not value.is_empty for value in document.each(found)):
+            raise RefusedResponseError(
+                f"The answer has an object at {lists!r}, where a list is due. If it is one record, "
+                f"declare records={lists + rest!r}."
+            )
 
     def _is_one_record(self, holder: Json, total: int | None, position: int, *, has_id: bool) -> bool:
         """Whether an object in place of the list is a record, as it is in JSON that was made from XML."""
@@ -163,7 +169,7 @@ class PageReader:
         if has_id:
             return True
         members = dict(islice(holder.members(), 200))
-        if paging is None:
+        if paging is None and not self._records.many:
             return not all(value.is_list and value.is_empty for value in members.values())
         if self._options.id_paths or members.keys() <= _OF_AN_ERROR:
             return False
@@ -171,42 +177,27 @@ class PageReader:
             return False
         # With a list of its own it may as well be the envelope of the records.
         inner = _longest_list(holder, depth=1)
-        later = position != paging.opening()
+        later = position != self._options.pager.opening()
         return inner is None or total == 1 or (later and inner[0] < (getattr(paging, "size", None) or inner[0] + 1))
 
-    def _signs(self, response: Response, document: Json, holder: Json | None, records: int) -> Signs:
+    def _signs(self, response: Response, document: Json, envelope: Any, path: Path, records: int) -> Signs:
         """What is declared, and for the rest what the names suggest."""
         options = self._options
-        signs = read_signs(response.headers, self._envelope(document, holder), self._records.steps)
+        signs = read_signs(response.headers, envelope, path.steps)
         if options.paging and type(options.paging).overlooked is not Paging.overlooked:
             place = options.paging.overlooked(response.json())
-            signs = signs._replace(more=None, link=Sign(place, is_url=True) if place else None)
+            signs = signs._replace(more=None, cursor=None, link=Sign(place, is_url=True) if place else None)
         if options.flag is False:
-            signs = signs._replace(more=None, last=None, partial=None, link=None, earlier=None)
-        elif options.flag and (flag := read(options.flag, response, document)) is not None:
-            said = Sign(options.flag, declared=True)
-            signs = signs._replace(more=said if is_set(flag) else None, last=None if is_set(flag) else said, link=None)
+            signs = Signs(pages=signs.pages, total=signs.total, at_least=signs.at_least)
+        elif options.flag:
+            signs = _with_flag(signs, options.flag, response, document)
         if options.pages is not None:
-            count = as_count(read(options.pages, response, document)) if options.pages else None
+            count = self._page_count(response, document)
             pages = Sign(options.pages, count, declared=True) if options.pages and count is not None else None
             signs = signs._replace(pages=pages, last=None if signs.last == signs.pages else signs.last)
         if options.total is False or (signs.total and _counts_other_things(signs.total, response, records)):
             signs = signs._replace(total=None, at_least=None)
         return signs
-
-    def _envelope(self, document: Json, holder: Json | None) -> Any:
-        """The document as Python objects, without its records."""
-        if not self._records.steps:
-            return None
-        # The records may come in several lists, each with signs of its own, as with "results[*].hits".
-        text = self._records.text
-        outer = text.rpartition("[*]")[0]
-        for lists in (text, outer) if self._wildcard else ():
-            if parse_path(lists).many and not lists.endswith(("*", "[*]")):
-                found = document.values(lists)
-                if document.first_bytes(found.slice(0, 1)) == b"[":
-                    return document.load_around(*document.each(found))
-        return document.load_around(holder) if holder else document.load()
 
     def _not_found(self, response: Response, document: Json) -> str:
         size, path, _ = _longest_list(document) or (0, "", None)
@@ -217,6 +208,44 @@ class PageReader:
 
     def _stated(self, response: Response, document: Json) -> Any:
         return read(self._options.total, response, document) if self._options.total else None
+
+    def _page_count(self, response: Response, document: Json) -> int | None:
+        return as_count(read(self._options.pages, response, document)) if self._options.pages else None
+
+
+def _holds_records(holder: Json, path: Path, complaint: Any) -> bool:
+    """Not so an object that stands where a list is due, or is empty, or is no more than an error."""
+    if not (holder.is_list or holder.is_object):
+        return False
+    if path.many:
+        return holder.is_empty or holder.is_list == isinstance(path.wildcard, Elements)
+    only_error = bool(complaint) and not path.steps and not value_at("data", holder)
+    return holder.is_list or not (only_error or holder.is_empty)
+
+
+def _envelope(document: Json, path: Path, holder: Json | None) -> Any:
+    """The document as Python objects, without the records at `path`."""
+    if not path.steps:
+        return None
+    # The records may come in several lists, each with signs of its own, as with "results[*].hits".
+    for lists in (path.text, path.text.rpartition("[*]")[0]) if path.many else ():
+        if parse_path(lists).many and not lists.endswith(("*", "[*]")):
+            found = document.values(lists)
+            if document.first_bytes(found.slice(0, 1)) == b"[":
+                return document.load_around(*document.each(found))
+    return document.load_around(holder) if holder else document.load()
+
+
+def _with_flag(signs: Signs, place: str | Header, response: Response, document: Json) -> Signs:
+    """The declared flag replaces the guesses, unless it is a slip such as `more="isLast"` and one of them says more."""
+    flag = read(place, response, document)
+    if flag is None:
+        is_null = isinstance(place, str) and len(document.values(place)) > 0
+        return signs._replace(last=Sign(place)) if is_null and not (signs.more or signs.link) else signs
+    said, signs = Sign(place, declared=True), signs._replace(link=None, cursor=None)
+    if is_set(flag):
+        return signs._replace(more=said, last=None)
+    return signs if signs.more and means_otherwise(place) else signs._replace(more=None, last=said)
 
 
 def _counts_other_things(total: Sign, response: Response, records: int) -> bool:

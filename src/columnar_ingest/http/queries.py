@@ -179,7 +179,7 @@ class Page:
         """The records as Python objects. They are decoded once, so a change to one stays."""
         if self.count and "_records" not in vars(self):
             document, _ = read_json(self.response)
-            vars(self)["_records"] = document.load_all(document.records(self.records_path))
+            vars(self)["_records"] = document.load_records(self.records_path)
         return list(vars(self).get("_records", ()))
 
 

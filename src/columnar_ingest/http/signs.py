@@ -16,20 +16,24 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.paths import Step, children, key_text, scalar_text
 
 _RECORDS = "(?:result|record|item|row|entry|entrie|element|hit|doc|document|product|vehicle|object|matche?)s?"
-_THINGS = f"(?:pages?|data|{_RECORDS})"
+_THINGS = f"(?:pages?|data|stream|{_RECORDS})"
 _ROLES = {
     "more": rf"(has|is|are)?(more|next){_THINGS}(available|exists?)?|has(more|next)|(is)?more(available)?"
     r"|(is)?truncated|exceededtransferlimit",
-    "partial": r"(is)?(partial|incomplete)(results?)?|timedout",
+    "remaining": rf"remaining{_RECORDS}(count)?|{_RECORDS}remaining",
+    "partial": r"(is)?(partial|incomplete)(results?)?|timedout|terminatedearly",
     "last": rf"(is)?(last|final)(page)?|endof{_THINGS}|nomore{_THINGS}?|done",
     "earlier": r"has(prev|previous)(page)?|(prev|previous)(page)?(url|uri|link|href)?",
+    "first": r"(is)?first(page)?",
     "link": rf"(odata)?next{_THINGS}?(cursor|cursormark|token|url|uri|link|href|offset|marker|key|number)?"
-    r"|(ms)?continuation(token)?",
+    r"|(ms)?continuation(token)?|lastevaluatedkey",
+    "cursor": r"(after|end)?cursor|after(url)?|continue|bookmark|marker|offset|scroll(id|param|token)",
     "pages": r"total(numberof)?pages|(total)?pages?count|pagestotal|(num|nb|numberof)pages|lastpage|pages",
     "page": r"(current)?page(number|no|num)?",
-    "filtered": rf"({_RECORDS}|total)filtered|(total|numberof)?filtered(count|total|{_RECORDS})",
+    "filtered": rf"({_RECORDS}|total)filtered|(total|numberof)?filtered(count|total|{_RECORDS})"
+    r"|itotaldisplayrecords",
     "total": rf"total(count|size|found|available|(numberof)?{_RECORDS}(count|found)?)?|{_RECORDS}total(count)?"
-    r"|numfound|nbhits|odatacount",
+    r"|numfound|nbhits|odatacount|numbermatched",
     # Of all the records or of the page's, so it counts only where there is no total.
     "count": rf"({_RECORDS})?count|(num|numberof){_RECORDS}",
     "at_least": r"(total(count|hits)?)?(relation|precision)|(total|count)?(is)?(lowerbound|capped|estimated?)",
@@ -39,7 +43,7 @@ _ROLES = {
 _PLAIN = re.compile(r"next|more|last|final|done|truncated|prev|previous|pages?")
 _ABOUT_PAGING = re.compile(
     r".*(paginat|paging|pager|cursor|scroll).*|(response|search|result)?(pages?|meta|metadata|header|summary)"
-    r"|links|nav|navigation|(page|result|results|search)?info"
+    r"|links|nav|navigation|view|(page|result|results|search)?info"
 )
 _OF_HEADER = re.compile(r"^(x-)?(wp-|pagination-|paging-)?")
 _NUMBER = re.compile(r"([0-9]{1,15}|[0-9]{1,3}(?:[,. \xa0][0-9]{3}){1,4})(?:\.0{1,2})?")
@@ -89,6 +93,8 @@ class Signs(NamedTuple):
         last: A flag, or the page's number, says that nothing does.
         partial: A flag says that the answer itself lacks records.
         link: A link or a cursor for a next page.
+        null_link: The place for one is there, and empty.
+        cursor: What may be a cursor for a next page, or as well the one that was sent.
         earlier: There is a page before this one.
         pages: The count of all pages.
         total: The count of all records.
@@ -99,6 +105,8 @@ class Signs(NamedTuple):
     last: Sign | None = None
     partial: Sign | None = None
     link: Sign | None = None
+    null_link: Sign | None = None
+    cursor: Sign | None = None
     earlier: Sign | None = None
     pages: Sign | None = None
     total: Sign | None = None
@@ -144,6 +152,12 @@ def read_signs(headers: Mapping[str, str], envelope: Any = None, records: Sequen
     if "more" in found:
         found.pop("last", None)
     return Signs(**found)
+
+
+def means_otherwise(flag: str | Header) -> bool:
+    """Whether the name of a flag that is declared to tell of more is known to tell of the end, or of earlier pages."""
+    name = _OF_HEADER.sub("", flag.name.lower()) if isinstance(flag, Header) else flag.rpartition(".")[2]
+    return not {"last", "first", "earlier"}.isdisjoint(_roles(name))
 
 
 def sign_headers(headers: Mapping[str, str]) -> list[str]:
@@ -193,7 +207,8 @@ def _roles(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _word(name: str) -> str:
-    return re.sub("[^a-z]", "", name.lower())
+    """Without a namespace, as in `hydra:next`."""
+    return re.sub("^.*:|^@iot|[^a-z]", "", name.lower())
 
 
 @lru_cache(maxsize=4096)
@@ -236,8 +251,10 @@ def _read_object(
     found: dict[str, Sign], members: dict[str, Any], path: str, *, near: bool, skipped: Any = (), depth: int = _DEPTH
 ) -> None:
     for name, value in islice(members.items(), _WIDTH):
-        if value is None or name in skipped:
+        if name in skipped:
             continue
+        if name == "_shards" and isinstance(value, dict) and is_set(value.get("failed")):
+            found.setdefault("partial", Sign(f"{path}._shards.failed".lstrip(".")))
         if (roles := _roles(name)) and (near or _stands_alone(name, roles)):
             _read_value(found, name, value, (path + key_text(name)).lstrip("."))
         if isinstance(value, dict):
@@ -262,8 +279,9 @@ def _is_collection(members: dict[str, Any]) -> bool:
 
 def _relations(links: list[Any]) -> Iterator[tuple[str, Any]]:
     for link in links[:_WIDTH]:
-        if isinstance(link, dict) and link.get("rel") in ("next", "prev", "previous"):
-            yield link["rel"], link.get("href") or link.get("url")
+        relation = link.get("rel", link.get("relation")) if isinstance(link, dict) else None
+        if relation in ("next", "prev", "previous"):
+            yield relation, link.get("href") or link.get("url")
 
 
 def _read_value(found: dict[str, Sign], name: str, value: Any, place: str | Header) -> None:
@@ -281,9 +299,13 @@ def _read_value(found: dict[str, Sign], name: str, value: Any, place: str | Head
         elif role in ("at_least", "partial"):
             if text in ("gte", "at_least", "true"):
                 found.setdefault(role, Sign(place))
-        elif role == "exact":
+        elif role in ("exact", "first"):
             if text == "false":
-                found.setdefault("at_least", Sign(place))
+                found.setdefault("at_least" if role == "exact" else "earlier", Sign(place))
+        elif role == "remaining":
+            # Alone in a header it is more likely a quota.
+            if as_count(value) and not isinstance(place, Header):
+                found.setdefault("more", Sign(place))
         elif role in ("more", "last"):
             if is_flag or (text.isdecimal() and _word(name).startswith(("has", "is", "more"))):
                 # That an answer is not cut says nothing about further pages.
@@ -292,6 +314,10 @@ def _read_value(found: dict[str, Sign], name: str, value: Any, place: str | Head
                 elif re.search("more|next|last|final|endof|done", _word(name)):
                     found.setdefault("last", Sign(place))
                 return
+        elif role == "link" and value in (None, ""):
+            found.setdefault("null_link", Sign(place))
+        elif text.isdecimal() and re.match("prev|offset", _word(name)):
+            continue  # page 1 may name itself as the one before, and an offset is the page's own
         elif is_set(value):
             is_url = bool(re.search(r"^(https?:)?/|\?\w.*=", str(value))) or "href" in str(value)[:200]
             if role not in found or (is_url and not found[role].is_url):

@@ -226,8 +226,7 @@ class Entity:
         require_known(transform.fields, self.columns, f"The transform {transform.name!r} of {self.name!r}")
         records = transform.source.records if transform.records is None else transform.records
         try:
-            counted = records == transform.source.records
-            return Extractor(records, transform.fields, self.columns, transform.where, counted=counted)
+            return Extractor(records, transform.fields, self.columns, transform.where, fetched=transform.source.records)
         except DeclarationError as error:
             raise DeclarationError(f"In the transform {transform.name!r} of {self.name!r}: {error}") from None
 

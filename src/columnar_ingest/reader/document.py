@@ -120,6 +120,11 @@ class Json:
         """Texts that were found in this body, as Python objects."""
         return list(_load(b"[%b]" % b",".join(texts), self.oddities))
 
+    def load_records(self, path: str) -> list[Any]:
+        """The records of a page that is known to have some, if only one in place of the path's list."""
+        found, lone = self.records(path), parse_path(path).lone
+        return self.load_all(self.records(lone.text) if lone and not len(found) else found)
+
     def load_exactly(self) -> Any:
         """As `load`, with a `Number` wherever the text of a number would otherwise be lost."""
         return _load_odd(self.body[self.start : self.end], parse_float=_exact_float, parse_int=_exact_int)

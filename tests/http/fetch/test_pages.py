@@ -15,6 +15,7 @@ from columnar_ingest.http import (
     NextLink,
     NoMatch,
     Page,
+    RefusedResponseError,
     Request,
     Response,
     TransientHTTPError,
@@ -23,6 +24,7 @@ from columnar_ingest.http import (
 )
 from columnar_ingest.http.options import FetchOptions
 from columnar_ingest.http.pages import PageReader
+from columnar_ingest.paths import parse_path
 from columnar_ingest.testing import Catalogue, Reply, faults
 from tests.http.fetch.helpers import OFFSET, QUICK, at, by_group, edited, fetched
 from tests.records import records_at
@@ -240,7 +242,12 @@ def test_the_records_counted_are_those_that_the_path_language_gives(value, text)
     evidence, expected = PageReader(FetchOptions(records=text)).verdict(response, 0), records_at(text, value)
     if isinstance(evidence, InvalidResponseError):
         assert expected in (None, [], [{}])
+    elif isinstance(evidence, RefusedResponseError):
+        assert text == "*.a[*].b"
+        assert any(isinstance(one, dict) for one in parse_path("*.a").find(value))
     else:
+        if text.startswith("a[*]") and isinstance(value["a"], dict) and value["a"]:
+            expected = records_at(text, {"a": [value["a"]]})
         assert (len(evidence.ids), Page(None, response, len(evidence.ids), text).records) == (len(expected), expected)
 
 

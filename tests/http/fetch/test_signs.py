@@ -33,12 +33,18 @@ SIGNS = {
     "total": lambda end, n: ({"count": 10, "totalElements": n}, {}),
     "total as an object": lambda end, n: ({"total": {"value": n, "relation": "eq"}}, {}),
     "total in a header": lambda end, n: ({}, {"X-Total-Count": str(n)}),
+    "total in a namespace": lambda end, n: ({"hydra:totalItems": n}, {}),
+    "total of DataTables 1.9": lambda end, n: ({"iTotalRecords": 500, "iTotalDisplayRecords": n}, {}),
+    "flag for the end": lambda end, n: ({"end_of_stream": end >= n}, {}),
+    "records that remain": lambda end, n: ({"metadata": {"remainingItemCount": max(n - end, 0)}}, {}),
     "range": lambda end, n: ({}, {"Content-Range": f"items {end - 10}-{end - 1}/{n}"}),
     "JSON in a header": lambda end, n: ({}, {"X-Pagination": f'{{"TotalCount": {n}}}'}),
 }
 LINKS = {
     "link": lambda end, n: ({"@odata.nextLink": f"/cars?offset={end}"} if end < n else {}, {}),
     "link in a list": lambda end, n: ({"links": [{"rel": "next", "href": "/more"}] if end < n else []}, {}),
+    "link of FHIR": lambda end, n: ({"link": [{"relation": "next", "url": "/more"}] if end < n else []}, {}),
+    "link of Hydra": lambda end, n: ({"hydra:view": {"hydra:next": "/more"} if end < n else {}}, {}),
     "link in a header": lambda end, n: ({}, {"Link": '</more>; rel="next"'} if end < n else {}),
 }
 every_sign = pytest.mark.parametrize("sign", (SIGNS | LINKS).values(), ids=SIGNS | LINKS)
@@ -116,6 +122,28 @@ def test_a_page_in_the_middle_that_says_it_is_not_whole_is_heeded(origin, paging
     assert (run.verdict, f"at {flag!r} that it is not whole" in run.reasons[0]) == ("unknown", True)
 
 
+@pytest.mark.parametrize(("failed", "verdict"), [(0, "complete"), (2, "unknown")])
+def test_shards_that_failed_are_heeded(origin, failed, verdict):
+    route = cars(7, lambda end, n: ({"_shards": {"total": 5, "failed": failed}, "n": n}, {}))
+    assert walked(origin, route, paging=OFFSET, total="n")[0].verdict == verdict
+
+
+@pytest.mark.parametrize("paging", [None, Cursor("offset", next="misspelt")])
+@pytest.mark.parametrize(
+    ("envelope", "verdicts"),
+    [
+        ({"offset": "itr4/rec9"}, ["complete", "unknown"]),
+        ({"after": "t3_9"}, ["complete", "unknown"]),
+        ({"metadata": {"continue": "abc"}}, ["complete", "unknown"]),
+        ({"offset": 1}, ["complete", "complete"]),
+        ({"cursor": "*", "next_cursor": None}, ["complete", "complete"]),
+    ],
+)
+def test_what_may_be_a_cursor_counts_on_a_page_that_may_be_full(origin, paging, envelope, verdicts):
+    runs = [walked(origin, cars(size, lambda end, n: (envelope, {})), paging=paging)[0] for size in (7, 10)]
+    assert [run.verdict for run in runs] == verdicts
+
+
 def test_a_fetcher_that_stops_early_is_not_complete(origin):
     def first_only(request, session):
         yield session.send(request)
@@ -186,6 +214,23 @@ class TestDeclared:
         run, _ = walked(origin, cars(25), paging=paging, **{option: "nowhere"})
         assert (run.verdict, f"mend {option}=" in run.reasons[0]) == ("unknown", True)
 
+    @every_pager
+    @pytest.mark.parametrize("more", ["isLast", "hasPreviousPage"])
+    def test_a_flag_that_means_something_else_does_not_end_it_in_silence(self, origin, paging, more):
+        route = cars(25, lambda end, n: ({"isLast": end >= n, "hasPreviousPage": end > 10}, {}))
+        run, ids = walked(origin, route, paging=paging, more=more)
+        assert run.verdict != "complete" or set(ids) == set(range(25))
+
+    @numbered
+    @pytest.mark.parametrize("size", [7, 30])
+    def test_a_flag_that_is_null_says_no(self, origin, paging, size):
+        route = cars(size, lambda end, n: ({"weiter": "/more" if end < n else None}, {}), past_end=refuses)
+        run, ids = walked(origin, route, paging=paging, more="weiter")
+        assert (run.verdict, ids) == ("complete", list(range(size)))
+
+    def test_an_answer_of_no_pages_may_leave_its_records_out(self, origin):
+        assert walked(origin, {"seiten": 0}, paging=PAGES, pages="seiten")[0].verdict == "complete"
+
 
 class TestTotals:
     @every_pager
@@ -251,6 +296,18 @@ class TestStart:
     def test_pages_that_count_from_zero_point_to_start(self, origin, envelope, total):
         run, _ = walked(origin, self.from_zero(**envelope), paging=PAGES, total=total)
         assert (run.verdict != "complete", "start=0" in run.reasons[0], "cap" in run.reasons[0]) == (True, True, False)
+
+    @pytest.mark.parametrize("size", [7, 25])
+    def test_so_does_a_page_1_that_says_it_is_not_the_first(self, origin, size):
+        def route(request):
+            items = [{"id": n} for n in range(size)][int(request.params["page"]) * 10 :][:10]
+            return {"items": items, "first": False, "numberOfElements": len(items)}
+
+        assert "start=0" in walked(origin, route, paging=PageNumber("page"))[0].reasons[0]
+
+    @pytest.mark.parametrize("envelope", [{"prev_page": 1}, {"prev": "/cars?page=0", "total": 25}])
+    def test_a_careless_pointer_back_is_none(self, origin, envelope):
+        assert walked(origin, cars(25, lambda end, n: (envelope, {})), paging=PAGES)[0].verdict == "complete"
 
     def test_pages_that_count_from_one_point_to_start(self, origin):
         def route(request):
@@ -328,6 +385,10 @@ class TestEndings:
         run, ids = walked(origin, cars(30, SIGNS[sign], past_end=past_end), paging=paging)
         assert (run.verdict, ids) == ("complete", list(range(30)))
 
+    def test_an_empty_page_that_restates_the_total_is_the_end(self, origin):
+        route = cars(7, lambda end, n: ({"total": n, "to": f"/cars?offset={end}"}, {}))
+        assert (walked(origin, route, paging=NextLink("to"))[0].verdict, len(origin.requests)) == ("complete", 2)
+
     @numbered
     @pytest.mark.parametrize("size", [0, 7, 20, 25])
     @pytest.mark.parametrize("total", [None, "n"])
@@ -341,13 +402,25 @@ class TestOneRecord:
     @every_pager
     @pytest.mark.parametrize("size", [1, 21])
     @pytest.mark.parametrize("record_id", ["id", None])
-    def test_it_may_stand_in_place_of_its_list(self, origin, paging, size, record_id):
+    @pytest.mark.parametrize("records", ["items", "items[*]", "items[*].car"])
+    def test_it_may_stand_in_place_of_its_list(self, origin, paging, size, record_id, records):
         def route(request):
             body = cars(size)(request).body
-            return body | {"items": body["items"][0]} if len(body["items"]) == 1 else body
+            items = [car | {"car": car} for car in body["items"]]
+            return body | {"items": items[0] if len(items) == 1 else items}
 
-        run, ids = walked(origin, route, paging=paging, record_id=record_id)
+        run, ids = walked(origin, route, paging=paging, record_id=record_id, records=records)
         assert (run.verdict, ids) == ("complete", list(range(size)))
+
+    @pytest.mark.parametrize("found", [{"message": "busy"}, {"V1": {"id": 1}, "V2": {"id": 2}}])
+    @pytest.mark.parametrize("record_id", ["id", None])
+    def test_a_wildcard_takes_no_other_object_for_one(self, origin, found, record_id):
+        assert walked(origin, {"items": found}, records="items[*]", record_id=record_id)[0].verdict == "short"
+
+    def test_one_at_an_inner_wildcard_is_not_passed_over(self, origin):
+        body = {"dealers": [{"cars": [{"id": 0}, {"id": 1}]}, {"cars": {"id": 2}}]}
+        assert "records='dealers[*].cars'" in walked(origin, body, records="dealers[*].cars[*]")[0].reasons[0]
+        assert walked(origin, body, records="dealers[*].cars")[1] == [0, 1, 2]
 
     @pytest.mark.parametrize(
         "found", [{"code": 7, "message": "busy"}, {"page": 1, "cars": [{"id": 1}] * 10}, {"cars": []}]
