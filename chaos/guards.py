@@ -63,7 +63,7 @@ GUARDS = {
         Invariant.ALONE,
         {
             "catalog.flow.Flow._locked": lambda *_, **__: nullcontext(),
-            "catalog.load.loader.Loader._become_writer": _nothing,
+            "catalog.load.transaction.Transaction._become_writer": _nothing,
         },
     ),
     "verdict": Guard("flows", Invariant.ARCHIVE, {"catalog.load.loader.diff": _diff_as_if_complete}),

@@ -38,7 +38,7 @@ class Shop(ABC):
         self.name, self._random = name, random
         self.editions: list[Edition] = []
         self.publish()
-        # The archive guard is opened wide, or it would hide an archive that should never have been proposed.
+        # The guards are opened wide, or they would hide a change that should never have been proposed.
         self.config = {
             "client": self.client,
             "url": origin.add(f"/{name}*", self._answer).rstrip("*"),
@@ -46,6 +46,8 @@ class Shop(ABC):
             "currency": "EUR",
             "max_archive_fraction": 1,
             "allow_empty": True,
+            "max_price_fraction": 1,
+            "max_reject_fraction": 1,
             "keep_snapshots": random.choice([None, 1, 2]),
         }
 

@@ -51,6 +51,12 @@ class FlowConfig(BaseModel):
     max_archive_fraction: float = Field(default=0.2, ge=0, le=1)
     min_archive_count: int = Field(default=10, ge=0)
     allow_empty: bool = False
+    max_price_factor: float = Field(default=3, ge=1, allow_inf_nan=False)
+    max_price_fraction: float = Field(default=0.2, ge=0, le=1)
+    min_price_count: int = Field(default=5, ge=0)
+    max_sold_out_fraction: float = Field(default=0.6, ge=0, le=1)
+    min_sold_out_count: int = Field(default=5, ge=0)
+    max_reject_fraction: float = Field(default=0.5, ge=0, le=1)
     keep_snapshots: int | None = Field(default=None, ge=1)
 
     @property

@@ -30,6 +30,7 @@ _TABLE_GRANTS = {
     "alembic_version": "SELECT",
     **dict.fromkeys(("hold", "alert"), "SELECT, INSERT, UPDATE, DELETE"),
     **dict.fromkeys(("attribute", "reject", "data_flow_timeline"), "SELECT, INSERT, DELETE"),
+    **dict.fromkeys(("change", "held_change", "load"), "SELECT, INSERT, DELETE"),
 }
 _DEFAULTS = {
     "application_name": "columnar-ingest",

@@ -18,6 +18,7 @@ from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import Loader, Outcome
+from columnar_ingest.catalog.load.undo import Reverter
 from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
@@ -55,6 +56,7 @@ class FlowResult:
         notes: Remarks that do not bear on the verdict.
         examples: A few external ids for each kind of change.
         error: The exception of a failed run.
+        changes: The largest changes of a dry run, or that are held: `product`, `sku`, `field`, `old` and `new`.
     """
 
     flow_execution_id: UUID
@@ -66,6 +68,7 @@ class FlowResult:
     notes: Sequence[str] = ()
     examples: Mapping[str, list[str]] = field(default_factory=dict)
     error: Exception | None = field(default=None, repr=False)
+    changes: Sequence[Mapping[str, str | None]] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         if self.status == "failed":
@@ -83,6 +86,7 @@ class FlowResult:
             "reasons": list(self.reasons),
             "notes": list(self.notes),
             "examples": dict(self.examples),
+            "changes": list(self.changes),
             **({"error": self.message} if self.status == "failed" else {}),
         }
 
@@ -124,14 +128,14 @@ class Flow:
         """Fetch the catalogue, store it raw, map it, and load what has changed.
 
         Args:
-            dry_run: Count what would change, and write nothing to the database.
+            dry_run: Show what would change, and write nothing to the database.
             from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
             flow_execution_id: The run's id in the timeline. By default, a new one.
         """
         return await self._execute(_Run(flow_execution_id or uuid4(), dry_run, from_raw))
 
     async def approve(self, *, from_raw: str | None = None) -> FlowResult:
-        """A run that also archives what is held now, if the source still lacks it. Raises if nothing is held.
+        """A run that lets in what is held now, if the source still has it so. Raises if nothing is held.
 
         Args:
             from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
@@ -140,6 +144,27 @@ class Flow:
         if hold is None:
             raise CatalogError(f"Nothing of {self.data_flow.name!r} is held, so there is nothing to approve.")
         return await self._execute(_Run(uuid4(), from_raw=from_raw, approved=hold))
+
+    async def undo(self, *, to: UUID | None = None) -> FlowResult:
+        """Take back the last load that changed anything and still stands. Raises if that cannot be done.
+
+        Args:
+            to: Take back all that has changed since the run with this `flow_execution_id`.
+        """
+        return await self._revert("undo", lambda reverter: reverter.undo(to))
+
+    async def retire(self) -> FlowResult:
+        """Archive all of the flow's products, and load no more until it is resumed. Raises if that cannot be done."""
+        return await self._revert("retire", Reverter.retire)
+
+    async def _revert(self, name: str, work: Callable[[Reverter], tuple[Counts, str]]) -> FlowResult:
+        run = _Run(uuid4())
+        timeline = Timeline(self._database, self.data_flow.id, run.id)
+        reverter = Reverter(self._database, self.data_flow.id, timeline, self._settings.load_idle_timeout)
+        async with timeline.step(name) as step, self._locked(run, timeline, when=True):
+            counts, step.message = await in_thread(partial(work, reverter), reverter.stop)
+            step.details = asdict(counts)
+        return FlowResult(run.id, "completed", Verdict.COMPLETE, counts, step.message)
 
     async def _execute(self, run: "_Run") -> FlowResult:
         result = await self._recorded(run)
@@ -339,5 +364,13 @@ class _Run:
         status: Status = "held" if outcome.held else "completed"
         message = outcome.held or outcome.skipped or ""
         return FlowResult(
-            self.id, status, self.verdict, outcome.counts, message, self.reasons, self.notes, outcome.examples
+            self.id,
+            status,
+            self.verdict,
+            outcome.counts,
+            message,
+            self.reasons,
+            self.notes,
+            outcome.examples,
+            changes=outcome.changes,
         )

@@ -53,6 +53,7 @@ class DataFlow:
         config: The configuration as it is stored: `client`, `url` and whatever differs from the defaults.
         paused: Whether workers leave it alone.
         synced_at: When the newest fetch that has been loaded began.
+        retired_at: When its products were archived and it was stopped, unless it has been resumed since.
     """
 
     id: int
@@ -61,6 +62,7 @@ class DataFlow:
     config: Mapping[str, Any] = field(repr=False)
     paused: bool = False
     synced_at: datetime | None = None
+    retired_at: datetime | None = None
 
     def parsed_config(self) -> FlowConfig:
         """`config`, validated. Raises `ConfigurationError`: a row can be edited, and a client uninstalled."""
@@ -78,6 +80,8 @@ class DataFlow:
     @property
     def unscheduled_because(self) -> str | None:
         """Why the worker leaves this flow alone, if it does."""
+        if self.retired_at:
+            return "it is retired"
         if self.paused:
             return "it is paused"
         if self.merchant.status.lower() != "online":
@@ -102,7 +106,7 @@ class DataFlowTimeline:
     Attributes:
         data_flow_id: The flow's `id`.
         flow_execution_id: The run's id.
-        step: `flow`, `extract`, `transform`, `lock`, `load` or `archive`.
+        step: `flow`, `extract`, `transform`, `lock`, `load` or `archive`; `undo` or `retire` in place of `flow`.
         status: `started`, `completed`, `held`, `skipped`, `failed` or `note`.
         message: What happened, in words.
         details: The step's counts.
@@ -198,11 +202,12 @@ class Registry:
         Args:
             name: The flow's name.
             config: Replaces the whole configuration. None keeps it.
-            paused: Whether workers leave the flow alone. None keeps that as it is.
+            paused: Whether workers leave the flow alone. None keeps that as it is, and False ends a retirement too.
         """
         self._query(
-            "UPDATE catalog.data_flow SET config = coalesce(%s, config), paused = coalesce(%s, paused) WHERE name = %s",
-            [None if config is None else _stored(config), paused, _name(name)],
+            "UPDATE catalog.data_flow SET config = coalesce(%s, config), paused = coalesce(%s, paused), "
+            "retired_at = CASE WHEN NOT %s THEN retired_at END WHERE name = %s",
+            [None if config is None else _stored(config), paused, paused is False, _name(name)],
         )
         return self.flow(name)
 
@@ -219,7 +224,8 @@ class Registry:
     def _flows(self, clause: LiteralString, values: Sequence[Any] = ()) -> list[DataFlow]:
         rows = self._query(
             "SELECT f.id, f.name, json_build_array(m.id, m.name, m.status, m.plan) AS merchant, f.config, f.paused, "
-            f"f.synced_at FROM catalog.data_flow f JOIN catalog.merchant m ON m.id = f.merchant_id {clause}",
+            "f.synced_at, f.retired_at "
+            f"FROM catalog.data_flow f JOIN catalog.merchant m ON m.id = f.merchant_id {clause}",
             values,
         )
         return [DataFlow(merchant=Merchant(*row.pop("merchant")), **row) for row in rows]

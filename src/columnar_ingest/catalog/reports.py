@@ -9,13 +9,14 @@ import polars as pl
 
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.diff import Hold, RowIds
+from columnar_ingest.catalog.load.fields import FIELD_CHANGES
 from columnar_ingest.catalog.registry import DataFlow, DataFlowTimeline, Registry
 
 _HEALTH = """
 SELECT f.id, last.status AS last_status, last.message AS last_message, last.created_at AS last_at,
        last.details ->> 'completeness' AS completeness,
        coalesce(cardinality(h.product_ids), 0) AS held_products, coalesce(cardinality(h.sku_ids), 0) AS held_skus,
-       coalesce(h.inserts, false) AS held_inserts,
+       coalesce(h.inserts, false) AS held_inserts, coalesce(h.everything, false) AS held_everything,
        (SELECT count(DISTINCT external_id) + count(*) FILTER (WHERE external_id IS NULL)
         FROM catalog.reject WHERE data_flow_id = f.id) AS rejected
 FROM catalog.data_flow f
@@ -43,6 +44,13 @@ FROM catalog.hold h JOIN catalog.sku s ON s.id = ANY(h.sku_ids) JOIN catalog.pro
 WHERE h.data_flow_id = %(flow)s
 ORDER BY 1, 2
 """
+_HOLD = """
+SELECT * FROM catalog.hold h, LATERAL (
+    SELECT array_agg(product) AS product, array_agg(sku) AS sku, array_agg(field) AS field,
+           array_agg(old) AS old, array_agg(new) AS new
+    FROM (SELECT * FROM catalog.held_change WHERE data_flow_id = h.data_flow_id AND NOT undone ORDER BY id LIMIT %s) c
+) changes WHERE data_flow_id = %s
+"""
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,7 @@ class Health:
     held_skus: int
     held_inserts: bool
     rejected: int
+    held_everything: bool
 
 
 def health(database: Database) -> list[Health]:
@@ -97,8 +106,10 @@ def held(database: Database, flow: DataFlow) -> list[dict[str, Any]]:
     return database.query(_HELD, {"flow": flow.id})
 
 
-def current_hold(database: Database, flow: DataFlow) -> Hold | None:
-    for row in database.query("SELECT * FROM catalog.hold WHERE data_flow_id = %s", [flow.id]):
+def current_hold(database: Database, flow: DataFlow, *, changes: int | None = None) -> Hold | None:
+    """With so many of its largest `changes`, or all."""
+    for row in database.query(_HOLD, [changes, flow.id]):
         ids = RowIds(pl.Series(row["product_ids"], dtype=pl.Int64), pl.Series(row["sku_ids"], dtype=pl.Int64))
-        return Hold(ids, row["inserts"], row["reason"])
+        odd = pl.DataFrame({name: row[name] or [] for name in FIELD_CHANGES}, schema=FIELD_CHANGES)
+        return Hold(ids, row["inserts"], row["reason"], row["everything"], row["undone"], row["rejected_share"], odd)
     return None

@@ -77,6 +77,7 @@ class Timeline:
 
     def __init__(self, database: Database, data_flow_id: int, flow_execution_id: UUID) -> None:
         self._query = database.query
+        self.flow_execution_id = flow_execution_id
         self._run = (data_flow_id, flow_execution_id)
         self._unwritten: list[tuple[object, ...]] = []
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from columnar_ingest.cli._common import emit_json, json_option
+
 if TYPE_CHECKING:
     from columnar_ingest.catalog.database import Database
     from columnar_ingest.catalog.registry import Registry
@@ -45,3 +47,20 @@ def prune_timeline(keep_days: int) -> None:
     from columnar_ingest.catalog import reports
 
     click.echo(f"Deleted {reports.prune_timeline(database(), timedelta(days=keep_days)):,} events.")
+
+
+@command.command("prune-changes")
+@click.option("--keep-days", type=click.IntRange(0, 36500), required=True, help="Younger changes stay.")
+@json_option
+def prune_changes(keep_days: int, as_json: bool) -> None:
+    """Delete old changes from the change feed. Their loads cannot be undone afterwards.
+
+    Example: columnar-ingest db prune-changes --keep-days 30
+    """
+    from columnar_ingest.catalog import history
+
+    deleted = history.prune_changes(database(), timedelta(days=keep_days))
+    if as_json:
+        emit_json({"deleted": deleted})
+    else:
+        click.echo(f"Deleted {deleted:,} changes.")

@@ -7,6 +7,8 @@ import tomllib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -39,6 +41,7 @@ _NOT_RUN = {"flow_execution_id": None, "status": "failed", "completeness": "shor
 _from_raw = click.option("--from-raw", is_flag=True, help="Use the newest stored snapshot; ask the source nothing.")
 
 _CELL = 200
+_EXAMPLES = 20
 
 
 @click.group("flow")
@@ -106,7 +109,7 @@ def pause(name: str) -> None:
 @command.command()
 @click.argument("name")
 def resume(name: str) -> None:
-    """Have the workers run a paused flow again."""
+    """Have the workers run a paused or retired flow again."""
     registry().update_flow(name, paused=False)
     click.echo(f"Resumed {name}.")
 
@@ -125,7 +128,7 @@ def prune(name: str, keep: int, store: str | None) -> None:
 
 @command.command()
 @click.argument("name")
-@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing in the database.")
+@click.option("--dry-run", is_flag=True, help="Show old and new values, and change nothing in the database.")
 @_from_raw
 @click.option("--snapshot", metavar="ID", help="Use this stored snapshot, even if newer ones have been loaded.")
 @store_option
@@ -143,9 +146,83 @@ def run(name: str, dry_run: bool, from_raw: bool, snapshot: str | None, store: s
 @store_option
 @json_option
 def approve(name: str, from_raw: bool, store: str | None, as_json: bool) -> None:
-    """Sync a held flow again, and archive what was held and is still absent."""
+    """Sync a held flow again, and let in what was held, but nothing else that a guard stops."""
     result = _execute(name, store, lambda flow: flow.approve(from_raw="latest" if from_raw else None))
     _report(name, result, as_json=as_json)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--to", type=click.UUID, metavar="EXECUTION", help="Take back all that has changed since this run.")
+@json_option
+def undo(name: str, to: UUID | None, as_json: bool) -> None:
+    """Take back a flow's last load that changed anything. A second undo takes back the load before.
+
+    The same changes are held if the feed brings them again.
+
+    Example: columnar-ingest flow undo acme-feed
+    """
+    _report_reversal(name, _execute(name, None, lambda flow: flow.undo(to=to)), as_json)
+
+
+@command.command()
+@click.argument("name")
+@json_option
+def retire(name: str, as_json: bool) -> None:
+    """Archive all of a flow's products, and stop it until `flow resume`.
+
+    Example: columnar-ingest flow retire acme-feed
+    """
+    _report_reversal(name, _execute(name, None, lambda flow: flow.retire()), as_json)
+
+
+def _report_reversal(name: str, result: "FlowResult", as_json: bool) -> None:
+    if as_json:
+        emit_json(result.as_json())
+    else:
+        counts = result.counts
+        click.echo(
+            plain(f"{name}: {counts.updated:,} products put back, {counts.archived:,} archived. {result.message}")
+        )
+
+
+@command.command()
+@click.argument("name")
+@click.argument("id", required=False)
+@click.option("--limit", type=click.IntRange(1, 10**6), default=100, show_default=True, help="How many of the latest.")
+@json_option
+def history(name: str, id: str | None, limit: int, as_json: bool) -> None:
+    """Show the changes of a flow, newest first, or of the product or SKU that the shop calls ID.
+
+    Example: columnar-ingest flow history acme-feed mug
+    """
+    from columnar_ingest.catalog.history import history
+
+    changes = history(database(), registry().flow(name), id, limit=limit + 1)
+    changes, more = changes[:limit], len(changes) > limit
+    if as_json:
+        emit_json({"changes": changes, "more": more})
+        return
+    for (run, action, moment), own in groupby(changes, itemgetter("flow_execution_id", "action", "changed_at")):
+        rows = [
+            [change["product"], change["sku"], change["kind"], *(plain(cell)[:_CELL] for cell in values)]
+            for change in own
+            for values in _fields(change["before"], change["after"]) or [("", "", "")]
+        ]
+        title = f"{moment.astimezone(UTC):%F %T} UTC, {action} {run}"
+        console().print(table(["product", "sku", "kind", "field", "old", "new"], rows, title=title))
+        click.echo()
+    if more or not changes:
+        click.echo("There are more: raise --limit." if more else "No change is recorded.")
+
+
+def _fields(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> list[tuple[str, object, object]]:
+    def flat(values: Mapping[str, Any]) -> dict[str, Any]:
+        own = {name: value for name, value in values.items() if name != "attributes"}
+        return own | {f"attributes.{name}": value for name, value in values.get("attributes", {}).items()}
+
+    old, new = flat(before or {}), flat(after or {})
+    return [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
 
 
 @command.command()
@@ -190,8 +267,19 @@ def _report(name: str, result: "FlowResult", *, as_json: bool, dry_run: bool = F
     if as_json:
         emit_json({**result.as_json(), "dry_run": dry_run})
     elif result.status != "failed":
-        click.echo(plain("\n".join(_summary(name, result, dry_run))))
+        headline, *rest = _summary(name, result, dry_run)
+        click.echo(plain(headline))
+        _show_changes(result.changes)
+        for line in rest:
+            click.echo(plain(line))
     click.get_current_context().exit(0 if result.status == "completed" else 1)
+
+
+def _show_changes(changes: Sequence[Mapping[str, Any]]) -> None:
+    if changes:
+        _listing("changes", changes[:_EXAMPLES], "", as_json=False)
+    if len(changes) > _EXAMPLES:
+        click.echo(f"These are the largest {_EXAMPLES}; --json has more.")
 
 
 def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
@@ -199,12 +287,20 @@ def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
     lines = [f"{name} {'would be ' if dry_run else ''}{result.status}: {result}"]
     if dry_run:
         lines += [f"  {kind}, for example: {', '.join(ids)}" for kind, ids in result.examples.items()]
+        if result.status != "held":
+            lines.append("No guard would hold it.")
         return [*lines, "This was a dry run: the database is unchanged."]
     if counts.rejected:
         lines.append(f"See why with: columnar-ingest flow rejects {quoted}")
-    if counts.held_products or counts.held_skus or counts.held_inserts:
-        inserts = f", and inserting {counts.held_inserts:,} products" if counts.held_inserts else ""
-        lines.append(f"Held: archiving {counts.held_products:,} products and {counts.held_skus:,} SKUs{inserts}.")
+    waiting = [
+        f"archiving {counts.held_products:,} products and {counts.held_skus:,} SKUs"
+        * bool(counts.held_products or counts.held_skus),
+        f"inserting {counts.held_inserts:,} products" * bool(counts.held_inserts),
+        f"updating {counts.held_updates:,} products" * bool(counts.held_updates),
+    ]
+    if any(waiting):
+        lines.append(f"Held: {', and '.join(filter(None, waiting))}.")
+    if any(waiting) or result.status == "held":
         lines.append(f"Review with `columnar-ingest flow held {quoted}`, then `columnar-ingest flow approve {quoted}`.")
     return lines
 
@@ -212,7 +308,7 @@ def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
 @command.command("list")
 @json_option
 def list_(as_json: bool) -> None:
-    """Show each flow's freshness, last result and held archives, and who holds the lock."""
+    """Show each flow's freshness, last result and hold, and who holds the lock."""
     from columnar_ingest.catalog import reports
 
     flows, lock = reports.health(database()), _lock()
@@ -249,6 +345,7 @@ def _health_document(health: "Health") -> dict[str, Any]:
         "name": flow.name,
         "merchant": flow.merchant.name,
         "paused": flow.paused,
+        "retired_at": flow.retired_at,
         "unscheduled_because": flow.unscheduled_because,
         "invalid_because": flow.invalid_because,
         "synced_at": flow.synced_at,
@@ -258,7 +355,8 @@ def _health_document(health: "Health") -> dict[str, Any]:
 
 def _health_row(health: "Health") -> list[object]:
     flow = health.flow
-    state = "invalid" if flow.invalid_because else "paused" if flow.paused else flow.unscheduled_because or "scheduled"
+    stopped = "retired" if flow.retired_at else "paused" if flow.paused else flow.unscheduled_because
+    state = "invalid" if flow.invalid_because else stopped or "scheduled"
     # Not "running": a process that was killed cannot say so.
     result = f"started {_ago(health.last_at)}" if health.last_status == "started" else health.last_status
     if health.completeness not in (None, "complete"):
@@ -271,7 +369,7 @@ def _health_row(health: "Health") -> list[object]:
         state,
         _ago(flow.synced_at),
         result,
-        held if is_held else "",
+        "everything" if health.held_everything else held if is_held else "",
         health.rejected,
     ]
 
@@ -320,18 +418,22 @@ def timeline(name: str, runs: int, run_id: UUID | None, as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def held(name: str, as_json: bool) -> None:
-    """Say why a flow is held, and list what `flow approve` would archive."""
+    """Say why a flow is held, with the largest changes and all that `flow approve` would archive."""
     from columnar_ingest.catalog import reports
+    from columnar_ingest.catalog.load.preview import SHOWN
 
     flow = registry().flow(name)
-    hold, rows = reports.current_hold(database(), flow), reports.held(database(), flow)
-    reason = hold.reason if hold else None
+    hold, rows = reports.current_hold(database(), flow, changes=SHOWN), reports.held(database(), flow)
+    reason, changes = (hold.reason, hold.changes.to_dicts()) if hold else (None, [])
+    unread = reports.rejects(database(), flow)[:_EXAMPLES] if hold and hold.rejected_share else []
     if as_json:
-        emit_json({"held": rows, "reason": reason})
+        emit_json({"held": rows, "reason": reason, "changes": changes, "rejects": unread})
         return
-    if reason:
-        click.echo(plain(reason))
-    _listing("held", rows, "No archive is held.", as_json=False)
+    if reason or not hold:
+        click.echo(plain(reason or "Nothing is held."))
+    _show_changes(changes)
+    for listed in filter(None, (unread, rows)):
+        _listing("held", listed, "", as_json=False)
 
 
 @command.command()

@@ -293,7 +293,7 @@ def test_any_run_of_snapshots_agrees_with_a_plain_model(database):
     @settings(max_examples=40)
     @given(st.lists(SNAPSHOTS, min_size=2, max_size=4))
     def check(snapshots):
-        target = Target(database, allow_empty=True)
+        target = Target(database, allow_empty=True, max_reject_fraction=1)
         products, skus, ids = {}, {}, {}
         for snapshot in snapshots:
             rejected = snapshot["rejected"]

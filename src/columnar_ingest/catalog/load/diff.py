@@ -1,12 +1,13 @@
 """What a snapshot changes, and what of that may be archived or must wait for approval. No I/O."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.doubts import Doubt, WithoutId, doubt, past_a_cap
+from columnar_ingest.catalog.load.fields import NO_CHANGES
 from columnar_ingest.catalog.model import Batch
 
 # A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
@@ -54,11 +55,19 @@ class RowIds:
 
 @dataclass(frozen=True)
 class Hold:
-    """What waits for approval: the archiving of `ids`, and with `inserts`, whatever is new as well."""
+    """What waits for approval: the archiving of `ids`, and with `inserts`, whatever is new as well.
+
+    With `everything`, the whole snapshot waits: because of its odd `changes`, of its `rejected_share`, or because it
+    brings back what was `undone`.
+    """
 
     ids: RowIds
     inserts: bool = False
     reason: str | None = None
+    everything: bool = False
+    undone: bool = False
+    rejected_share: float = 0
+    changes: pl.DataFrame = field(default_factory=NO_CHANGES.clone, compare=False)
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,7 @@ class Counts:
     held_products: int = 0
     held_skus: int = 0
     held_inserts: int = 0
+    held_updates: int = 0
 
     def __str__(self) -> str:
         shown = ("inserted", "updated", "unchanged", "archived", "rejected")
@@ -227,7 +237,7 @@ def _plan_archive(
         )
     if not (remaining and earlier):
         return ArchivePlan(allowed)
-    reason = earlier.reason or "An earlier snapshot lacked these."
+    reason = (not earlier.everything and earlier.reason) or "An earlier snapshot lacked these."
     return ArchivePlan(allowed, Hold(remaining, earlier.inserts, reason), is_held=earlier.inserts and any(new_counts))
 
 

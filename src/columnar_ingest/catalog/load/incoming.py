@@ -31,6 +31,12 @@ def hashed(batches: Sequence[Batch]) -> Batch:
     return Batch(*(pl.concat(frames) for frames in zip(*map(_with_hashes, batches or [EMPTY]), strict=True)))
 
 
+def further_images(products: pl.DataFrame) -> pl.DataFrame:
+    """The stored products that have more `images` than the `image_url`, with the part of the hash that is theirs."""
+    part = _xxh3(_FURTHER_IMAGES, PRODUCTS.names().index("images") + 1).reinterpret(signed=True)
+    return products.select("id", "image_url", "images", content_hash=part).drop_nulls(["id", "content_hash"])
+
+
 def _with_hashes(batch: Batch) -> Batch:
     products, skus, attributes, rejects = map(_exactly, batch[:4], (PRODUCTS, SKUS, ATTRIBUTES, REJECTS))
     owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()

@@ -1,57 +1,77 @@
 """One snapshot's load and archive, in one transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.database import WRITER_LOCK, Database
-from columnar_ingest.catalog.load.diff import Changes, Counts, Hold, diff
+from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.load.change_feed import LAST_SEQ, ChangeFeed
+from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.doubts import WithoutId
+from columnar_ingest.catalog.load.guard import holding_everything, many_rejects, odd_values, rejected_share
+from columnar_ingest.catalog.load.preview import SHOWN, field_changes
 from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.load.undone import relapse
 from columnar_ingest.catalog.model import Batch
 from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.verdict import Verdict
 
+_RETIRED = "The flow is retired, so nothing is loaded. `flow resume` starts it again."
 _SUPERSEDED = "A snapshot whose fetch began later has been loaded already."
-_SETTINGS = {
-    # Without these, a killed or vanished client keeps the writer's lock until its statement ends, or for hours.
-    "client_connection_check_interval": "1s",
-    "tcp_keepalives_idle": "20",
-    "tcp_keepalives_interval": "5",
-    "tcp_keepalives_count": "4",
-    # The holder's own limits govern the load, not the role's defaults.
-    "statement_timeout": "0",
-    "lock_timeout": "0",
-    # Staging has no statistics, and the planner's guess would scan every merchant's rows to update a few.
-    "enable_hashjoin": "off",
-    "enable_mergejoin": "off",
-    "jit": "off",
-    "client_min_messages": "warning",
-}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`held` and `skipped` say why, when that happened."""
+    """`held` and `skipped` say why, when that happened. `changes` are the largest that are previewed or held."""
 
     counts: Counts = field(default_factory=Counts)
     examples: Mapping[str, list[str]] = field(default_factory=dict)
     held: str | None = None
     skipped: str | None = None
+    changes: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
 class _State:
-    """Whether a later snapshot has been loaded, and whether a hold and rejects are stored."""
+    """What is stored of the flow, beside its products."""
 
-    superseded: bool
+    believed: WithoutId
+    synced_at: datetime | None
     held: bool
     has_rejects: bool
-    believed: WithoutId
+    has_undone: bool
+    lacks_images: bool
+    rejected_share: float
+    last_seq: int
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """What a snapshot changes. A `hold` is of everything. `recovered`: what was undone may be forgotten."""
+
+    candidates: tuple[Candidates, Candidates]
+    changes: Changes
+    hold: Hold | None
+    recovered: bool
+
+    @property
+    def outcome(self) -> Outcome:
+        counts = self.changes.counts
+        if self.hold is None:
+            return Outcome(counts, self.changes.examples, held=self.changes.plan.reason)
+        waiting = Counts(
+            unchanged=counts.unchanged,
+            rejected=counts.rejected,
+            held_products=counts.held_products,
+            held_skus=counts.held_skus,
+            held_inserts=counts.held_inserts + counts.inserted,
+            held_updates=counts.updated,
+        )
+        return Outcome(waiting, held=self.hold.reason, changes=self.hold.changes.head(SHOWN).to_dicts())
 
 
 class Loader:
@@ -72,97 +92,133 @@ class Loader:
     ) -> None:
         self._flow_id, self._config, self._approved = data_flow_id, config, approved
         self._snapshot_id, self._started_at, self._verdict = snapshot_id, started_at, verdict
+        self._complete = verdict is Verdict.COMPLETE
         self._tx = Transaction(database)
         self._tables = FlowTables(self._tx, data_flow_id)
         self.stop = self._tx.stop
 
     def preview(self, incoming: Batch) -> Outcome:
-        """What `load` would do."""
+        """What `load` would do, with old and new values."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
             state = self._state(incoming)
-            outcome = Outcome(skipped=_SUPERSEDED) if state.superseded else _outcome(self._diff(incoming, state))
+            outcome = Outcome(skipped=_SUPERSEDED)
+            if not self._is_superseded(state):
+                judged = self._judge(incoming, state, self._approved)
+                shown = field_changes(self._tables, judged.changes, *judged.candidates, incoming)
+                outcome = replace(judged.outcome, changes=shown.to_dicts())
             self._tx.execute("COMMIT")
         return outcome
 
-    def load(self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta) -> Outcome:
-        # The steps end after the transaction does, so the timeline never calls done what was rolled back.
-        with ExitStack() as steps, self._tx.begun("ISOLATION LEVEL READ COMMITTED"):
-            self._become_writer(idle_timeout)
-            timeline.fail_abandoned_load()
+    def load(self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: str | None = None) -> Outcome:
+        """`settled` is JSON to keep if the same snapshot would leave nothing more to do."""
+        with self._tx.writing(timeline, idle_timeout) as steps:
             step = steps.enter_context(timeline.blocking_step("load"))
             state = self._state(incoming)
-            if state.superseded:
+            if self._is_superseded(state):
                 step.status, step.message = "skipped", _SUPERSEDED
-                outcome = Outcome(skipped=_SUPERSEDED)
+                return Outcome(skipped=_SUPERSEDED)
+            judged = self._judge(incoming, state, self._approved)
+            if state.lacks_images and not judged.hold and self._tables.fill_images(judged.changes.products):
+                judged = self._judge(incoming, state, self._approved)
+            if state.has_rejects or incoming.rejects.height:
+                self._tables.replace_rejects(incoming.rejects)
+            outcome = judged.outcome
+            step.message, step.details = str(outcome.counts), asdict(outcome.counts)
+            if judged.hold:
+                step.status, step.message = "held", str(judged.hold.reason)
+                self._tables.replace_hold(judged.hold)
+                self._tx.execute(f"UPDATE catalog.data_flow SET settled = NULL WHERE id = {self._flow_id:d}")
             else:
-                changes = self._diff(incoming, state)
-                self._upsert(changes, incoming, state.has_rejects, step)
-                self._archive(changes, state.held, steps.enter_context(timeline.blocking_step("archive")))
-                is_believed = self._verdict is Verdict.COMPLETE and changes.plan.hold is None
-                self._mark_synced(WithoutId.of(incoming) if is_believed else state.believed)
-                outcome = _outcome(changes)
-            self._tx.execute("COMMIT")
-        return outcome
-
-    def _become_writer(self, idle_timeout: timedelta) -> None:
-        settings = {**_SETTINGS, "idle_in_transaction_session_timeout": f"{idle_timeout.total_seconds()}s"}
-        calls = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
-        self._tx.execute(f"SELECT {calls}")
-        self._tx.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+                self._write(judged.changes, incoming, state, timeline, steps)
+                if judged.recovered:
+                    self._tables.forget_undone()
+                is_open = state.has_undone and not judged.recovered
+                self._mark_synced(judged.changes, incoming, state, None if is_open else settled)
+            return outcome
 
     def _state(self, incoming: Batch) -> _State:
+        ours = "WHERE data_flow_id = f.id"
         rows = self._tx.read(
-            "SELECT synced_at, EXISTS (SELECT FROM catalog.hold WHERE data_flow_id = f.id) AS held, "
-            "EXISTS (SELECT FROM catalog.reject WHERE data_flow_id = f.id) AS rejects, "
-            "records_without_id, variants_without_id "
-            f"FROM catalog.data_flow f WHERE id = {self._flow_id:d}"
+            "SELECT retired_at IS NOT NULL AS retired, records_without_id, variants_without_id, synced_at, "
+            f"EXISTS (SELECT FROM catalog.hold {ours}) AS held, EXISTS (SELECT FROM catalog.reject {ours}) AS rejects, "
+            f"EXISTS (SELECT FROM catalog.held_change {ours} AND undone) AS undone, lacks_images, rejected_share, "
+            f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id:d}"
         )
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
-        synced_at, held, rejects, records, variants = rows.row(0)
+        retired, records, variants, *rest = rows.row(0)
+        if retired:
+            raise CatalogError(_RETIRED)
         believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)
-        return _State(synced_at is not None and self._started_at < synced_at, held, rejects, believed)
+        return _State(believed, *rest)
 
-    def _diff(self, incoming: Batch, state: _State) -> Changes:
-        return diff(
-            *self._tables.compare(incoming),
+    def _is_superseded(self, state: _State) -> bool:
+        return state.synced_at is not None and self._started_at < state.synced_at
+
+    def _judge(self, incoming: Batch, state: _State, approved: Hold | None) -> _Judged:
+        config, candidates = self._config, self._tables.compare(incoming)
+        changes = diff(
+            *candidates,
             incoming,
             believed=state.believed,
-            complete=self._verdict is Verdict.COMPLETE,
-            config=self._config,
+            complete=self._complete,
+            config=config,
             earlier=self._tables.hold() if state.held else None,
-            approved=self._approved,
+            approved=approved,
         )
+        of_values = odd_values(changes, candidates[1], incoming, config, approved)
+        of_rejects = many_rejects(changes, incoming, config, approved, state.rejected_share)
+        of_undone, recovered = [], state.has_undone
+        if state.has_undone and not (approved and approved.undone):
+            found = relapse(self._tables.undone(), *candidates, incoming, config, complete=self._complete)
+            # An earlier snapshot that is mapped again says nothing of the feed.
+            is_news = state.synced_at is None or self._started_at > state.synced_at
+            of_undone, recovered = found.objections, found.is_over and is_news and changes.plan.hold is None
+        if not (of_values or of_rejects or of_undone):
+            return _Judged(candidates, changes, None, recovered)
+        if approved:  # nothing goes in, so what it covered waits too
+            return self._judge(incoming, state, None)
+        share = rejected_share(changes, incoming) if of_rejects else 0
+        hold = holding_everything(changes.plan, [*of_values, *of_rejects, *of_undone])
+        return _Judged(candidates, changes, replace(hold, undone=bool(of_undone), rejected_share=share), False)
 
-    def _upsert(self, changes: Changes, incoming: Batch, had_rejects: bool, step: TimelineStep) -> None:
-        if changes.counts.inserted or changes.counts.updated:
-            self._tables.upsert(changes, incoming.attributes)
-        if had_rejects or incoming.rejects.height:
-            self._tables.replace_rejects(incoming.rejects)
-        step.message, step.details = str(changes.counts), asdict(changes.counts)
+    def _write(self, changes: Changes, incoming: Batch, state: _State, timeline: Timeline, steps: ExitStack) -> None:
+        feed = ChangeFeed(self._tx, self._flow_id, timeline.flow_execution_id, state.last_seq)
+        upserts = changes.counts.inserted or changes.counts.updated
+        if upserts:
+            self._tables.upsert(changes, incoming.attributes, feed)
+        step = steps.enter_context(timeline.blocking_step("archive"))
+        self._tables.archive(changes.plan.archive, feed)
+        if state.held or changes.plan.hold:
+            self._tables.replace_hold(changes.plan.hold)
+        if upserts or changes.plan.archive:
+            self._tx.execute(feed.closing("sync"))
+        self._describe_archive(changes, step)
 
-    def _archive(self, changes: Changes, held: bool, step: TimelineStep) -> None:
-        plan, counts, verdict = changes.plan, changes.counts, self._verdict
-        self._tables.archive(plan.archive)
-        if held or plan.hold:
-            self._tables.replace_hold(plan.hold)
+    def _describe_archive(self, changes: Changes, step: TimelineStep) -> None:
+        plan, counts = changes.plan, changes.counts
         step.message = f"{counts.archived:,} products and {counts.skus_archived:,} SKUs archived"
         step.details = {name: count for name, count in asdict(counts).items() if "archived" in name or "held" in name}
         if plan.reason:
             step.status, step.message = "held", plan.reason
-        elif verdict is not Verdict.COMPLETE and not plan.archive:
-            step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {verdict}."
+        elif not self._complete and not plan.archive:
+            step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {self._verdict}."
 
-    def _mark_synced(self, believed: WithoutId) -> None:
+    def _mark_synced(self, changes: Changes, incoming: Batch, state: _State, settled: str | None) -> None:
+        is_believed = self._complete and changes.plan.hold is None
+        believed = WithoutId.of(incoming) if is_believed else state.believed
+        share = rejected_share(changes, incoming)
+        # Only an approval raises it, or it could creep up from run to run.
+        usual = share if self._approved and self._approved.rejected_share else state.rejected_share
+        if self._complete and share <= self._config.max_reject_fraction:
+            usual = 0
         # A worker whose clock runs ahead must not make every later snapshot look old.
         self._tx.execute(
             "UPDATE catalog.data_flow SET synced_at = least($2::text::timestamptz, clock_timestamp()), "
             f"records_without_id = {believed.records:d}, variants_without_id = {believed.variants:d}, "
-            f"snapshot_id = $1 WHERE id = {self._flow_id:d}",
+            f"rejected_share = {usual}, lacks_images = {state.lacks_images and not self._complete}, "
+            f"snapshot_id = $1, settled = nullif($3, '')::jsonb WHERE id = {self._flow_id:d}",
             self._snapshot_id,
             self._started_at.isoformat(),
+            (is_believed and share < 1 and settled) or "",
         )
-
-
-def _outcome(changes: Changes) -> Outcome:
-    return Outcome(changes.counts, changes.examples, held=changes.plan.reason)

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
@@ -13,7 +14,8 @@ import pyarrow as pa
 from adbc_driver_manager.dbapi import Connection, Cursor
 
 from columnar_ingest.catalog.connections import ArrowSession
-from columnar_ingest.catalog.database import Database, SilentError, explained
+from columnar_ingest.catalog.database import WRITER_LOCK, Database, SilentError, explained
+from columnar_ingest.catalog.timeline import Timeline
 from columnar_ingest.catalog.watch import NoAnswerError
 from columnar_ingest.errors import CatalogError
 
@@ -23,6 +25,21 @@ T = TypeVar("T")
 _ROWS_A_COPY = 50_000
 # Small enough for the socket's buffer, so that the server stores one batch while the next is encoded.
 _ROWS_A_BATCH = 1_000
+_SETTINGS = {
+    # Without these, a killed or vanished client keeps the writer's lock until its statement ends, or for hours.
+    "client_connection_check_interval": "1s",
+    "tcp_keepalives_idle": "20",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "4",
+    # The holder's own limits govern the load, not the role's defaults.
+    "statement_timeout": "0",
+    "lock_timeout": "0",
+    # Staging has no statistics, and the planner's guess would scan every merchant's rows to update a few.
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+    "client_min_messages": "warning",
+}
 
 
 class Transaction:
@@ -52,6 +69,16 @@ class Transaction:
             finally:
                 self._let_go()
 
+    @contextmanager
+    def writing(self, timeline: Timeline, idle_timeout: timedelta) -> Iterator[ExitStack]:
+        """As the only writer of products. The block is committed, and yields a place for the timeline's steps."""
+        # The steps end after the transaction does, so the timeline never calls done what was rolled back.
+        with ExitStack() as steps, self.begun("ISOLATION LEVEL READ COMMITTED"):
+            self._become_writer(idle_timeout)
+            timeline.fail_abandoned_load()
+            yield steps
+            self.execute("COMMIT")
+
     def stop(self) -> None:
         """Cancel the statement that is running, and refuse any later one. It does not block."""
         with self._mutex:
@@ -67,6 +94,11 @@ class Transaction:
                 raise
             raise SilentError(f"{error} The load was committed whole or not at all; the next run settles it.") from None
 
+    def script(self, *statements: str) -> None:
+        """In one round trip."""
+        if statements:
+            self.execute(";\n".join(statements))
+
     def read(self, sql: str) -> pl.DataFrame:
         def fetch(cursor: Cursor) -> pa.Table:
             cursor.execute(sql)
@@ -80,6 +112,12 @@ class Transaction:
             for part in rows.iter_slices(_ROWS_A_COPY):
                 batches = part.to_arrow().to_reader(max_chunksize=_ROWS_A_BATCH)
                 self._call(methodcaller("adbc_ingest", table, batches, mode="append", db_schema_name=schema))
+
+    def _become_writer(self, idle_timeout: timedelta) -> None:
+        settings = {**_SETTINGS, "idle_in_transaction_session_timeout": f"{idle_timeout.total_seconds()}s"}
+        calls = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+        self.execute(f"SELECT {calls}")
+        self.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
     def _let_go(self) -> None:
         with self._mutex:

@@ -56,15 +56,14 @@ CREATE TABLE catalog.load (
     after_seq bigint NOT NULL,
     last_seq bigint NOT NULL,
     back_to bigint,
-    pruned boolean NOT NULL DEFAULT false,
     loaded_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 CREATE INDEX ON catalog.load (data_flow_id, id);
-INSERT INTO catalog.load (data_flow_id, flow_execution_id, action, after_seq, last_seq, pruned)
+INSERT INTO catalog.load (data_flow_id, flow_execution_id, action, after_seq, last_seq)
 SELECT f.id, coalesce((
     SELECT flow_execution_id FROM catalog.data_flow_timeline
     WHERE data_flow_id = f.id AND step = 'load' ORDER BY id DESC LIMIT 1
-), gen_random_uuid()), 'sync', 0, 0, true
+), gen_random_uuid()), 'sync', 0, 0
 FROM catalog.data_flow f WHERE synced_at IS NOT NULL
 """
 
