@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from columnar_ingest.catalog import reports
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import Loader
 from columnar_ingest.catalog.model import ATTRIBUTES, PRODUCTS, REJECTS, SKUS, Batch
@@ -64,12 +63,6 @@ class Target:
 
     def live(self, table="product"):
         return sum(row["archived_at"] is None for row in self.rows(table))
-
-
-@pytest.fixture
-def database(database_url):
-    with Database(database_url) as database:
-        yield database
 
 
 PRODUCT = {

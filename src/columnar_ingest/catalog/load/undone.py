@@ -15,7 +15,7 @@ from columnar_ingest.catalog.load.guard import Objection
 from columnar_ingest.catalog.model import Batch
 
 _ENOUGH = 1 / 3
-_WEIGHTS = {"price": 3.0, "quantity": 0.1}
+_WEIGHTS = {"price": 3.0, "availability": 3.0, "quantity": 0.1}
 _WEIGHT_OF_A_JUMP = 30.0
 
 
