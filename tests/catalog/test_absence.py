@@ -105,6 +105,7 @@ VARIANTS = {
 @pytest.mark.parametrize("ending", ["recovery", "approval"])
 @pytest.mark.parametrize("format", VARIANTS)
 def test_variants_that_lose_their_id_hold_the_flow(shop, format, ending):
+    shop.configure(max_reject_fraction=1)  # some formats reject the shop's one product
     if format == "columns":
         shop.configure(columns={"id": "model", "sku_id": "no"})
     feed = VARIANTS[format]

@@ -186,7 +186,7 @@ def test_without_any_outer_lock_there_is_still_one_writer(shop, tmp_path):
 
 
 def test_a_frozen_holder_loses_the_writers_lock_and_commits_nothing(shop, monkeypatch):
-    def freeze(tables, ids):
+    def freeze(tables, *arguments):
         until(lambda: writers(shop.url) == 0)
 
     monkeypatch.setattr("columnar_ingest.catalog.load.tables.FlowTables.archive", freeze)

@@ -6,13 +6,23 @@ import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.diff import ArchivePlan, Candidates, Changes, Hold, RowIds, where
-from columnar_ingest.catalog.load.fields import NO_CHANGES, OF_SKU, factor, largest_first, price_text, repeats
+from columnar_ingest.catalog.load.fields import (
+    NO_CHANGES,
+    OF_SKU,
+    PRICE_FACTOR,
+    factor,
+    largest_first,
+    price_text,
+    repeats,
+)
 from columnar_ingest.catalog.model import Batch
 
 GUARDED = ("price", "currency", "availability", "quantity")
 
 # How far the share of rejects may rise above one that was approved.
 _MORE_REJECTS = 0.1
+# A shop of a few items may well reprice most of them, so it is held only for this many times the usual factor.
+_ABSURD = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,8 @@ def odd_values(
     prices = pl.concat([_changes(odd.filter(jumps), "price"), _changes(odd.filter(_NEW_CURRENCY), "currency")])
     if count := _unapproved(prices, approved):
         priced = had(_is_priced(), _is_priced("stored_"))
-        if count / priced > config.max_price_fraction and (count > config.min_price_count or 2 * count > priced):
+        absurd = _unapproved(prices.filter(_is_absurd(config)), approved)
+        if count / priced > config.max_price_fraction and (count > config.min_price_count or 2 * absurd > priced):
             reason = f"Of {priced:,} live SKUs with a price, {_what_befalls(prices, config)}."
             objections.append(Objection(reason, prices))
     stock = odd.filter(_SOLD_OUT)
@@ -74,6 +85,10 @@ def odd_values(
             reason = f"Of {on_sale:,} live SKUs in stock, {stock.height:,} would go out of stock."
             objections.append(Objection(reason, stock))
     return objections
+
+
+def _is_absurd(config: FlowConfig) -> pl.Expr:
+    return (pl.col("field") == "currency") | (PRICE_FACTOR.round(9) > _ABSURD * config.max_price_factor)
 
 
 def _changes(skus: pl.DataFrame, name: str) -> pl.DataFrame:
