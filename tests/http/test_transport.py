@@ -10,14 +10,10 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from ipaddress import ip_address
 
 import httpx
 import orjson
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from columnar_ingest.errors import ConfigurationError, LimitError
 from columnar_ingest.http import (
@@ -38,6 +34,7 @@ from columnar_ingest.http import (
     default_request_error_handler,
 )
 from columnar_ingest.testing import Origin, Reply, faults
+from tests.certificate import certificate_in
 from tests.http.wire import CARS, QUICK, attempts, wait_until
 
 BODY = orjson.dumps(CARS)
@@ -255,18 +252,7 @@ def test_httpx_refuses_a_kind_of_proxy_that_it_cannot_time(origin):
 
 @pytest.fixture
 def certificate(tmp_path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    valid = datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
-    name = x509.Name.from_rfc4514_string("CN=loopback")
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, *valid)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path / "loopback.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(signed.public_bytes(pem) + private)
-    return path
+    return certificate_in(tmp_path)
 
 
 def test_tls_works_when_trusted_and_fails_at_once_when_not(transport, connect, certificate):

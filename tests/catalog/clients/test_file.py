@@ -115,3 +115,22 @@ def test_a_damaged_gzip_stays_damaged_when_it_is_masked():
     damaged = gzip.compress(b"k=s3cr3t-key\n" * 9999, compresslevel=0)[:-8] + bytes(8)
     with pytest.raises(InputError, match="damaged"):
         mapped(scrub_body(damaged, ["s3cr3t-key"]))
+
+
+RECORDS = [f'{{"id": {id}, "type": "simple", "name": "Mug", "regular_price": "5"}}' for id in (1, 2, 3)]
+JSON_STARTS = ["[" + ",".join(RECORDS) + ",", "\n".join(RECORDS) + "\n", "[" + ",\n".join(RECORDS) + ', {"name": "Ju']
+
+
+@pytest.mark.parametrize("start", JSON_STARTS)
+@pytest.mark.parametrize("error", ["Internal Server Error", "<h1>502 Bad Gateway</h1>\n", "\nVerbindung getrennt\n"])
+def test_json_that_ends_in_its_servers_error_loads_as_it_does_from_a_disk(origin, tmp_path, start, error):
+    (tmp_path / "feed").write_text(start + error)
+    local, served = (synced(tmp_path, "file", url) for url in (tmp_path / "feed", origin.add("/feed", start + error)))
+    assert (served.verdict, served.ids[:2], served.content()) == ("short", ["1", "2"], local.content())
+    assert len(origin.requests) == 2
+
+
+@pytest.mark.parametrize("body", [JSON_STARTS[0], JSON_STARTS[1] + '{"id": 4, "na', JSON_STARTS[2]])
+def test_json_that_is_only_cut_off_is_never_stored(origin, tmp_path, body):
+    with pytest.raises(FetchError, match="cut off"):
+        synced(tmp_path, "file", origin.add("/feed", body))

@@ -1,26 +1,33 @@
 """The `file` client: one feed at a path or a URL."""
 
-import stat
+import re
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Unpack
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, model_validator
-
 from columnar_ingest.catalog.clients.base import Client, Context
-from columnar_ingest.catalog.clients.web import AllOf, PastMessages, Variable, WebOptions, checked_address, verbatim
-from columnar_ingest.errors import ConfigurationError, FetchError, InputError, LimitError
+from columnar_ingest.catalog.clients.file_options import FileOptions as FileOptions
+from columnar_ingest.catalog.clients.places.reading import MODULES, Reading, locate
+from columnar_ingest.catalog.clients.web import AllOf, PastMessages, checked_address, verbatim
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.syntax.messages import WINDOW, has_report
+from columnar_ingest.errors import ConfigurationError, FetchError
+from columnar_ingest.http.addresses import RULE, public_only
 from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
-from columnar_ingest.http.errors import HTTPStatusError, TransientHTTPError
+from columnar_ingest.http.errors import HTTPStatusError, TransientHTTPError, TruncatedResponseError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.judge import Evidence
 from columnar_ingest.http.models import Request, Response, read_json
-from columnar_ingest.http.session import HttpSession
+from columnar_ingest.http.session import Accept, Expectations, HttpSession, Validate
 from columnar_ingest.raw.snapshots import Fetched, said_in_headers
+from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.kernel import Flaw
 
+_WEB = ("http", "https")
 _CONDITIONS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
 _ONE_PAGE = (
     "The feed seems to be one page of a Shopify storefront, and the `file` client reads one answer only. "
@@ -28,58 +35,44 @@ _ONE_PAGE = (
 )
 
 
-class FileOptions(WebOptions):
-    """`header_env` and `query_env` map the name of a header or parameter to the variable with its value."""
-
-    timeout: float = Field(default=600, gt=0)
-    user_env: Variable | None = None
-    password_env: Variable | None = None
-    header_env: dict[str, Variable] = Field(default_factory=dict)
-    query_env: dict[str, Variable] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _has_whole_login(self) -> Self:
-        self.require_both("user_env", "password_env")
-        return self
-
-
 class FileClient(Client):
     Options = FileOptions
 
     @classmethod
     def checked_url(cls, url: str) -> str:
-        if url.lower().startswith(("http://", "https://")):
+        if _scheme(url) in _WEB:
             return checked_address(url)
         if url.startswith("file://"):
             url = unquote(urlsplit(url).path)
-        if "://" in url or "\0" in url:
-            raise ConfigurationError("The `file` client reads a path, or an http or https URL.")
-        return str(Path(url).expanduser().absolute())
+        if _scheme(url) not in MODULES or url.startswith("://") or "\0" in url:
+            raise ConfigurationError("The `file` client reads a path, or an sftp, ftp, ftps, s3, http or https URL.")
+        return url if locate(url).scheme else str(Path(url).expanduser().absolute())
+
+    @classmethod
+    def checked_config(cls, config: FlowConfig) -> FlowConfig:
+        config = super().checked_config(config)
+        scheme = _scheme(config.url)
+        names_user = scheme not in _WEB and bool(locate(config.url).user)
+        FileOptions(**config.options).require_fit(scheme, names_user=names_user)
+        return config
 
     def fetch(self, context: Context) -> Fetched | None:
-        return self._download(context) if "://" in self.config.url else self._read(Path(self.config.url))
+        url, options, public = self.config.url, FileOptions(**self.config.options), context.settings.public_urls_only
+        if _scheme(url) in _WEB:
+            with public_only(public):
+                return self._download(options, context)
+        if public and not _scheme(url):
+            raise ConfigurationError(f"The feed {url} is a local path, and {RULE}. Use a public URL.")
+        copy = Reading(url, options, self.config.limits, context.cancel, context.validators, public).copy()
+        if copy is None:
+            return None
+        return Fetched.judged(_arrived_whole(), feeds=[copy.feed], notes=copy.notes, validators=copy.validators)
 
-    def _read(self, path: Path) -> Fetched:
-        try:
-            before = path.stat()
-            if not stat.S_ISREG(before.st_mode):
-                raise InputError(f"The feed {path} is not a file.")
-            if before.st_size > self.config.max_bytes:
-                raise LimitError(f"The feed {path} is larger than {self.config.max_bytes:,} bytes. Raise `max_bytes`.")
-            feeds = [Response(url=path.as_uri(), body=path.read_bytes())]
-            after = path.stat()
-        except OSError as error:
-            raise InputError(f"The feed {path} cannot be read: {error.strerror}.") from error
-        if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
-            raise InputError(f"The feed {path} was written to while it was read. Write it elsewhere and rename it.")
-        return Fetched.judged(_arrived_whole(), feeds=feeds)
-
-    def _download(self, context: Context) -> Fetched | None:
-        options = FileOptions(**self.config.options)
+    def _download(self, options: FileOptions, context: Context) -> Fetched | None:
         known, url = context.validators, self.config.url
         conditions = {header: known[name] for name, header in _CONDITIONS.items() if name in known}
         settings = options.session_options(_credentials(options), self.config.limits)
-        with HttpSession(transport=PastMessages(), **settings) as session:
+        with _FeedSession(transport=PastMessages(), **settings) as session:
             send = partial(session.send, validate=_is_a_feed, cancel=context.cancel)
             response = send(Request(url, headers=conditions), accept=[304] if conditions else [])
             if response.status == 304:
@@ -94,6 +87,43 @@ class FileClient(Client):
         if validators and (signs := said_in_headers(response)):
             validators["signs"] = signs
         return Fetched.judged(_arrived_whole(), feeds=[verbatim(response)], validators=validators)
+
+
+class _EndsInTextError(TransientHTTPError):
+    """JSON breaks off, and other text follows: the server's error."""
+
+
+class _FeedSession(HttpSession):
+    """Asks again for JSON that ends in its server's error. If that stays so, its whole records load, as a file's do."""
+
+    def send(self, request: Request | str, **expectations: Unpack[Expectations]) -> Response:
+        (last,) = deque(self.request_events(request, **expectations), maxlen=1)
+        if last.error and not isinstance(last.error, _EndsInTextError):
+            raise last.error
+        assert last.response is not None
+        return last.response
+
+    def _judge(self, response: Response, expect_json: bool, validate: Validate | None, accept: Accept) -> None:
+        try:
+            super()._judge(response, expect_json, validate, accept)
+        except TruncatedResponseError as error:
+            if response.status == 200 and _ends_in_text(response.body):
+                raise _EndsInTextError(str(error)) from None
+            raise
+
+
+def _ends_in_text(body: bytes) -> bool:
+    """Whether JSON or JSON Lines that lacks its end is more than cut off."""
+    last_line = body[body.rfind(b"\n", 0, len(body.rstrip())) + 1 :]
+    texts = (body, last_line) if last_line.startswith(b"{") else (body,)
+    is_cut = any((fault := read_document(text)[1]) and fault.flaw is Flaw.CUT for text in texts)
+    # Text that lands in an open string is no fault of syntax.
+    rest = body[-WINDOW:].rpartition(b'"')[2].decode(errors="replace")
+    return not is_cut or has_report(rest, glued=False) or re.search(r"\n(?:<|[^\W\d]{2})", rest) is not None
+
+
+def _scheme(url: str) -> str:
+    return url.partition("://")[0].lower() if "://" in url else ""
 
 
 def _arrived_whole(faults: Sequence[str] = ()) -> Evidence:
