@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 from chaos.trial import Invariant
+from columnar_ingest.catalog.clients.tokens import _EXISTS
 from columnar_ingest.catalog.load.diff import diff
 from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.store.blobs import DiskBlobs
@@ -77,6 +78,8 @@ GUARDS = {
     "feed-signs": Guard("feeds", Invariant.ARCHIVE, {"catalog.transform._signs_of_more": lambda *_: ()}),
     "cuts": Guard("feeds", Invariant.ARCHIVE, {"catalog.syntax.base.Findings.cut_off": _nothing}),
     "caps": Guard("feeds", Invariant.ARCHIVE, {"catalog.load.diff.past_a_cap": lambda _, skus: skus["id"].clear()}),
+    "token-store": Guard("tokens", Invariant.AUTHORISED, {"catalog.clients.tokens.Slot.write": _nothing}),
+    "token-lock": Guard("tokens", Invariant.AUTHORISED, {"catalog.clients.tokens._LOCK": _EXISTS}),
     "watch": Guard("silence", Invariant.BOUNDED, {"catalog.watch.Watch.check": _nothing}),
     "versions": Guard("s3", Invariant.WHOLE, {"store.s3.S3Object._body": _any_version}),
     "rereading": Guard("s3", Invariant.CONVERGES, {"store.s3.READ_ATTEMPTS": 1}),

@@ -13,6 +13,7 @@ from pathlib import Path
 from chaos.children import in_child
 from chaos.daily.schedule import run_daily, run_on_s3
 from chaos.disk import Disk, small_disk
+from chaos.flows.refresh import run_refresh
 from chaos.flows.schedule import run_flows, run_silent
 from chaos.flows.servers import wipe, witnessed_servers
 from chaos.lies.days import run_days
@@ -24,7 +25,7 @@ from columnar_ingest.testing.servers import Servers
 # Any twenty schedules in a row have every kind. The dear ones come seldom.
 KINDS = (
     *("flows", "daily", "command", "daily", "days", "feeds", "s3", "silence", "daily", "days"),
-    *("flows", "daily", "days", "daily", "flows", "feeds", "daily", "silence", "daily", "days"),
+    *("flows", "daily", "days", "daily", "flows", "feeds", "tokens", "silence", "daily", "days"),
 )
 
 
@@ -38,6 +39,8 @@ def _run(trial: Trial, disk: Disk, servers: Callable[[], tuple[Servers, Disk]]) 
             run_flows(trial, disk, *servers())
         case "silence":
             run_silent(trial, disk, servers()[0])
+        case "tokens":
+            run_refresh(trial, disk, servers()[0])
         case "s3":
             run_on_s3(trial, disk)
         case "days":

@@ -18,6 +18,7 @@ class Invariant(StrEnum):
     GONE = "nothing is gone that the origin still has"
     TRUSTED = "an honest origin is believed"
     KEPT = "nothing is replaced by something worse or older"
+    AUTHORISED = "a merchant's rotating token is never lost or shown"
     BOUNDED = "a silent server keeps nobody waiting for ever"
     CONVERGES = "once the faults stop, reruns converge"
     EXPLAINED = "a run that fails says why, with no traceback"

@@ -47,6 +47,12 @@ def test_both_jobs_hold_against_lies_on_s3_and_with_a_silent_server(tmp_path):
     assert kinds >= {"silent connections to PostgreSQL", "holders that ended themselves"}, said
 
 
+def test_a_kill_in_the_middle_of_a_refresh_loses_no_token(tmp_path):
+    code, said = chaos(tmp_path, "--only", "tokens", "--schedules", "1")
+    assert code == 0, said
+    assert "token refreshes: killed at the grant" in landed_in(said)
+
+
 @pytest.mark.parametrize("name", [name for guard in GUARDS.values() for name in guard.replacements])
 def test_a_guard_names_something_that_the_product_has(name):
     assert pkgutil.resolve_name(f"columnar_ingest.{name}")

@@ -54,7 +54,7 @@ def test_a_shop_may_be_named_by_its_host_or_its_api(client, given, stored):
         ({"max_archive_fraction": 20}, "max_archive_fraction"),
         ({"encoding": "hex"}, "no encoding"),
         ({"timezone": "Mars/Olympus"}, "no time zone"),
-        ({"url": "ftp://shop.example/feed"}, "http or https"),
+        ({"url": "gopher://shop.example/feed"}, "http or https"),
         ({"client": "shopify", "url": "acme.example/products.json?page=3"}, "page=3, but a flow reads every page"),
         ({"client": "shopify", "options": {"signature_env": "S"}}, "both signature_env and signature_input_env"),
         ({"url": " "}, "url"),

@@ -125,8 +125,9 @@ class Client(ABC):
 
 def run_client(config: FlowConfig, context: Context) -> Fetched | None:
     """Have the flow's client fetch. `PUBLIC_URLS_ONLY` then holds for every session that it opens in this thread."""
+    client = client_class(config.client)
     with public_only(context.settings.public_urls_only):
-        return client_class(config.client)(config).fetch(context)
+        return client(client.checked_config(config)).fetch(context)
 
 
 @cache

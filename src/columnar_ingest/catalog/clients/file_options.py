@@ -53,7 +53,9 @@ class FileOptions(WebOptions):
     region: str | None = Field(default=None, pattern=r"^[\w-]+$")
 
     @model_validator(mode="after")
-    def _has_key_for_passphrase(self) -> Self:
+    def _has_whole_login(self) -> Self:
+        if self.user_env and not self.private_key_env:
+            self.require_both("user_env", "password_env")
         if self.passphrase_env and not self.private_key_env:
             raise ValueError("a passphrase is for private_key_env or private_key_file: give that too")
         return self

@@ -113,7 +113,6 @@ class ShopifyClient(Client):
 
     def fetch(self, context: Context) -> Fetched:
         options, limits = ShopifyOptions(**self.config.options), self.config.limits
-        self.checked_config(self.config)
         auth, address = self._auth(options, context), urlsplit(self.config.url)
         if auth is None:
             return self._storefront(options, context)

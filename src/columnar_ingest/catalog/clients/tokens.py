@@ -26,6 +26,7 @@ _FROZEN_AFTER = 5.0
 
 _ADD = "INSERT INTO catalog.token (shop, app) VALUES (%(shop)s, %(app)s) ON CONFLICT DO NOTHING"
 _EXISTS = "SELECT FROM catalog.token WHERE shop = %(shop)s AND app = %(app)s"
+_LOCK = f"{_EXISTS} FOR UPDATE SKIP LOCKED"
 _LIMIT_HOLD = "SELECT set_config('idle_in_transaction_session_timeout', %s, true)"
 _BE_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 _READ = """
@@ -95,7 +96,7 @@ class TokenStore:
         row = {"shop": shop, "app": _digest(client_id), "given": _digest(given)}
         give_up_at = time.monotonic() + 2 * self._longest_hold
         with explained(), closing(self._database.connect(prepare_threshold=None)) as connection:
-            while not connection.execute(f"{_EXISTS} FOR UPDATE SKIP LOCKED", row).rowcount:
+            while not connection.execute(_LOCK, row).rowcount:
                 # An insert would wait for the holder's update, so it is tried only if there is no row.
                 is_held = connection.execute(_EXISTS, row).rowcount
                 if not is_held:

@@ -1,0 +1,53 @@
+"""What `flow add` says of a URL and the options beside it."""
+
+import pytest
+
+from columnar_ingest.catalog.clients.places.reading import locate
+from columnar_ingest.catalog.registry import parse_config
+from columnar_ingest.errors import ConfigurationError
+
+LOGIN = {"user_env": "U", "password_env": "P"}
+
+
+def test_a_page_size_or_order_in_a_shops_url_is_left_out_with_a_warning_once(caplog):
+    url = "acme.example/wp-json/wc/v3/products?per_page=5&lang=fr&orderby=date&order=desc&limit=3&page=1"
+    stored = parse_config({"client": "woocommerce", "url": url}).url
+    assert parse_config({"client": "woocommerce", "url": stored}).url == "https://acme.example?lang=fr"
+    (warning,) = caplog.messages
+    assert "per_page=5, orderby=date, order=desc, limit=3." in warning
+
+
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [
+        ("sftp://acme@files.example:2222/out/a%20b?.csv", "/out/a b?.csv"),
+        ("SFTP://files.example/~/feed.csv", "feed.csv"),
+        ("ftp://me%40acme.example@files.example/out/feed.csv", "out/feed.csv"),
+        ("ftps://[2001:db8::1]:990//out/feed.csv", "/out/feed.csv"),
+        ("s3://bucket/a%20b#1.csv", "a%20b#1.csv"),
+    ],
+)
+def test_a_servers_url_is_stored_as_it_is_and_its_path_read_as_that_servers_tools_do(url, path):
+    options = {"password_env": "P"} if "@" in url else LOGIN
+    assert locate(parse_config({"client": "file", "url": url, "options": options}).url)[1] == path
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "message"),
+    [
+        ("sftp://me:s3cr3t@files.example/feed", {}, "holds a secret"),
+        ("ftp://me@acme.example:s3cr3t@files.example/feed", {}, "holds a secret"),
+        ("ftp://me:s3cr3t/x@files.example/feed", {}, "holds a password"),
+        ("ftp://files.example/out/", {}, "must name a file"),
+        ("ftp://files.example/a%0D%0ADELE%20b", {}, "must name a file"),
+        ("s3://bucket", {}, "must name a file"),
+        ("s3://files.example:9000/bucket/feed", {}, "endpoint_url"),
+        ("s3://bucket/feed", {"endpoint_url": "files.example"}, "must start with http"),
+        ("sftp://files.example/feed", LOGIN | {"host_key": "yes"}, "host_key"),
+        ("sftp://files.example/feed", LOGIN | {"known_hosts": "hosts"}, "absolute path"),
+    ],
+)
+def test_a_mistake_is_named_and_no_secret_repeated(url, options, message):
+    with pytest.raises(ConfigurationError, match=message) as refusal:
+        parse_config({"client": "file", "url": url, "options": options})
+    assert "s3cr3t" not in str(refusal.value)
