@@ -11,7 +11,7 @@ from uuid import UUID
 from psycopg.types.json import Jsonb
 from pydantic import BaseModel, ValidationError
 
-from columnar_ingest.catalog.clients.base import client_class
+from columnar_ingest.catalog.clients.base import client_class, option_names
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.errors import ConfigurationError, nearest
@@ -252,7 +252,7 @@ def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
     if not isinstance(mapping, Mapping):
         raise ConfigurationError("A flow's configuration is an object with at least `client` and `url`.")
     name = mapping.get("client")
-    options = client_class(name).Options.model_fields if isinstance(name, str) else {}
+    options = option_names(client_class(name).Options) if isinstance(name, str) else []
     config = _validated(FlowConfig, mapping, "", [f"options.{option}" for option in options])
     if config.columns and config.mapper:
         raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
@@ -260,7 +260,7 @@ def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
         raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
     client = client_class(config.client)
     _validated(client.Options, config.options, "options.", [])
-    return config.model_copy(update={"url": client.checked_url(config.url)})
+    return client.checked_config(config)
 
 
 def _validated(model: type[Model], mapping: Mapping[str, Any], prefix: str, elsewhere: list[str]) -> Model:
@@ -273,7 +273,7 @@ def _validated(model: type[Model], mapping: Mapping[str, Any], prefix: str, else
             cause = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
                 moved = f"options.{place}"
-                hint = nearest(moved if moved in elsewhere else place, [*model.model_fields, *elsewhere])
+                hint = nearest(moved if moved in elsewhere else place, [*option_names(model), *elsewhere])
                 cause = f"no such setting. {hint}"
             problems.append(f"{(prefix + place).rstrip('.')}: {cause}{'' if cause.endswith(('.', '?')) else '.'}")
         raise ConfigurationError(f"The flow's configuration is wrong. {' '.join(problems)}") from None

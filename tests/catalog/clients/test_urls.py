@@ -17,6 +17,12 @@ def test_a_page_size_or_order_in_a_shops_url_is_left_out_with_a_warning_once(cap
     assert "per_page=5, orderby=date, order=desc, limit=3." in warning
 
 
+@pytest.mark.parametrize("options", [{"token_file": "/token"}, {"client_id_env": "I", "client_secret_env": "S"}])
+def test_a_query_beside_admin_credentials_is_refused_before_the_flow_is_stored(options):
+    with pytest.raises(ConfigurationError, match=r"\?country=DE cannot be used"):
+        parse_config({"client": "shopify", "url": "acme.myshopify.com?country=DE", "options": options})
+
+
 @pytest.mark.parametrize(
     ("url", "path"),
     [
@@ -45,6 +51,12 @@ def test_a_servers_url_is_stored_as_it_is_and_its_path_read_as_that_servers_tool
         ("s3://bucket/feed", {"endpoint_url": "files.example"}, "must start with http"),
         ("sftp://files.example/feed", LOGIN | {"host_key": "yes"}, "host_key"),
         ("sftp://files.example/feed", LOGIN | {"known_hosts": "hosts"}, "absolute path"),
+        ("sftp://files.example/feed", {}, "SFTP needs"),
+        ("sftp://me@files.example/feed", LOGIN, "not in both"),
+        ("ftp://files.example/feed", {"password_env": "P"}, "both user_env and password_env"),
+        ("ftp://files.example/feed", {"ca_bundle": "/ca.pem"}, "ca_bundle is for ftps://"),
+        ("s3://bucket/feed", {"query_file": {"k": "/key"}}, "query_env is for http"),
+        ("https://files.example/feed", {"pasword_file": "/word"}, "Did you mean 'password_file'"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_repeated(url, options, message):

@@ -38,7 +38,7 @@ class ClientOptions(BaseModel):
         if not isinstance(given, Mapping):
             return validate(given)
         given, files = dict(given), dict[str, Any]()
-        for twin, name in file_twins(cls).items():
+        for twin, name in _file_twins(cls).items():
             if (paths := given.pop(twin, None)) is None:
                 continue
             # The field's own validation expects the names of variables.
@@ -57,7 +57,11 @@ class ClientOptions(BaseModel):
         return options
 
 
-def file_twins(model: type[BaseModel]) -> dict[str, str]:
+def option_names(model: type[BaseModel]) -> list[str]:
+    return [*model.model_fields, *_file_twins(model)]
+
+
+def _file_twins(model: type[BaseModel]) -> dict[str, str]:
     """For each option `NAME_file` that is understood and not declared, its `NAME_env`."""
     twins = {f"{name.removesuffix('env')}file": name for name in model.model_fields if name.endswith("_env")}
     return {twin: name for twin, name in twins.items() if twin not in model.model_fields}
@@ -125,9 +129,8 @@ class Client(ABC):
 
 def run_client(config: FlowConfig, context: Context) -> Fetched | None:
     """Have the flow's client fetch. `PUBLIC_URLS_ONLY` then holds for every session that it opens in this thread."""
-    client = client_class(config.client)
     with public_only(context.settings.public_urls_only):
-        return client(client.checked_config(config)).fetch(context)
+        return client_class(config.client)(config).fetch(context)
 
 
 @cache
