@@ -30,6 +30,7 @@ from columnar_ingest.catalog.values import (
     currencies,
     has_passed,
     less_percent,
+    multiplied,
     read_percentages,
     read_prices,
     read_quantities,
@@ -230,6 +231,13 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
             unreadable.append(failed.select(external_id=PRODUCT, field=pl.lit(name), text=name, reason="reason"))
         return values
 
+    def prices(name: str) -> pl.Series:
+        amounts = checked(name, *read_prices(texts[name], locale.decimal_separator))
+        if (factor := rows.factors.get(name)) is None:
+            return amounts
+        result = multiplied(amounts, rows.frame.filter(IS_SKU).select(factor.by).to_series(), factor.places)
+        return checked(name, result, _reasons(amounts.is_not_null() & result.is_null(), "the amount is too large"))
+
     named = currencies(texts["price"].zip_with(texts["price"].is_not_null(), texts["sale_price"]))
     currency = pl.coalesce(pl.lit(named), pl.col("currency").str.to_uppercase(), pl.lit(locale.currency, pl.String))
     if rows.likely_currency and texts.select(currency.has_nulls()).item():
@@ -238,7 +246,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
 
     def comparable(name: str) -> pl.Series:
         """The amounts of a second price, where they are in the SKU's currency."""
-        amounts = checked(name, *read_prices(texts[name], locale.decimal_separator))
+        amounts = prices(name)
         if not amounts.count() or not (own := currencies(texts[name])).count():
             return amounts
         foreign = texts.select(((currency != own) & (pl.lit(amounts) > 0)).fill_null(False)).to_series()
@@ -246,7 +254,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
             rows.findings.notes.append(f"Where `{name}` is in another currency than the price, it was ignored.")
         return pl.select(pl.when(~foreign).then(amounts)).to_series()
 
-    usual = pl.lit(checked("price", *read_prices(texts["price"], locale.decimal_separator)))
+    usual = pl.lit(prices("price"))
     given = {name for name in ("sale_price", *ADJUSTMENTS) if name in texts and texts[name].count()}
     if "surcharge" in given:
         usual += pl.lit(checked("surcharge", *read_signed(texts["surcharge"], locale.decimal_separator))).fill_null(0)

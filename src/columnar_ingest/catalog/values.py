@@ -11,6 +11,9 @@ import polars as pl
 from columnar_ingest.catalog.model import PRICE
 from columnar_ingest.catalog.words import AVAILABILITY, is_known
 
+# Wide enough for a price times a factor.
+EXACT = pl.Decimal(38, 14)
+
 _PLAIN = r"^[0-9]{1,12}(?:\.[0-9]{1,2})?$"
 _LOCAL_NAMES = "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?"
 # Any three capitals may stand beside an amount. These are known for currencies in lower case too, and by themselves.
@@ -90,12 +93,17 @@ def read_percentages(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def less_percent(price: pl.Expr, percent: pl.Expr) -> pl.Expr:
     """Rounded half up to the cent, as shops do."""
-    exact = pl.Decimal(38, 14)
     return (
-        (price.cast(exact) * (100 - percent.cast(exact)) / 100)
+        (price.cast(EXACT) * (100 - percent.cast(EXACT)) / 100)
         .round(2, "half_away_from_zero")
         .cast(PRICE, strict=False)
     )
+
+
+def multiplied(prices: pl.Series, factors: pl.Series, places: int | None) -> pl.Series:
+    """Rounded half up, to `places` or to all that a price has. Null where the result is too large."""
+    product = prices.cast(EXACT) * factors
+    return product.round(PRICE.scale if places is None else places, "half_away_from_zero").cast(PRICE, strict=False)
 
 
 def decimal_separator(columns: Iterable[pl.Series]) -> str | None:

@@ -59,6 +59,14 @@ class Cap:
 
 
 @dataclass(frozen=True)
+class Factor:
+    """What a price is multiplied `by` once it is read, and the decimal `places` to which it is then rounded."""
+
+    by: pl.Expr
+    places: int | None = None
+
+
+@dataclass(frozen=True)
 class Rows:
     """A row of `frame` describes a product, a SKU or both.
 
@@ -71,6 +79,7 @@ class Rows:
             lists. A product has the `images` of its own row and of its SKUs, and by default the first as `image_url`.
         gallery: The product's images, as a list or one to a row, on any of its rows. They come before its `images`.
         attributes: Further named values.
+        factors: By the names in `PRICE_FIELDS`.
         is_product: Whether the row describes its product. By default, the first one with a title does.
         is_sku: Whether the row is a SKU.
         decimal_separator: The one that the format always uses.
@@ -93,6 +102,7 @@ class Rows:
     sku: pl.Expr
     fields: Mapping[str, pl.Expr]
     attributes: Sequence[Attribute] = ()
+    factors: Mapping[str, Factor] = field(default_factory=dict)
     gallery: pl.Expr | None = None
     is_product: pl.Expr | None = None
     is_sku: pl.Expr = EVERY_ROW
