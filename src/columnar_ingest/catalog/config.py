@@ -35,6 +35,9 @@ class FlowConfig(BaseModel):
     columns: dict[str, str] = {}
     attributes: dict[str, str] = {}
     records: str | None = None
+    header: bool = True
+    member: str | None = Field(default=None, min_length=1)
+    sheet: str | None = Field(default=None, min_length=1)
     currency: str | None = Field(default=None, pattern=r"^[A-Z]{3}$")
     decimal_separator: Literal[".", ","] | None = None
     encoding: str | None = None

@@ -14,6 +14,7 @@ from columnar_ingest.errors import CatalogError, LimitError
 from columnar_ingest.paths import Step
 
 _EXAMPLES = 3
+_LISTED = 40
 MAX_RECORDS = 5_000_000
 
 # The column that says why a record cannot be trusted. No plain name has an underscore.
@@ -26,7 +27,7 @@ NO_TEXT = pl.lit(None, pl.String)
 class Findings:
     """Any reason makes the snapshot `short`. `cut` means that a document ends early, perhaps inside a product.
 
-    `max_records` and `footer` are the flow's settings.
+    `max_records` and `footer` are the flow's settings. `read_as` has the feed's wrappings, encoding, syntax and format.
     """
 
     max_records: int = MAX_RECORDS
@@ -35,6 +36,7 @@ class Findings:
     reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     cut: bool = False
+    read_as: dict[str, Any] = field(default_factory=dict)
 
     def cut_off(self, reason: str) -> None:
         self.cut = True
@@ -65,6 +67,12 @@ def examples(values: Iterable[object]) -> str:
     return ", ".join([*shown[:_EXAMPLES], "…"] if len(shown) > _EXAMPLES else shown)
 
 
+def listing(names: Sequence[str]) -> str:
+    """Names to choose from, quoted."""
+    shown = ", ".join(repr(name[:120]) for name in names[:_LISTED]) or "none"
+    return shown if len(names) <= _LISTED else f"{shown} and {len(names) - _LISTED:,} more"
+
+
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """`name` without case, accents, spaces or punctuation, so that all spellings of a header are equal."""
@@ -81,11 +89,15 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` has a String column for each entry of `header`, named by `column_names`, and then `FAULT`."""
+    """`frame` has a String column for each entry of `header`, named by `column_names`, and then `FAULT`.
+
+    `amounts` has a workbook's columns with numbers such as 1.299 once more, spelt so that they cannot be thousands.
+    """
 
     header: Sequence[str]
     frame: pl.DataFrame
     findings: Findings
+    amounts: pl.DataFrame | None = field(default=None, kw_only=True)
 
     def has(self, *names: str) -> bool:
         return any(plain_name(name) in self.frame for name in names)

@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -18,7 +19,8 @@ from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape, sum_label, tail_l
 DELIMITERS = ",\t;|~"
 _LINE = re.compile(rb"[^\r\n]+")
 _HEAD_BYTES = 2**18
-_HEAD_LINES = 30
+HEAD_LINES = 30
+_HEADER_LINES = 40
 _BLOCK_BYTES = 4 * 2**20
 _QUOTED_CELL = r'^"(?:[^"]|"")*"$'
 
@@ -46,16 +48,44 @@ class HeaderLine:
 
 def header_candidates(text: bytes) -> Iterator[HeaderLine]:
     """The first lines, each read with every delimiter that it has: the most cells first."""
-    for match in islice(_LINE.finditer(text, 0, _HEAD_BYTES), _HEAD_LINES):
-        line = match[0].decode(errors="replace")
-        readings = [
-            HeaderLine(
-                [name.strip() for name in next(_csv.reader([line], delimiter=d, skipinitialspace=True))], d, match.end()
-            )
-            for d in DELIMITERS
-            if d in line or d == ","
-        ]
+    matches = list(islice(_LINE.finditer(text, 0, _HEAD_BYTES), HEAD_LINES + _HEADER_LINES))
+    lines = [match[0].decode(errors="replace") + "\n" for match in matches]
+    for n, line in enumerate(lines[:HEAD_LINES]):
+        readings = []
+        for delimiter in (d for d in DELIMITERS if d in line or d == ","):
+            names, length = _first_row(lines[n : n + _HEADER_LINES], delimiter)
+            readings.append(HeaderLine(names, delimiter, matches[n + length - 1].end()))
         yield from sorted(readings, key=lambda header: -len(header.names))
+
+
+def _first_row(lines: Sequence[str], delimiter: str) -> tuple[list[str], int]:
+    """Its cells, and how many lines it takes: a spreadsheet's header may have line breaks."""
+    reader = _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        cells, length = next(reader), reader.line_num
+    except _csv.Error:
+        cells, length = next(_csv.reader(lines[:1], delimiter=delimiter, skipinitialspace=True)), 1
+    return [cell.strip().replace("\n", " ") for cell in cells], length
+
+
+def usual_delimiter(text: bytes) -> str:
+    """The one that cuts the most of the first lines into the same number of cells."""
+    lines = io.StringIO(text[:_HEAD_BYTES].decode(errors="replace"), newline="").readlines()
+
+    def evenness(delimiter: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in islice(_csv.reader(lines, delimiter=delimiter), 200) if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    found = {delimiter: evenness(delimiter) for delimiter in ";\t|,~"}
+    most = max(found.values())[0]
+    return max(found, key=lambda delimiter: (found[delimiter][0] >= 0.8 * most, found[delimiter][1]))
+
+
+def no_header(text: bytes) -> HeaderLine:
+    """Blank names for the columns of a table that starts with its first row."""
+    delimiter, lines = usual_delimiter(text), io.StringIO(text[:_HEAD_BYTES].decode(errors="replace"), newline="")
+    width = max(map(len, islice(_csv.reader(lines, delimiter=delimiter), HEAD_LINES)), default=1)
+    return HeaderLine([""] * width, delimiter, 0)
 
 
 def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table:
@@ -64,6 +94,7 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
     Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
     """
     names = column_names(header.names)
+    _check_count(text, header, findings)
     frame, ends_in_quotes = _even_table(text, header, names)
     # A quote that was taken for a cell's end too early leaves the real one in a cell, or spoils the rows.
     if b"\\" in text and (frame is None or ends_in_quotes or _has_last_quote(frame)):
@@ -71,14 +102,26 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
         if mended is not text:
             text, (frame, ends_in_quotes) = mended, _even_table(mended, header, names)
     if frame is None:
-        return _table(header, *_uneven_rows(text, header, names, findings), findings)
+        return tidy_table(header.names, *_uneven_rows(text, header, names, findings), findings)
     findings.check_count(frame.height)
-    shape = Shape.of(_cells(frame.head(-1).head(SAMPLE)), len(names))
-    tail = tail_length(_cells(frame.tail(SAMPLE)), shape, text, header.delimiter, findings)
+    shape = Shape.of(cells_of(frame.head(-1).head(SAMPLE)), len(names))
+    tail = tail_length(cells_of(frame.tail(SAMPLE)), shape, text, header.delimiter, findings)
     if ends_in_quotes:
         findings.cut_off("The file is cut off: it ends inside a quoted cell.")
     frame = frame.head(max(frame.height - tail - findings.cut, 0))
-    return _table(header, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), shape, findings)
+    return tidy_table(header.names, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), shape, findings)
+
+
+def _check_count(text: bytes, header: HeaderLine, findings: Findings) -> None:
+    """Refuse too many rows before any is held."""
+    most = findings.max_records
+    if len(text) <= 2 * most or (lines := text.count(b"\n", header.end) or text.count(b"\r", header.end)) <= most + 1:
+        return
+    if b'"' in text or any(blank in text for blank in (b"\n\n", b"\n\r", b"\r\r")):
+        (file := io.BytesIO(text)).seek(header.end)
+        rows = _csv.reader(io.TextIOWrapper(file, "latin-1", newline=""), delimiter=header.delimiter)
+        lines = sum(1 for _ in islice(filter(None, rows), most + 1))
+    findings.check_count(lines)
 
 
 def _even_table(text: bytes, header: HeaderLine, names: list[str]) -> tuple[pl.DataFrame | None, bool]:
@@ -114,21 +157,22 @@ def _has_last_quote(frame: pl.DataFrame) -> bool:
     return any(frame.select(pl.all().str.ends_with('"').any()).row(0))
 
 
-def _cells(frame: pl.DataFrame) -> list[list[str]]:
+def cells_of(frame: pl.DataFrame) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in frame.rows()]
 
 
-def _table(header: HeaderLine, frame: pl.DataFrame, shape: Shape, findings: Findings) -> Table:
-    named = dict(zip(frame.columns, header.names, strict=False))
+def tidy_table(header: Sequence[str], frame: pl.DataFrame, shape: Shape, findings: Findings) -> Table:
+    """Without blank rows, repeats of the header, and a sum."""
+    named = dict(zip(frame.columns, header, strict=False))
     blank = _rows_where(frame, (~pl.col(column).str.contains(r"\S").fill_null(False) for column in named))
     header_again = _rows_where(frame, (pl.col(column) == name for column, name in named.items() if name))
-    if skipped := blank + header_again:
+    if skipped := blank + (header_again if any(header) else []):
         frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
-    *above, last = _cells(frame.tail(2).drop(FAULT)) or [[]]
+    *above, last = cells_of(frame.tail(2).drop(FAULT)) or [[]]
     if label := sum_label(last, above[0] if above else [], shape):
         findings.notes.append(f"The last row, {label!r}, was taken for a spreadsheet's sum and left out.")
         frame = frame.head(-1)
-    return Table(header.names, frame, findings)
+    return Table(header, frame, findings)
 
 
 def _rows_where(frame: pl.DataFrame, conditions: Iterable[pl.Expr]) -> list[int]:
@@ -196,8 +240,6 @@ def _uneven_rows(text: bytes, header: HeaderLine, names: list[str], findings: Fi
     def read(quote: str | None) -> Iterator[list[str]]:
         return filter(None, _csv.reader(_lines(content, findings), delimiter=header.delimiter, quotechar=quote))
 
-    if max(content.count("\n"), content.count("\r")) > findings.max_records:
-        findings.check_count(sum(1 for _ in islice(read('"'), findings.max_records + 1)))
     quoted, literal = list(read('"')), list(read(None))
     ends_in_quotes = bool(quoted) and _ends_in_quotes(text, quoted[-1][-1])
     # Honouring quotes has joined lines that are whole rows by themselves, and not because the file is cut.

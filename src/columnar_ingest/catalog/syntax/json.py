@@ -66,7 +66,8 @@ class Records:
             odd = examples(other.decode()[:80] for other in found if not other.startswith(b"{"))
             self.findings.reasons.append(f"The list of records also holds other things: {odd}.")
         if 0 in faults:
-            self.findings.cut_off(f"The JSON is cut off or damaged after {len(objects):,} whole records: {faults[0]}.")
+            where = f"after {len(objects):,} whole records: {faults[0]}"
+            self.findings.cut_off(f"The JSON is cut off or damaged {where}.{_cause(text, faults[0].offset - skipped)}")
         elif faults:
             where = f"record {examples(faults)}: {next(iter(faults.values()))}"
             self.findings.cut_off(f"The JSON Lines file is cut off or damaged at {where}.")
@@ -145,6 +146,15 @@ class Records:
         if not self._oddities & Oddity.NUL:
             return found
         return Columns(*(_without_nul(frame) for frame in (found.records, found.flaws)))
+
+
+def _cause(text: bytes, offset: int) -> str:
+    """What people and their tools write into JSON, if that stands at the fault."""
+    if text.startswith((b"```", b"~~~"), offset):
+        return " A Markdown code fence stands there: delete it."
+    return (
+        " A comment stands there, which JSON does not allow." if text.startswith((b"//", b"/*", b"#"), offset) else ""
+    )
 
 
 def _is_lines(text: bytes) -> bool:
