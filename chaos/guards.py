@@ -59,6 +59,7 @@ GUARDS = {
     "better-raw": Guard("daily", Invariant.KEPT, {"raw.day._worth": lambda _: ()}),
     "resuming": Guard("daily", Invariant.CONVERGES, {"raw.landing._is_done": lambda *_: True}),
     "transaction": Guard("flows", Invariant.WHOLE, {"catalog.load.tables.FlowTables.upsert": _upsert_and_commit}),
+    "undo": Guard("undo", Invariant.WHOLE, {"catalog.load.undo._TOUCH": "COMMIT AND CHAIN; SELECT pg_sleep(1)"}),
     "locks": Guard(
         "flows",
         Invariant.ALONE,

@@ -16,6 +16,7 @@ from chaos.disk import Disk, small_disk
 from chaos.flows.refresh import run_refresh
 from chaos.flows.schedule import run_flows, run_silent
 from chaos.flows.servers import wipe, witnessed_servers
+from chaos.flows.undo import run_undo
 from chaos.lies.days import run_days
 from chaos.lies.feeds import run_feeds
 from chaos.lies.walks import run_walks
@@ -25,7 +26,7 @@ from columnar_ingest.testing.servers import Servers
 # Any twenty schedules in a row have every kind. The dear ones come seldom.
 KINDS = (
     *("flows", "daily", "command", "daily", "days", "feeds", "s3", "silence", "daily", "days"),
-    *("flows", "daily", "days", "daily", "flows", "feeds", "tokens", "silence", "daily", "days"),
+    *("flows", "undo", "days", "daily", "flows", "feeds", "tokens", "silence", "daily", "days"),
 )
 
 
@@ -41,6 +42,8 @@ def _run(trial: Trial, disk: Disk, servers: Callable[[], tuple[Servers, Disk]]) 
             run_silent(trial, disk, servers()[0])
         case "tokens":
             run_refresh(trial, disk, servers()[0])
+        case "undo":
+            run_undo(trial, disk, servers()[0])
         case "s3":
             run_on_s3(trial, disk)
         case "days":

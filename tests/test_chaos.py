@@ -53,6 +53,12 @@ def test_a_kill_in_the_middle_of_a_refresh_loses_no_token(tmp_path):
     assert "token refreshes: killed at the grant" in landed_in(said)
 
 
+def test_an_undo_that_is_killed_is_whole_or_absent(tmp_path):
+    code, said = chaos(tmp_path, "--only", "undo", "--schedules", "1")
+    assert code == 0, said
+    assert "undos killed while writing" in landed_in(said), said
+
+
 @pytest.mark.parametrize("name", [name for guard in GUARDS.values() for name in guard.replacements])
 def test_a_guard_names_something_that_the_product_has(name):
     assert pkgutil.resolve_name(f"columnar_ingest.{name}")

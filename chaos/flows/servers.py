@@ -47,7 +47,7 @@ def wipe(servers: Servers) -> None:
     servers.start()
     with psycopg.connect(servers.database_url, autocommit=True) as connection:
         tables = "writes, loads, archivings, catalog.merchant, catalog.product, catalog.sku, catalog.attribute"
-        connection.execute(f"TRUNCATE {tables} CASCADE")
+        connection.execute(f"TRUNCATE {tables}, catalog.change, catalog.held_change CASCADE")
     with redis.Redis.from_url(servers.redis_url) as client:
         client.flushall()
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from columnar_ingest.catalog import migrations, reports
+from columnar_ingest.catalog import history, migrations, reports
 from columnar_ingest.errors import CatalogError
 from tests.catalog.shop import Shop, item, items
 from tests.servers import create_database, sql
@@ -36,9 +36,14 @@ def test_the_manuals_grants_are_enough_for_all_that_a_flow_and_its_operator_do(r
         assert [shop.sync(items(range(left))).status for left in (5, 4)] == ["held", "held"]
         assert shop.approve().counts.archived == 25
         assert shop.run(dry_run=True).status == "completed"
+        assert reports.health(shop.database)[0].last_status == "completed"
+        assert asyncio.run(shop.flow().undo()).counts.updated == 25
+        assert shop.run().status == "held"
+        assert asyncio.run(shop.flow().retire()).counts.archived == 29
+        assert history.history(shop.database, shop.registry.flow("shop"), "p1", limit=1)[0]["kind"] == "archived"
+        assert history.prune_changes(shop.database, timedelta(0)) > 0
         shop.registry.update_flow("shop", paused=True)
         shop.registry.update_merchant("shop", plan="free")
-        assert reports.health(shop.database)[0].last_status == "completed"
         assert reports.prune_timeline(shop.database, timedelta(0)) > 0
         with pytest.raises(CatalogError, match="permission denied"):
             shop.database.query("DELETE FROM catalog.product")
