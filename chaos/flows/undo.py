@@ -58,7 +58,7 @@ def run_undo(trial: Trial, disk: Disk, servers: Servers) -> None:
             operator.strike(blow, run, edition, random)
 
         trial.story.append("clean runs")
-        operator.run("undo", "--to", first, expected=int(operator.look()[0] == good.rows))
+        operator.run("undo", "--to", first)
         operator.run("run", expected=1)
         live = operator.look()[0]
         Invariant.KEPT.require(live == good.rows, f"after the undo and a run, {difference(live, good.rows)}")

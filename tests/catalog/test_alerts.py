@@ -61,6 +61,13 @@ def test_each_turn_is_posted_once_and_a_dry_run_never(shop, hook):
     assert posted(hook) == [("shop", "held"), ("shop", "recovered")]
 
 
+def test_a_stored_snapshot_that_loads_is_no_recovery_of_a_failing_shop(shop, hook):
+    shop.sync(items([1]))
+    shop.path.unlink()
+    assert [shop.run(from_raw=raw).status for raw in (None, "latest", None)] == ["failed", "completed", "failed"]
+    assert posted(hook) == [("shop", "failed")]
+
+
 def test_a_post_names_the_flow_and_the_cause_as_text(database_url, tmp_path, hook):
     shop = Shop(database_url, tmp_path, "<!channel> & co")
     with shop.database:

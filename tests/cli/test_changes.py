@@ -31,6 +31,7 @@ def test_a_bad_feed_is_held_announced_approved_by_mistake_undone_and_kept_out_un
             "10.00",
             "1000.00",
         )
+        assert "and updating 29 products." in cli("flow run shoes --dry-run", code=1)
         assert "flow approve shoes" in cli("flow run shoes", code=1)
         assert cli("flow run shoes --json", code=1)["status"] == "held"
         assert sql(cli.database, live) == good
@@ -68,6 +69,9 @@ def test_undo_goes_back_to_a_run_that_changed_nothing_and_says_what_it_cannot_do
     assert prices(cli) == {10}
     assert cli("flow run shoes --json", code=1)["status"] == "held"
     assert "raise --limit" in cli("flow history shoes")
+    assert ["p1", "s1", "updated", "price", "12.00", "10.00"] in map(
+        str.split, cli("flow history shoes p1").split("\n")
+    )
     assert "no product or SKU 'p99'" in cli("flow history shoes p99 --json", code=1)["error"]
     assert cli("db prune-changes --keep-days 1 --json") == {"deleted": 0}
     assert cli("db prune-changes --keep-days 0 --json") == {"deleted": 150}
@@ -89,6 +93,8 @@ def test_a_retired_flow_stays_archived_until_it_is_resumed(cli):
     assert (cli("flow retire shoes --json")["archived"], prices(cli)) == (30, set())
     assert cli("flow retire shoes --json")["archived"] == 0
     assert "retired" in cli("flow list")
+    cli("flow enqueue shoes", code=1)
+    assert "flow resume" in cli.err
     assert "0 flows enqueued" in cli("flow enqueue --all")
     assert "flow resume" in cli("flow run shoes --json", code=1)["error"]
     cli("flow resume shoes")

@@ -54,6 +54,27 @@ def test_it_tells_the_last_good_load_what_came_after_and_what_to_do(cli, says): 
     assert "Did you mean" in cli("flow diagnose shoe --json", code=1)["error"]
 
 
+def test_a_load_that_was_undone_is_not_the_last_good_one(cli, says):  # noqa: F811
+    announce_a_worker()
+    good = cli("flow run shoes --json")["flow_execution_id"]
+    cli.offer(items(range(30), price="12.00 EUR"))
+    cli("flow run shoes")
+    again = cli("flow run shoes --json")["flow_execution_id"]
+    cli("flow undo shoes")
+    says("undone", f"run {good}:", "undone: 1 run", "--dry-run")
+    cli("flow run shoes", code=1)
+    says("held", f"run {good}:", "undone: 1 run", "held: 1 run")
+    cli(f"flow undo shoes --to {again}")
+    assert cli("flow diagnose shoes --json")["last_good_load"]["flow_execution_id"] == again
+
+
+def test_it_tells_when_a_feed_that_still_loads_last_changed(cli, says):  # noqa: F811
+    cli("flow run shoes")
+    sql(cli.database, "UPDATE catalog.load SET loaded_at = '2020-03-01 09:00Z'")
+    cli("flow run shoes")
+    says("fresh", "last changed at 2020-03-01 09:00 UTC")
+
+
 def test_it_tells_why_nothing_runs(cli, says, monkeypatch):  # noqa: F811
     cli("flow run shoes")
     sql(cli.database, "UPDATE catalog.data_flow SET synced_at = synced_at - interval '1 day'")

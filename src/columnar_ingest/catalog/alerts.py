@@ -26,11 +26,11 @@ State = Literal["ok", "failed", "held", "short", "stale"]
 
 POST_TIMEOUT = 10.0
 
-# Loading a stored snapshot again makes no flow fresh.
+# Loading a stored snapshot again makes no flow fresh, and does not show that the shop answers.
 _TURN = """
 WITH turned AS (
     UPDATE catalog.data_flow SET announced = %(state)s WHERE id = %(flow)s AND announced <> %(state)s
-    AND retired_at IS NULL AND NOT (announced = 'stale' AND %(state)s = 'ok' AND %(replayed)s) RETURNING id
+    AND retired_at IS NULL AND NOT (announced IN ('stale', 'failed') AND %(state)s = 'ok' AND %(replayed)s) RETURNING id
 ), queued AS (
     INSERT INTO catalog.alert (data_flow_id, flow_execution_id, state, message)
     SELECT id, %(run)s, %(state)s, %(message)s FROM turned

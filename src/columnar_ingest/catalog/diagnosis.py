@@ -21,10 +21,16 @@ SELECT id, greatest(coalesce(synced_at, created_at), idle_at) AS due_since,
         ORDER BY id DESC LIMIT 1) AS result
 FROM catalog.data_flow f WHERE id = coalesce(%s, id)
 """
-# A run that gave way to a newer snapshot loaded nothing.
+# A run that gave way to a newer snapshot loaded nothing. An undo takes back the runs from its first load on, unless a
+# later one has taken back that undo.
 _LAST_GOOD = f"""
+WITH loads AS (SELECT * FROM catalog.load WHERE data_flow_id = %(flow)s), undone AS MATERIALIZED (
+    SELECT tstzrange((SELECT min(loaded_at) FROM loads WHERE id > undo.back_to), loaded_at) AS span FROM loads undo
+    WHERE back_to IS NOT NULL AND NOT EXISTS (SELECT FROM loads WHERE id > undo.id AND back_to < undo.id)
+)
 SELECT id, flow_execution_id, created_at AS at, message FROM catalog.data_flow_timeline run
-WHERE data_flow_id = %s AND {_ENDS} AND {_RESULT} = 'completed' AND NOT EXISTS (
+WHERE NOT EXISTS (SELECT FROM undone WHERE span @> created_at)
+AND data_flow_id = %(flow)s AND {_ENDS} AND {_RESULT} = 'completed' AND NOT EXISTS (
     SELECT FROM catalog.data_flow_timeline
     WHERE flow_execution_id = run.flow_execution_id AND step = 'load' AND status = 'skipped'
 ) ORDER BY id DESC LIMIT 1
@@ -35,8 +41,10 @@ SELECT result, runs, first_at, created_at AS last_at, CASE WHEN result <> 'short
     WHERE flow_execution_id = last.flow_execution_id AND step = 'transform' AND status = 'completed' LIMIT 1
 ), message) END AS message
 FROM (
-    SELECT {_RESULT} AS result, count(*) AS runs, min(created_at) AS first_at, max(id) AS id
-    FROM catalog.data_flow_timeline WHERE data_flow_id = %s AND id > %s AND {_ENDS} GROUP BY 1
+    SELECT CASE WHEN step = 'undo' THEN 'undone' ELSE {_RESULT} END AS result,
+        count(*) AS runs, min(created_at) AS first_at, max(id) AS id
+    FROM catalog.data_flow_timeline
+    WHERE data_flow_id = %s AND id > %s AND ({_ENDS} OR step = 'undo' AND status = 'completed') GROUP BY 1
 ) kinds JOIN catalog.data_flow_timeline last USING (id) WHERE result <> 'completed' ORDER BY id
 """
 # The step that the latest run is in, if that run has not ended.
@@ -47,8 +55,11 @@ WHERE status = 'started' AND flow_execution_id = (
     WHERE data_flow_id = %s AND step = 'flow' AND status <> 'note' ORDER BY id DESC LIMIT 1
 ) ORDER BY id DESC LIMIT 1
 """
+# The load that stands for those before the change feed has no changes.
+_LAST_CHANGE = "SELECT max(loaded_at) AS at FROM catalog.load WHERE data_flow_id = %s AND last_seq > 0"
 _STOPS = """
-SELECT retired_at IS NOT NULL AS retired, h.data_flow_id IS NOT NULL AS held, h.reason
+SELECT retired_at IS NOT NULL AS retired, h.data_flow_id IS NOT NULL AS held, h.reason,
+       EXISTS (SELECT FROM catalog.held_change WHERE data_flow_id = f.id AND undone) AS undone
 FROM catalog.data_flow f LEFT JOIN catalog.hold h ON h.data_flow_id = f.id WHERE f.id = %s
 """
 
@@ -120,12 +131,13 @@ class Diagnosis:
     unfinished: OpenStep | None
     workers: Workers
     advice: Sequence[str]
+    changed_at: datetime | None
 
 
 def diagnose(database: Database, flow: DataFlow, workers: Workers, stale_before: datetime) -> Diagnosis:
     [row] = database.query(_STANDINGS, [flow.id])
     standing = Standing(flow, row["due_since"], row["result"])
-    good = next(iter(database.query(_LAST_GOOD, [flow.id])), None)
+    good = next(iter(database.query(_LAST_GOOD, {"flow": flow.id})), None)
     since = [Trouble(**row) for row in database.query(_SINCE, [flow.id, good.pop("id") if good else 0])]
     unfinished = next((OpenStep(**row) for row in database.query(_OPEN_STEP, [flow.id])), None)
     stale = standing.is_stale(stale_before)
@@ -139,7 +151,8 @@ def diagnose(database: Database, flow: DataFlow, workers: Workers, stale_before:
         causes = [("fresh", ""), *causes] if causes else [("fresh", "Nothing.")]
     told = [advice for _, advice in causes if advice]
     last_good = GoodLoad(**good) if good else None
-    return Diagnosis(flow.name, causes[0][0], stale, flow.synced_at, last_good, since, unfinished, workers, told)
+    state, changed_at = causes[0][0], database.query(_LAST_CHANGE, [flow.id])[0]["at"]
+    return Diagnosis(flow.name, state, stale, flow.synced_at, last_good, since, unfinished, workers, told, changed_at)
 
 
 def _of_flow(database: Database, flow: DataFlow, since: Sequence[Trouble]) -> Iterator[tuple[str, str]]:
@@ -163,6 +176,9 @@ def _of_flow(database: Database, flow: DataFlow, since: Sequence[Trouble]) -> It
         review = f"Review it with {_command('held', flow)}. If it is right, run {_command('approve', flow)}"
         reason = "" if latest == "held" else f"{stops['reason'] or 'A change is held.'} "
         yield "held", f"{reason}{review}; if not, the hold ends when the shop corrects its feed."
+    if latest == "undone" and stops["undone"]:
+        preview = f"`columnar-ingest flow run {shlex.quote(flow.name)} --dry-run`"
+        yield "undone", f"Have the shop mend its feed: what was undone is held if it comes again. See {preview}."
     if latest == "short":
         yield "short", "What came is loaded, but nothing is archived. Have the shop send its whole catalogue."
 

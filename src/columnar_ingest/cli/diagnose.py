@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _STATES = {
     "new": "has never run",
+    "undone": "has had a load undone",
     "failed": "is failing",
     "unscheduled": "is not scheduled",
     "unattended": "has no worker",
@@ -47,7 +48,10 @@ def diagnose(name: str, as_json: bool) -> None:
 
 def _lines(found: "Diagnosis") -> Iterator[str]:
     state = _STATES.get(found.state, f"is {found.state}") + ", and is stale" * (found.stale and found.state != "stale")
-    yield f"{found.flow} {state}." + (f" Its data is from {_time(found.synced_at)}." if found.synced_at else "")
+    changed = f", and last changed at {_time(found.changed_at)}" if found.changed_at else ""
+    yield f"{found.flow} {state}." + (
+        f" Its data is from {_time(found.synced_at)}{changed}." if found.synced_at else ""
+    )
     if good := found.last_good_load:
         yield f"Last good load: {_time(good.at)}, run {good.flow_execution_id}: {good.message}"
     else:

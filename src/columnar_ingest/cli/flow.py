@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shlex
 import tomllib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -181,9 +182,8 @@ def _report_reversal(name: str, result: "FlowResult", as_json: bool) -> None:
         emit_json(result.as_json())
     else:
         counts = result.counts
-        click.echo(
-            plain(f"{name}: {counts.updated:,} products put back, {counts.archived:,} archived. {result.message}")
-        )
+        put_back = f"{counts.updated:,} products put back, " if counts.updated else ""
+        click.echo(plain(f"{name}: {put_back}{counts.archived:,} products archived. {result.message}"))
 
 
 @command.command()
@@ -218,11 +218,18 @@ def history(name: str, id: str | None, limit: int, as_json: bool) -> None:
 
 def _fields(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> list[tuple[str, object, object]]:
     def flat(values: Mapping[str, Any]) -> dict[str, Any]:
-        own = {name: value for name, value in values.items() if name != "attributes"}
+        own = {name: _shown(name, value) for name, value in values.items() if name != "attributes"}
         return own | {f"attributes.{name}": value for name, value in values.get("attributes", {}).items()}
 
     old, new = flat(before or {}), flat(after or {})
     return [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
+
+
+def _shown(name: str, value: object) -> object:
+    """As a preview spells it."""
+    if isinstance(value, list):
+        return ", ".join(value)
+    return re.sub("0{1,4}$", "", f"{value:.6f}") if name.endswith("price") and value is not None else value
 
 
 @command.command()
@@ -285,19 +292,21 @@ def _show_changes(changes: Sequence[Mapping[str, Any]]) -> None:
 def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
     counts, quoted = result.counts, shlex.quote(name)
     lines = [f"{name} {'would be ' if dry_run else ''}{result.status}: {result}"]
-    if dry_run:
-        lines += [f"  {kind}, for example: {', '.join(ids)}" for kind, ids in result.examples.items()]
-        if result.status != "held":
-            lines.append("No guard would hold it.")
-        return [*lines, "This was a dry run: the database is unchanged."]
-    if counts.rejected:
-        lines.append(f"See why with: columnar-ingest flow rejects {quoted}")
     waiting = [
         f"archiving {counts.held_products:,} products and {counts.held_skus:,} SKUs"
         * bool(counts.held_products or counts.held_skus),
         f"inserting {counts.held_inserts:,} products" * bool(counts.held_inserts),
         f"updating {counts.held_updates:,} products" * bool(counts.held_updates),
     ]
+    if dry_run:
+        lines += [f"  {kind}, for example: {', '.join(ids)}" for kind, ids in result.examples.items()]
+        if result.status != "held":
+            lines.append("No guard would hold it.")
+        elif any(waiting):
+            lines.append(f"A guard would hold {', and '.join(filter(None, waiting))}.")
+        return [*lines, "This was a dry run: the database is unchanged."]
+    if counts.rejected:
+        lines.append(f"See why with: columnar-ingest flow rejects {quoted}")
     if any(waiting):
         lines.append(f"Held: {', and '.join(filter(None, waiting))}.")
     if any(waiting) or result.status == "held":

@@ -272,7 +272,8 @@ async def enqueue_flow(name: str, *, settings: Settings | None = None) -> bool:
         flow = await in_thread(lambda: Registry(database).flow(name))
     flow.parsed_config()
     if reason := flow.unscheduled_because:
-        raise CatalogError(f"Workers do not run {name!r}: {reason}. `flow run` runs it all the same.")
+        advice = "`flow resume` starts it again" if flow.retired_at else "`flow run` runs it all the same"
+        raise CatalogError(f"Workers do not run {name!r}: {reason}. {advice}.")
     async with open_queue(settings) as queue:
         return await queue.trigger(flow.name)
 

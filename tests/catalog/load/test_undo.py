@@ -175,6 +175,33 @@ def test_the_memory_of_an_undo_outlasts_drift_a_short_feed_and_pruning_but_not_a
     assert not store.sync(stock(ALL, "20")).held
 
 
+@pytest.mark.parametrize("verdict", ["unknown", "short"])
+def test_an_earlier_undo_does_not_outweigh_the_next_where_no_snapshot_is_complete(database, verdict):
+    store, wrong = Store(database, GOOD), GOOD | stock([3], "12")
+    store.sync(stock(ALL, "20"), verdict), store.undo()
+    assert not store.sync(GOOD, verdict).held
+    store.sync(wrong, verdict), store.undo()
+    assert "that were undone" in store.sync(wrong, verdict).held
+
+
+@pytest.mark.parametrize(
+    ("wanted", "next_hour"),
+    [
+        (stock(range(15)), stock(range(15))),
+        (stock(range(25)), stock(range(25), quantity=3)),
+        (stock(ALL, "12"), stock(ALL, "12", quantity=3)),
+        (stock(ALL, size="S"), stock(ALL, size="S", quantity=3)),
+    ],
+    ids=["archived", "inserted", "prices", "attributes"],
+)
+def test_a_load_that_was_undone_and_then_brought_back_is_not_held(database, wanted, next_hour):
+    store = Store(database, GOOD)
+    store.sync(wanted)
+    run = store.changes()[-1]["flow_execution_id"]
+    store.undo(), store.undo(run)
+    assert (store.live(), store.sync(next_hour).held) == (len(wanted), None)
+
+
 def test_an_undone_first_load_may_come_again_with_other_prices(database):
     store = Store(database, stock(ALL, "1000"))
     assert (store.undo().archived, store.live("sku")) == (20, 0)

@@ -10,7 +10,7 @@ import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.diff import Candidates
-from columnar_ingest.catalog.load.fields import KEY, OF_PRODUCT, OF_SKU, PRICE_FACTOR, repeats, values
+from columnar_ingest.catalog.load.fields import KEY, PRICE_FACTOR, price_text, repeats, values
 from columnar_ingest.catalog.load.guard import Objection
 from columnar_ingest.catalog.model import Batch
 
@@ -39,22 +39,21 @@ def relapse(
     """`undone` are the changes that the bad loads made. After several undos, one field may have several."""
     field = pl.col("field")
     offered = values(of_products.incoming, of_skus.incoming, incoming.attributes, undone["field"].unique())
-    changes = (
-        undone.with_columns(**KEY)
-        .join(offered.select("field", "value", **KEY), on=[*KEY, "field"], how="left", maintain_order="left")
-        .join(_marked(incoming.products, incoming.skus, "came"), on=list(KEY), how="left", maintain_order="left")
-        .join(
-            _marked(of_products.incoming, of_skus.incoming, "differs"), on=list(KEY), how="left", maintain_order="left"
-        )
+    changes = _still_undone(undone, of_skus).join(
+        offered.select("field", "value", **KEY), on=[*KEY, "field"], how="left", maintain_order="left"
     )
-    came, differs = pl.col("came").is_not_null(), pl.col("differs").is_not_null()
+    came, differs, is_live = (
+        _is_among(incoming.products, incoming.skus),
+        _is_among(of_products.incoming, of_skus.incoming),
+        _is_among(of_products.stored.filter("live"), of_skus.stored.filter("live")),
+    )
     is_rejected = pl.col("product").is_in(incoming.rejects["external_id"].drop_nulls().implode())
     again = (
         pl.when(field != "state")
         .then(differs & repeats("value"))
         .when(pl.col("new") == "live")
-        .then(differs)
-        .otherwise(~came)
+        .then(differs & ~is_live)
+        .otherwise(~came & is_live)
     )
     jumps = ((field == "price") & (config.max_price_factor < PRICE_FACTOR)) | (field == "currency")
     weight = pl.when(jumps).then(_WEIGHT_OF_A_JUMP).otherwise(field.replace_strict(_WEIGHTS, default=1.0))
@@ -63,11 +62,20 @@ def relapse(
     known = fields.filter("known")
     repeated = known.filter("again")
     if repeated["weight"].sum() <= _ENOUGH * float(known["weight"].sum()):
-        return Relapse([], is_over=complete and 2 * known["weight"].sum() >= fields["weight"].sum())
+        return Relapse([], is_over=2 * known["weight"].sum() >= fields["weight"].sum())
     reason = f"The snapshot would bring back {repeated.height:,} of the {fields.height:,} changes that were undone."
     return Relapse([Objection(reason, changes.filter("known", "again").select(undone.columns))], is_over=False)
 
 
-def _marked(products: pl.DataFrame, skus: pl.DataFrame, name: str) -> pl.DataFrame:
-    ids = pl.concat([products.with_columns(**OF_PRODUCT).select(**KEY), skus.with_columns(**OF_SKU).select(**KEY)])
-    return ids.with_columns(pl.lit(True).alias(name))
+def _still_undone(undone: pl.DataFrame, of_skus: Candidates) -> pl.DataFrame:
+    """Without the changes that a later undo has put in place again. A SKU that was new is known by its price."""
+    live = of_skus.stored.filter("live").select(
+        sku="external_id", field=pl.lit("price"), new=price_text(pl.col("stored_price"))
+    )
+    changes = undone.with_columns(**KEY).filter(pl.col("new").ne_missing(pl.col("old").last().over(*KEY, "field")))
+    return changes.join(live, on=live.columns, how="anti", maintain_order="left")
+
+
+def _is_among(products: pl.DataFrame, skus: pl.DataFrame) -> pl.Expr:
+    of_product, of_sku = (pl.col("id").is_in(rows["external_id"].implode()) for rows in (products, skus))
+    return pl.when("of_sku").then(of_sku).otherwise(of_product)
