@@ -1,5 +1,6 @@
 """A flow's configuration: what is stored in its `DataFlow` row."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -8,6 +9,9 @@ from w3lib.encoding import http_content_type_encoding
 
 from columnar_ingest.catalog.formats import NAMES
 from columnar_ingest.catalog.formats.base import PRODUCT_FIELDS, SKU_FIELDS
+from columnar_ingest.catalog.formats.column_filter import parse_condition
+from columnar_ingest.catalog.formats.column_values import parse_column, parse_field, parse_value
+from columnar_ingest.catalog.formats.extras import ALL
 from columnar_ingest.catalog.syntax.base import MAX_RECORDS
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.limits import Limits
@@ -22,6 +26,15 @@ class _FlowLimits(Limits):
         return f"Raise `max_{'bytes' if limit == 'body' else limit}` in the flow's configuration."
 
 
+def _checked(entries: dict[str, Any], parse: Callable[[object, str], object]) -> dict[str, Any]:
+    for name, data in entries.items():
+        try:
+            parse(data, name)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return {name: data.strip() if isinstance(data, str) else data for name, data in entries.items()}
+
+
 class FlowConfig(BaseModel):
     """Make one with `registry.parse_config`, which also has the client check its `url` and `options`."""
 
@@ -32,8 +45,9 @@ class FlowConfig(BaseModel):
     options: dict[str, Any] = {}
 
     mapper: Literal[NAMES] | None = None  # type: ignore[valid-type]
-    columns: dict[str, str] = {}
-    attributes: dict[str, str] = {}
+    columns: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+    where: dict[str, Any] = {}
     records: str | None = None
     header: bool = True
     member: str | None = Field(default=None, min_length=1)
@@ -78,13 +92,25 @@ class FlowConfig(BaseModel):
 
     @field_validator("columns")
     @classmethod
-    def _maps_known_fields(cls, columns: dict[str, str]) -> dict[str, str]:
+    def _maps_known_fields(cls, columns: dict[str, Any]) -> dict[str, Any]:
         for field in columns:
             if field not in MAPPABLE:
                 raise ValueError(f"there is no field {field!r}. {nearest(field, MAPPABLE)}")
         if columns and "id" not in columns:
             raise ValueError("name the column of the product's `id`")
-        return columns
+        return _checked(columns, parse_field)
+
+    @field_validator("attributes")
+    @classmethod
+    def _are_values(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return _checked(attributes, lambda data, name: name == ALL or parse_value(data, ""))
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _are_tests(cls, where: object) -> dict[str, Any]:
+        if not isinstance(where, dict):
+            raise ValueError('give a test for each column, as in {"State": "active", "Stock": {"above": 0}}')
+        return _checked(where, lambda data, column: (parse_column(column), parse_condition(data)))
 
     @field_validator("records")
     @classmethod

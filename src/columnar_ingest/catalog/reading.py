@@ -12,7 +12,7 @@ import polars as pl
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats import FORMATS
 from columnar_ingest.catalog.formats.base import ADJUSTMENTS, NUMERIC_FIELDS, Content, Format, Rows
-from columnar_ingest.catalog.formats.columns import column_formats
+from columnar_ingest.catalog.formats.columns import column_formats, missing_column
 from columnar_ingest.catalog.syntax.base import FAULT, Envelope, Findings, Table, column_names, listing
 from columnar_ingest.catalog.syntax.delimited import header_candidates, no_header, read_delimited
 from columnar_ingest.catalog.syntax.json import Records
@@ -156,7 +156,7 @@ def _signs_of_more(feed: Response, envelope: Envelope, count: int, ignored: Coll
 
 def _formats(config: FlowConfig, reads: type[Content]) -> list[Format[Content]]:
     """Those that the flow allows, in the order in which they are tried."""
-    known = column_formats(config.columns, config.attributes) if config.columns else FORMATS
+    known = column_formats(config) if config.columns else FORMATS
     return [one for one in known if issubclass(reads, one.reads) and config.mapper in (None, one.name)]
 
 
@@ -183,8 +183,9 @@ def _table_rows(format: Format[Any], content: Table) -> Rows:
 def _unrecognised(names: Sequence[str], config: FlowConfig) -> InputError:
     fields, command = listing([name for name in names if name]), inspect_command(config)
     if config.mapper or config.columns:
+        cause = missing_column(config, names) if config.columns else ""
         return InputError(
-            f"The feed does not fit the flow's `mapper` or `columns`. Its fields are: {fields}. "
+            f"The feed does not fit the flow's `mapper` or `columns`. {cause}Its fields are: {fields}. "
             f"See what it holds with: {command}"
         )
     return UnknownLayoutError(

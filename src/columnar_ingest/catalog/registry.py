@@ -258,6 +258,8 @@ def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
         raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
     if config.attributes and not config.columns:
         raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
+    if config.where and not config.columns:
+        raise ConfigurationError("A flow's `where` is part of a column mapping: give it `columns` too.")
     client = client_class(config.client)
     _validated(client.Options, config.options, "options.", [])
     return client.checked_config(config)

@@ -106,3 +106,78 @@ def test_a_former_price_in_another_currency_is_ignored_with_a_note():
 def test_a_format_with_a_misspelt_field_is_an_error():
     with pytest.raises(DeclarationError, match=r"'titel'.*Did you mean 'title'"):
         Rows(pl.DataFrame(), product=pl.col("a"), sku=pl.col("a"), fields={"titel": pl.col("b")})
+
+
+def test_a_header_that_lacks_most_columns_still_gets_the_nearest_name():
+    with pytest.raises(InputError, match=r"does not fit.*no column 'cst'.*Did you mean 'cost'"):
+        mapped("no,cost\na,1\n", columns={"id": "no", "price": "cst"})
+
+
+@pytest.mark.parametrize(
+    ("feed", "settings"),
+    [("Price list\n\nNo;;Cost\na;Mug;5\nb;Cup;6\n", {}), ("a;Mug;5\nb;Cup;6\n", {"header": False})],
+)
+def test_columns_may_all_be_named_by_position(feed, settings):
+    result = mapped(feed, columns={"id": "#1", "title": "#2", "price": "#3"}, **settings)
+    assert (result.prices, result.product("a")["title"]) == ({"a": "5", "b": "6"}, "Mug")
+
+
+def test_a_first_row_is_not_lost_as_a_header():
+    with pytest.raises(InputError, match="set `header` to false"):
+        mapped("a;Mug;5\nb;Cup;6\n", columns={"id": "#1", "price": "#3"})
+
+
+def test_headers_that_differ_only_in_a_sign_are_told_apart():
+    assert mapped("no,Price €,Price $\na,1,2\n", columns={"id": "no", "price": "Price $"}).prices == {"a": "2"}
+
+
+XML = """<export><created>2026-06-01</created><goods>
+<good no="1"><name lang="de">Hemd</name><name lang="en">Shirt</name><maker><name>Acme</name></maker><season>S</season>
+  <pictures><picture url="1.jpg"/><picture url="2.jpg"/></pictures><label>new</label><label>sale</label>
+  <sizes><size no="s"><cents>1999</cents><stock>ja</stock></size><size no="m"><stock>nein</stock></size>
+  <size no="l"><cents>2100</cents></size></sizes></good>
+<good no="2"><name lang="en">Cap</name><sizes><size no="u"><cents>500</cents></size></sizes></good>
+</goods></export>"""
+NESTED = {"id": "@no", "sku_id": "sizes/size[*]/@no", "price": {"column": "sizes/size[*]/cents", "factor": 0.01}}
+
+
+def test_any_xml_is_read_by_paths_with_nested_skus():
+    columns = {"title": "name[@lang=en]", "brand": "maker/name", "images": "pictures/picture/@url", "tags": "label"}
+    result = mapped(XML, columns=NESTED | columns)
+    assert result.products.select("title", "brand", "images", "tags").rows() == [
+        ("Shirt", "Acme", ["1.jpg", "2.jpg"], ["new", "sale"]),
+        ("Cap", None, None, None),
+    ]
+    assert (result.prices, result.notes) == ({"s": "19.99", "m": None, "l": "21", "u": "5"}, "")
+
+
+def test_xml_is_filtered_by_sku():
+    assert [*mapped(XML, columns=NESTED, where={"sizes/size[*]/stock": {"not": "nein"}}).prices] == ["l", "s", "u"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [({"id": "nr"}, "No record has 'nr'"), ({"id": "#1"}, "XML, which has no positions")],
+)
+def test_a_mapping_that_does_not_fit_xml_says_why(columns, message):
+    with pytest.raises(InputError, match=message):
+        mapped(XML, columns=columns)
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        "no,cost,color\na,5,red\n",
+        [{"no": "a", "cost": 5, "color": "red"}],
+        "<all><item><no>a</no><cost>5</cost><color>red</color></item></all>",
+    ],
+)
+def test_the_columns_that_are_not_mapped_can_all_be_kept(feed):
+    result = mapped(feed, columns={"id": "no", "price": "cost"}, attributes={"*": "*"})
+    assert result.attributes.rows() == [("a", None, "color", "red")]
+
+
+def test_images_in_json_are_a_list_a_single_value_or_a_path_into_a_list():
+    records = [{"id": 1, "a": ["1.jpg"], "b": [{"src": "2.jpg"}]}, {"id": 2, "a": "3.jpg"}]
+    result = mapped(records, columns={"id": "id", "images": {"all": ["a", "b[*].src"]}})
+    assert result.products["images"].to_list() == [["1.jpg", "2.jpg"], ["3.jpg"]]

@@ -70,3 +70,37 @@ def test_a_real_dump_loads_its_inline_variations_and_its_flattened_twin_asks_for
         result, facts = mapped((shared / "feeds" / name).read_bytes(), **settings), expected[name]
         assert figures(result) == (facts["products"], facts["skus"], Decimal(facts["price_sum"]), 0), name
         assert result.verdict == "complete", name
+
+
+MAPPINGS = {
+    "bambini.xlsx": {"id": "sku", "price": "net_retail_price", "images": {"column": "images", "split": ";"}},
+    "bambini-flat.csv.gz": {"id": "id", "price": "price", "images": {"all": ["main_image", "all_images"]}},
+    "plain-nameit.xml": {
+        "id": "styleid",
+        "sku_id": "id",
+        "price": "saleprice",
+        "regular_price": "price_old",
+        "images": {"all": ["image", "additional_image_link"]},
+    },
+    "supplier-graef.csv": {"id": "Artikelnummer", "title": "Artikelname", "price": "Brutto-VK", "gtin": "GTIN"},
+    "supplier-asco.csv": {
+        "id": "#4",
+        "title": {"template": "{#1} x {#2} x {#3}"},
+        "price": "Cena katalogowa 2022",
+        "currency": {"constant": "PLN"},
+    },
+    "awin.csv": {
+        "id": "aw_product_id",
+        "price": "search_price",
+        "images": {"all": ["image_url", "merchant_image_url", {"column": "alternate_image", "split": ","}]},
+    },
+}
+
+
+def test_every_feed_that_needs_a_mapping_gives_its_figures_and_images_with_one(shared):
+    expected = json.loads((shared / "feeds/more/expected.json").read_text(encoding="utf-8"))["files"]
+    for name, columns in MAPPINGS.items():
+        result, facts = mapped((shared / "feeds/more" / name).read_bytes(), columns=columns), expected[f"more/{name}"]
+        assert figures(result) == (facts["products"], facts["skus"], Decimal(facts["price_sum"]), 0), name
+        assert (result.products["images"].list.len().sum(), result.verdict) == (facts["images"], "complete"), name
+    assert {f"more/{name}" for name in MAPPINGS} == {name for name, one in expected.items() if one["needs_mapping"]}

@@ -101,17 +101,23 @@ class Records:
         return [read_document(text)[0].load() for text in self.texts.slice(0, _SAMPLE)]
 
     def read(
-        self, paths: Mapping[str, str], *, optional: Collection[str] = (), numeric: Collection[str] = ()
+        self,
+        paths: Mapping[str, str],
+        *,
+        optional: Collection[str] = (),
+        numeric: Collection[str] = (),
+        lone: Collection[str] = ("tags",),
     ) -> pl.DataFrame:
         """A row for each record, with the text at each path (a list where it has a wildcard), `SOURCE` and `FAULT`.
 
         A value of the wrong shape is a fault, unless its field is `optional`. In a `numeric` field, a JSON number is
-        spelt so that no way of writing amounts can read it otherwise.
+        spelt so that no way of writing amounts can read it otherwise. A `lone` field's list may also be a single value.
         """
         numeric = tuple(name for name in paths if name in numeric)
         found = self._columns("$", paths, numeric)
-        if paths.get("tags", "").endswith("[*]") and paths["tags"].count("*") == 1 and "tags" in found.flaws["column"]:
-            found = self._with_lone_tags(found, paths["tags"].removesuffix("[*]"))
+        for name in lone:
+            if paths.get(name, "").endswith("[*]") and paths[name].count("*") == 1 and name in found.flaws["column"]:
+                found = self._with_lone_values(found, name, paths[name].removesuffix("[*]"))
         frame = found.records.with_columns(
             *(_unmarked(found.records[name]) for name in numeric), pl.Series(SOURCE, self.sources, pl.String)
         )
@@ -126,12 +132,12 @@ class Records:
         """A row for each element of each record's list `key`. Paths reach the record as `$parent`."""
         return self._columns(key, paths, ()).records
 
-    def _with_lone_tags(self, found: Columns, path: str) -> Columns:
+    def _with_lone_values(self, found: Columns, name: str, path: str) -> Columns:
         """A shop that lists its tags may write a single one without the brackets."""
-        lone = self._columns("$", {"tags": path}, ()).records["tags"]
-        tags = pl.when(lone.is_null()).then("tags").otherwise(pl.concat_list(lone)).alias("tags")
-        mended = (pl.col("column") == "tags") & pl.col("document").is_in(lone.is_not_null().arg_true().implode())
-        return Columns(found.records.with_columns(tags), found.flaws.remove(mended))
+        lone = self._columns("$", {name: path}, ()).records[name]
+        values = pl.when(lone.is_null()).then(name).otherwise(pl.concat_list(lone)).alias(name)
+        mended = (pl.col("column") == name) & pl.col("document").is_in(lone.is_not_null().arg_true().implode())
+        return Columns(found.records.with_columns(values), found.flaws.remove(mended))
 
     def _columns(self, records: str, paths: Mapping[str, str], numeric: tuple[str, ...]) -> Columns:
         reader = _reader(records, tuple(paths.items()), numeric)
