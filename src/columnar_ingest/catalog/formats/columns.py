@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
-from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats.base import (
     EVERY_ROW,
     FIELDS,
@@ -46,6 +45,18 @@ _ESSENTIAL = ("id", "sku_id", "price")
 _NUMBER = r"^\W*[0-9][0-9.,\s]*\W*$"
 
 
+class MappingConfig(Protocol):
+    """What a mapping reads of a flow's configuration."""
+
+    columns: dict[str, Any]
+    attributes: dict[str, Any]
+    where: dict[str, Any]
+    allow_empty: bool
+
+    @property
+    def decimal_separator(self) -> str | None: ...
+
+
 class _Use(NamedTuple):
     """A column, as a field reads it."""
 
@@ -71,7 +82,7 @@ class _Read:
         return cells
 
 
-def column_formats(config: FlowConfig) -> list[Format[Any]]:
+def column_formats(config: MappingConfig) -> list[Format[Any]]:
     """The formats that a column mapping describes: one for tables and XML, and one for JSON."""
     values = _values(config)
     return [
@@ -80,7 +91,7 @@ def column_formats(config: FlowConfig) -> list[Format[Any]]:
     ]
 
 
-def missing_column(config: FlowConfig, header: Sequence[str]) -> str:
+def missing_column(config: MappingConfig, header: Sequence[str]) -> str:
     """A sentence and a space on the first of the mapping's columns that a table lacks, if any."""
     try:
         for use in _uses(_values(config)):
@@ -90,7 +101,7 @@ def missing_column(config: FlowConfig, header: Sequence[str]) -> str:
     return ""
 
 
-def _values(config: FlowConfig) -> dict[str, Value]:
+def _values(config: MappingConfig) -> dict[str, Value]:
     """By field. The columns that `where` tests come first."""
     values = {_WHERE + column: Value(column=column) for column in config.where}
     values |= {field: parse_value(data, field) for field, data in config.columns.items()}
@@ -145,7 +156,7 @@ def _place(use: _Use, header: Sequence[str]) -> int:
     raise InputError(f"The feed has no column {use.column!r}, {_purpose(use)}. {hint}")
 
 
-def _table_rows(config: FlowConfig, values: dict[str, Value], table: Table) -> Rows:
+def _table_rows(config: MappingConfig, values: dict[str, Value], table: Table) -> Rows:
     if isinstance(table, XmlTable):
         return _xml_rows(config, values, table)
     header, mapped = table.header, _uses(values)
@@ -170,11 +181,11 @@ def _table_rows(config: FlowConfig, values: dict[str, Value], table: Table) -> R
     return _rows(config, values, read, table.findings)
 
 
-def _is_compared(use: _Use, config: FlowConfig) -> bool:
+def _is_compared(use: _Use, config: MappingConfig) -> bool:
     return use.field.startswith(_WHERE) and parse_condition(config.where[use.column]).compares
 
 
-def _xml_rows(config: FlowConfig, values: dict[str, Value], table: XmlTable) -> Rows:
+def _xml_rows(config: MappingConfig, values: dict[str, Value], table: XmlTable) -> Rows:
     if ALL in config.attributes:
         used = {key_of(use.column.replace(_EACH, "")).replace("@", "") for use in _uses(values)}
         # What stands in an element that is mapped in part, such as one of the SKUs, is not the record's own.
@@ -196,7 +207,7 @@ def _xml_rows(config: FlowConfig, values: dict[str, Value], table: XmlTable) -> 
     return _rows(config, values, _Read(frame, names, pl.col(FAULT).is_not_null()), table.findings)
 
 
-def _json_rows(config: FlowConfig, values: dict[str, Value], records: Records) -> Rows:
+def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records) -> Rows:
     known = dict(pair for record in records.sample for pair in _paths(record))
     if ALL in config.attributes:
         used = {use.column for use in _uses(values)}
@@ -297,7 +308,7 @@ def _report_absent(
             findings.notes.append(message)
 
 
-def _rows(config: FlowConfig, values: dict[str, Value], read: _Read, findings: Findings) -> Rows:
+def _rows(config: MappingConfig, values: dict[str, Value], read: _Read, findings: Findings) -> Rows:
     frame = read.frame
     if config.where:
         where = {
