@@ -24,7 +24,7 @@ _SIZES = ("S", "M", "L")
 
 
 @dataclass(frozen=True)
-class _Variant:
+class Variant:
     id: int
     size: str
     code: str
@@ -35,7 +35,7 @@ class _Variant:
 
 
 @dataclass(frozen=True)
-class _Product:
+class Product:
     id: int
     handle: str
     title: str
@@ -44,17 +44,17 @@ class _Product:
     type: str
     tags: list[str]
     image: str
-    variants: list[_Variant]
+    variants: list[Variant]
 
 
 def write_feed(path: Path, *, products: int, format: str = "shopify_csv", changed: float = 0.0, seed: int = 0) -> Path:
     """Write a feed. Exactly the share `changed` of its products cost more than with `changed=0`."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        FORMATS[format](file, _catalogue(products, changed, seed))
+        FORMATS[format](file, catalogue(products, changed, seed))
     return path
 
 
-def _catalogue(count: int, changed: float, seed: int) -> Iterator[_Product]:
+def catalogue(count: int, changed: float, seed: int) -> Iterator[Product]:
     dearer = set(random.Random(f"changed {seed}").sample(range(count), round(count * changed)))
     rng = random.Random(seed)
     for number in range(count):
@@ -62,7 +62,7 @@ def _catalogue(count: int, changed: float, seed: int) -> Iterator[_Product]:
         handle = f"{rng.choice(_WORDS[:20])}-item-{number}"
         cents = rng.randrange(500, 30000) + (100 if number in dearer else 0)
         variants = [
-            _Variant(
+            Variant(
                 id=41_000_000_000_000 + number * 10 + position,
                 size=size,
                 code=f"SKU-{number}-{size}",
@@ -74,7 +74,7 @@ def _catalogue(count: int, changed: float, seed: int) -> Iterator[_Product]:
             for position, size in enumerate(_SIZES[: rng.choice((1, 1, 2, 3))])
         ]
         lead, rest = (" ".join(rng.choices(_WORDS, k=words)) for words in (30, 55))
-        yield _Product(
+        yield Product(
             id=7_000_000_000_000 + number,
             handle=handle,
             title=title,
@@ -87,7 +87,7 @@ def _catalogue(count: int, changed: float, seed: int) -> Iterator[_Product]:
         )
 
 
-def _shopify_csv(file: TextIO, products: Iterable[_Product]) -> None:
+def _shopify_csv(file: TextIO, products: Iterable[Product]) -> None:
     file.write(
         "Handle,Title,Body (HTML),Vendor,Type,Tags,Published,Status,Image Src,Option1 Name,Option1 Value,Variant SKU,"
         "Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy,Variant Price,"
@@ -103,7 +103,7 @@ def _shopify_csv(file: TextIO, products: Iterable[_Product]) -> None:
             head = [""] * len(head)
 
 
-def _shopify_json(file: TextIO, products: Iterable[_Product]) -> None:
+def _shopify_json(file: TextIO, products: Iterable[Product]) -> None:
     file.write('{"products":[')
     for number, p in enumerate(products):
         variants = [
@@ -134,7 +134,7 @@ def _shopify_json(file: TextIO, products: Iterable[_Product]) -> None:
     file.write("]}")
 
 
-def _google_xml(file: TextIO, products: Iterable[_Product]) -> None:
+def _google_xml(file: TextIO, products: Iterable[Product]) -> None:
     file.write('<?xml version="1.0"?>\n<rss xmlns:g="http://base.google.com/ns/1.0" version="2.0"><channel>\n')
     for p in products:
         for v in p.variants:
@@ -154,7 +154,7 @@ def _google_xml(file: TextIO, products: Iterable[_Product]) -> None:
     file.write("</channel></rss>\n")
 
 
-FORMATS: dict[str, Callable[[TextIO, Iterable[_Product]], None]] = {
+FORMATS: dict[str, Callable[[TextIO, Iterable[Product]], None]] = {
     "shopify_csv": _shopify_csv,
     "shopify_json": _shopify_json,
     "google_xml": _google_xml,

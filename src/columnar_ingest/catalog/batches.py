@@ -10,6 +10,7 @@ from columnar_ingest.catalog.formats.base import (
     ADJUSTMENTS,
     IS_FIRST,
     IS_SKU,
+    NUMERIC_FIELDS,
     PRICE_FIELDS,
     PRODUCT,
     PRODUCT_FIELDS,
@@ -18,6 +19,7 @@ from columnar_ingest.catalog.formats.base import (
     Attribute,
     Rows,
     clean,
+    computed,
     fault,
 )
 from columnar_ingest.catalog.gaps import find_gaps
@@ -59,7 +61,8 @@ _THOUSANDS = (
 def arrange(rows: Rows, findings: Findings) -> Rows:
     """The rows with their keys, by product, each product's own row first. Of one key twice, the last counts."""
     describes = rows.field("title").is_not_null() if rows.is_product is None else rows.is_product
-    frame = rows.frame.with_columns(
+    frame = computed(
+        rows.frame,
         clean(rows.product).alias(PRODUCT),
         clean(rows.sku).alias(SKU),
         rows.is_sku.fill_null(False).alias(IS_SKU),
@@ -70,7 +73,7 @@ def arrange(rows: Rows, findings: Findings) -> Rows:
     frame = frame.with_columns(_STARTS.alias(IS_FIRST))
     if not _in_order(frame, explicit=rows.is_product is not None):
         frame = _by_product(_without_repeated_skus(frame, findings), findings, explicit=rows.is_product is not None)
-    rows = _with_words(replace(rows, frame=frame, findings=findings))
+    rows = _with_words(_with_sku_fields(replace(rows, frame=frame, findings=findings)))
     _report_missing_variants(rows)
     return replace(rows, shown_separator=_separator_for_quantities(rows))
 
@@ -129,6 +132,13 @@ def _by_product(frame: pl.DataFrame, findings: Findings, *, explicit: bool) -> p
         findings.reasons.append(f"{absent.len():,} products are missing, though their SKUs came: {examples(absent)}.")
     orphan = fault(orphaned, "product", pl.col(SKU), "the feed has this SKU but not its product's own record")
     return frame.with_columns(pl.coalesce(FAULT, orphan))
+
+
+def _with_sku_fields(rows: Rows) -> Rows:
+    """With those that are read more than once as columns."""
+    names = [name for name in (*NUMERIC_FIELDS, "availability", "sku_status") if rows.field(name) is not NO_TEXT]
+    frame = computed(rows.frame, *(rows.fields[name].alias(f"_{name}") for name in names))
+    return replace(rows, frame=frame, fields={**rows.fields, **{name: pl.col(f"_{name}") for name in names}})
 
 
 def _with_words(rows: Rows) -> Rows:

@@ -30,5 +30,9 @@ def product_images(rows: Rows) -> pl.Series:
         return pl.Series(dtype=pl.List(pl.String)).clear(count)
     found = pl.concat(parts).with_columns(clean(pl.col("url"))).drop_nulls("url")
     found = found.sort(pl.col("product").cast(pl.UInt64) * 2**32 + pl.col("place"), maintain_order=True)
-    found = found.unique(["product", "url"], keep="first", maintain_order=True)
+    # Most repeats are neighbours, which are quicker to find.
+    is_first = pl.col("product").ne_missing(pl.col("product").shift())
+    found = found.filter(is_first | (pl.col("url") != pl.col("url").shift()))
+    if not found.select(is_first.all()).item():
+        found = found.unique(["product", "url"], keep="first", maintain_order=True)
     return gathered(found["url"], found["product"] - 1, count)

@@ -160,12 +160,12 @@ def word(text: pl.Expr) -> pl.Expr:
 
 def unguarded(text: pl.Expr) -> pl.Expr:
     """Without the apostrophe that exports put before what a spreadsheet would take for a number or a formula."""
-    return clean(text).str.strip_prefix("'")
+    return NO_TEXT if text is NO_TEXT else clean(text).str.strip_prefix("'")
 
 
 def whole(text: pl.Expr) -> pl.Expr:
     """A coded number, without the ".0" that a round through a data frame adds."""
-    return unguarded(text).str.replace(r"^(-?[0-9]+)\.0$", "$1")
+    return NO_TEXT if text is NO_TEXT else unguarded(text).str.replace(r"^(-?[0-9]+)\.0$", "$1")
 
 
 def joined(*texts: pl.Expr) -> pl.Expr:
@@ -192,6 +192,11 @@ def listed(*parts: pl.Expr) -> pl.Expr:
 def of_product(text: pl.Expr) -> pl.Expr:
     """For each row, the value on the row that describes its product. Only for fields and attributes."""
     return pl.when(IS_FIRST).then(text.fill_null("")).forward_fill()
+
+
+def computed(frame: pl.DataFrame, *unnamed: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
+    """As `with_columns`, but what several expressions share is worked out once."""
+    return frame.lazy().with_columns(*unnamed, **named).collect(engine="in-memory")
 
 
 def among_fields(names: Iterable[str]) -> dict[str, pl.Expr]:

@@ -10,6 +10,7 @@ from columnar_ingest.catalog.formats.parts import (
     as_options,
     by_quantity,
     each_of,
+    filled,
     first_item,
     from_above,
     is_yes,
@@ -54,10 +55,12 @@ def _rows(table: Table) -> Rows:
     code = unguarded(cell("SKU"))
     # A file that was written for import has no ids yet.
     has_ids = cell("ID") is not NO_TEXT
-    key = whole(cell("ID")) if has_ids else code
-    frame = table.frame.with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
+    frame = table.frame.with_columns(
+        _kind=cell("Item").str.to_lowercase().fill_null(""), _key=whole(cell("ID")) if has_ids else pl.coalesce(code, cell("Name"))
+    )
+    key = pl.col("_key")
     frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
-    has_variants = pl.col("_block").is_in(pl.col("_block").filter(is_variant).implode())
+    has_variants = is_variant.any().over("_block")
     unknown = fault(~kind.is_in(_KINDS), "Item", cell("Item"), "neither a product, a variant, an image nor a video")
     url = cell("Internal Image URL (Export)", "Image URL (Import)")
     thumbnail = pl.when(is_yes(cell("Image is Thumbnail"))).then(url)
@@ -74,12 +77,12 @@ def _rows(table: Table) -> Rows:
     frame = with_pairs(frame, pairs).with_columns(_options=as_options(pairs, frame.height))
 
     def inherited(name: str) -> pl.Expr:
-        return pl.coalesce(cell(name), of_product(cell(name)).replace("", None))
+        return pl.coalesce(cell(name), filled(of_product(cell(name))))
 
     sale, stock = inherited("Sale Price"), cell("Current Stock")
     level = of_product(cell("Inventory Tracking")).str.to_lowercase()
     is_pooled, is_untracked = is_variant & (level == "product"), level == "none"
-    counted = pl.when(is_pooled).then(of_product(stock).replace("", None)).otherwise(stock)
+    counted = pl.when(is_pooled).then(of_product(stock)).otherwise(stock)
     return Rows(
         frame,
         product=owner,

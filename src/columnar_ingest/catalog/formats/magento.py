@@ -50,7 +50,10 @@ def _rows(table: Table) -> Rows:
     special, is_bundle = cell("special_price"), kind == "bundle"
     paid = special.str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
     starts, ends = _sale_dates(cell, frame)
-    images = [cell(name).replace("no_selection", None) for name in ("base_image", "small_image", "thumbnail_image")]
+    base, *others = (cell(name) for name in ("base_image", "small_image", "thumbnail_image"))
+    # These are nearly always the base image again.
+    others = [image for image in others if frame.select((image.is_not_null() & image.ne_missing(base)).any()).item()]
+    images = [pl.when(image != "no_selection").then(image) for image in (base, *others)]
     return Rows(
         frame,
         product=pl.coalesce(parent, key),

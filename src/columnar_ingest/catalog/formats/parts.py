@@ -8,6 +8,7 @@ import polars as pl
 from columnar_ingest.catalog.formats.base import clean
 from columnar_ingest.catalog.lists import gathered, spread
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
+from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.words import NO, YES
 
 IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), pl.lit("backorder")
@@ -19,11 +20,20 @@ class Cells:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.used: set[str] = set()
+        self._cleaned: dict[str, pl.Expr] = {}
 
     def __call__(self, *names: str) -> pl.Expr:
         """The first of the named columns that is filled in, without the space around it."""
-        found = [clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
-        return pl.coalesce(found) if found else NO_TEXT
+        found = [self._clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
+        return pl.coalesce(found) if len(found) > 1 else next(iter(found), NO_TEXT)
+
+    def _clean(self, column: pl.Expr) -> pl.Expr:
+        """Most columns are clean, and an expression may read one many times."""
+        if (name := column.meta.output_name()) not in self._cleaned:
+            texts = self.table.frame[name].drop_nulls()
+            is_clean = isinstance(self.table, XmlTable) or _is_stripped(texts)
+            self._cleaned[name] = column if is_clean else clean(column)
+        return self._cleaned[name]
 
     def raw(self, *names: str) -> pl.Expr:
         column = self.table.column(*names)
@@ -36,6 +46,11 @@ class Cells:
         return iter(sorted(int(match[1]) for match in found if match))
 
 
+def _is_stripped(texts: pl.Series) -> bool:
+    lengths = texts.str.strip_chars().str.len_bytes()
+    return bool(((lengths > 0) & (lengths == texts.str.len_bytes())).all())
+
+
 def is_yes(text: pl.Expr) -> pl.Expr:
     return _is_among(text, YES)
 
@@ -45,12 +60,14 @@ def is_no(text: pl.Expr) -> pl.Expr:
 
 
 def _is_among(text: pl.Expr, words: str) -> pl.Expr:
+    if text is NO_TEXT:
+        return pl.lit(False)
     return text.str.contains(rf"(?i)^'?(?:{words.replace(',', '|')})(?:[.,]0+)?$").fill_null(False)
 
 
 def above_zero(text: pl.Expr) -> pl.Expr:
     """Of a number in any spelling."""
-    return text.str.contains(r"^[^-]*[1-9]") & ~text.str.contains(r"^'?-")
+    return text.str.contains(r"^[^-]*[1-9]")
 
 
 def by_quantity(quantity: pl.Expr, sold_out: pl.Expr = OUT_OF_STOCK) -> pl.Expr:
@@ -67,7 +84,11 @@ def figure(quantity: pl.Expr) -> pl.Expr:
 
 def from_above(text: pl.Expr, starts: pl.Expr) -> pl.Expr:
     """For each row, the value on the last row that `starts` a product."""
-    return pl.when(starts).then(text.fill_null("")).forward_fill().replace("", None)
+    return pl.when(starts).then(text.fill_null("")).forward_fill().pipe(filled)
+
+
+def filled(text: pl.Expr) -> pl.Expr:
+    return pl.when(text != "").then(text)
 
 
 def first_item(text: pl.Expr, separator: str) -> pl.Expr:

@@ -50,10 +50,8 @@ def _rows(table: Table) -> Rows:
         handle, *(v.str.replace_all("/", "\\/", literal=True) for v in values), separator="/", ignore_nulls=True
     )
     has_choices = pl.coalesce(NO_TEXT, *values).is_not_null()
-    stock = pl.coalesce(cell("inventory"), _pooled(cell("inventory")))
-    preorder = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder"))
-    availability = by_quantity(stock)
-    sold_out = availability.str.contains("(?i)^out")
+    stock = pl.coalesce(cell("inventory"), of_product(cell("inventory")))
+    sold_out = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder")).otherwise(OUT_OF_STOCK)
     media = cell("productImageUrl", "media").str.split(";").list.eval(_url(pl.element().str.strip_chars()))
     fields = {
         "title": cell("name"),
@@ -66,7 +64,7 @@ def _rows(table: Table) -> Rows:
         "options": pl.when(is_variant).then(joined(NO_TEXT, *values)),
         "gtin": whole(cell("barcode")),
         "quantity": figure(cell("inventory")),
-        "availability": pl.when(sold_out).then(preorder.otherwise(OUT_OF_STOCK)).otherwise(availability),
+        "availability": pl.when(stock.str.contains("(?i)^out")).then(sold_out).otherwise(by_quantity(stock, sold_out)),
         **(_older_prices(cell, frame, is_variant) if is_older else _newer_prices(cell)),
     }
     attributes = [
@@ -92,11 +90,6 @@ def _rows(table: Table) -> Rows:
         continued=True,
         used=cell.used,
     )
-
-
-def _pooled(stock: pl.Expr) -> pl.Expr:
-    """What a variant with no stock of its own draws on."""
-    return of_product(stock).replace("", None)
 
 
 def _url(name: pl.Expr) -> pl.Expr:

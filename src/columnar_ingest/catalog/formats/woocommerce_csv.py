@@ -70,12 +70,12 @@ def _csv_rows(table: Table) -> Rows:
             "The WooCommerce export has no Regular price column that is known by name. "
             "Export it with all columns, which works in any language, or map them with `columns`."
         )
-    kind = word(column("type").str.extract(r"^([^,]*)")).fill_null("simple")
-    is_variation = kind.str.ends_with("variation")
+    kind, is_variation = pl.col("_kind"), pl.col("_kind").str.ends_with("variation")
+    frame = table.frame.with_columns(_kind=word(column("type").str.split(",").list.first()).fill_null("simple"))
     key = pl.coalesce(whole(column("id")), unguarded(column("code")))
-    if "parent" not in found and table.frame.select(is_variation.any()).item():
+    if "parent" not in found and frame.select(is_variation.any()).item():
         raise InputError("The WooCommerce export has variations but no Parent column. Export it with all columns.")
-    frame = _with_parents(table.frame, key, unguarded(column("code")), unguarded(column("parent")), is_variation)
+    frame = _with_parents(frame, key, unguarded(column("code")), unguarded(column("parent")), is_variation)
     orphaned = is_variation & pl.col("_parent").is_null()
     if findings.cut:  # their parents may be in the part that is missing
         frame = frame.remove(orphaned)
@@ -162,8 +162,8 @@ def _with_parents(
 ) -> pl.DataFrame:
     """A variation names its parent by SKU code or as `id:123`."""
     frame = frame.with_columns(_key=key, _named=pl.when(is_variation).then(parent))
-    parents = frame.filter(~is_variation)
-    names = pl.concat(parents.select(_named=name, _parent="_key") for name in ("id:" + pl.col("_key"), code))
+    parents = frame.select("_key", _code=code, _is_variation=is_variation).remove("_is_variation")
+    names = pl.concat(parents.select(_named=name, _parent="_key") for name in ("id:" + pl.col("_key"), pl.col("_code")))
     return frame.join(names.unique("_named", keep="first"), on="_named", how="left", maintain_order="left")
 
 
