@@ -56,7 +56,8 @@ def _rows(table: Table) -> Rows:
     # A file that was written for import has no ids yet.
     has_ids = cell("ID") is not NO_TEXT
     frame = table.frame.with_columns(
-        _kind=cell("Item").str.to_lowercase().fill_null(""), _key=whole(cell("ID")) if has_ids else pl.coalesce(code, cell("Name"))
+        _kind=cell("Item").str.to_lowercase().fill_null(""),
+        _key=whole(cell("ID")) if has_ids else pl.coalesce(code, cell("Name")),
     )
     key = pl.col("_key")
     frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
