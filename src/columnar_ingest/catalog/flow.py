@@ -23,8 +23,9 @@ from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.settings import Settings, variable
+from columnar_ingest.catalog.settled import TABLES, Settled, sizes_of
 from columnar_ingest.catalog.tasks import alongside, in_thread
-from columnar_ingest.catalog.timeline import NoTimeline, Timeline, describe
+from columnar_ingest.catalog.timeline import NoTimeline, Timeline, TimelineStep, describe
 from columnar_ingest.catalog.transform import transform
 from columnar_ingest.errors import CatalogError, IngestError, InputError
 from columnar_ingest.http.errors import FetchCancelledError
@@ -92,11 +93,18 @@ class FlowResult:
 
 
 class Arrival(NamedTuple):
-    """`land` blocks until what was fetched is in the store. `unmodified`: the origin sent nothing but that word."""
+    """`land` blocks until what was fetched is in the store. `unmodified`: the origin sent nothing but that word.
+
+    `settled` is what the flow's last load left, if this run may go by it.
+    """
 
     fetched: Fetched
     land: Callable[[], Snapshot]
     unmodified: bool = False
+    settled: Settled | None = None
+
+
+_Prepared = tuple[WaitingRoom, Loader] | Settled
 
 
 class Flow:
@@ -191,16 +199,12 @@ class Flow:
         config = self.data_flow.parsed_config()
         if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
             run.not_before = (await in_thread(lambda: Registry(self._database).flow(self.data_flow.name))).synced_at
-        whole_flow = self._settings.lock_scope == "flow"
-        async with self._locked(run, timeline, when=whole_flow):
-            room, loader = await self._prepare(run, config, timeline)
-            with closing(room):
-                if run.dry:
-                    return await in_thread(lambda: loader.preview(room.take()), loader.stop)
-                async with self._locked(run, timeline, when=not whole_flow):
-                    outcome = await self._load(loader, room, timeline)
+        async with self._locked(run, timeline, when=self._settings.lock_scope == "flow"):
+            outcome = None
+            while outcome is None:  # once more if what was settled no longer stands under the lock
+                outcome = await self._apply(run, await self._prepare(run, config, timeline), timeline)
         run.superseded = bool(outcome.skipped)
-        if config.keep_snapshots and not run.from_raw:
+        if config.keep_snapshots and not (run.from_raw or run.dry):
             await in_thread(partial(self._prune, config.keep_snapshots, timeline))
         return outcome
 
@@ -212,17 +216,35 @@ class Flow:
                     await held.enter_async_context(self._lock(f"flow {self.data_flow.name}, run {run.id}"))
             yield
 
-    async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> tuple[WaitingRoom, Loader]:
+    async def _apply(self, run: "_Run", prepared: _Prepared, timeline: Timeline) -> Outcome | None:
+        locked = self._locked(run, timeline, when=self._settings.lock_scope == "load")
+        if isinstance(prepared, Settled):
+            async with locked:
+                return await in_thread(partial(self._confirm, run, prepared, timeline))
+        room, loader = prepared
+        with closing(room):
+            if run.dry:
+                return await in_thread(lambda: loader.preview(room.take()), loader.stop)
+            async with locked:
+                return await self._load(run, loader, room, timeline)
+
+    async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> _Prepared:
         """Everything before the lock. The responses and the batches go out of memory on return."""
         async with AsyncExitStack() as background:
+
+            def begin_mapping(fetched: Fetched) -> Awaitable[asyncio.Task[tuple[Mapped, Batch]]]:
+                return background.enter_async_context(alongside(self._map(fetched, config, now)))
+
             async with timeline.step("extract") as step:
                 arrival = await self._fetch(run, config)
-                # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
-                mapping = await background.enter_async_context(alongside(self._map(arrival.fetched, config)))
-                if arrival.unmodified and not await _is_whole(mapping):
+                now, settled, mapping = datetime.now(UTC), arrival.settled, None
+                if not (settled and settled.covers(arrival.fetched, config, now)):
+                    # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
+                    mapping = await begin_mapping(arrival.fetched)
+                if arrival.unmodified and mapping and not await _is_whole(mapping):
                     # A cut copy can come under the whole feed's ETag, and would stand until the shop changed the feed.
                     arrival = await self._fetch(run, config, afresh=True)
-                    mapping = await background.enter_async_context(alongside(self._map(arrival.fetched, config)))
+                    mapping = await begin_mapping(arrival.fetched)
                 snapshot = await in_thread(arrival.land)
                 step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
                 step.details = {
@@ -234,15 +256,16 @@ class Flow:
                 }
             run.verdict = snapshot.verdict
             async with timeline.step("transform") as step:
-                mapped, incoming = await mapping
-                run.verdict, run.reasons = mapped.verdict, tuple(dict.fromkeys(mapped.reasons))
-                run.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
-                for note in run.notes:
-                    timeline.note("transform", note)
-                sizes = {name: getattr(incoming, name).height for name in ("products", "skus", "attributes", "rejects")}
-                counted = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
-                step.message = " ".join([f"{counted}.", *mapped.reasons])
-                step.details = {**sizes, "batches": len(mapped.batches), "completeness": run.verdict}
+                if not mapping and settled and settled.covers(snapshot, config, now):
+                    run.unmapped = replace(snapshot, feeds=(), context=())
+                    same = Mapped((), Verdict.COMPLETE, notes=settled.notes)
+                    run.report_mapping(snapshot, same, settled.sizes, timeline, step)
+                    step.message += " It is as the last load mapped it, and was not mapped again."
+                    return settled
+                mapped, incoming = await (mapping or self._map(snapshot, config, now))
+                run.report_mapping(snapshot, mapped, sizes_of(incoming), timeline, step)
+        if run.is_ordinary and run.verdict is Verdict.COMPLETE:
+            run.settles = Settled.of(snapshot, config, mapped, incoming, now).model_dump_json()
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         loader = Loader(self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved)
@@ -256,10 +279,15 @@ class Flow:
             if run.from_raw:
                 stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return Arrival(stored, lambda: stored)
+            if earlier := run.unmapped:
+                stored = replace(earlier, feeds=snapshots.stored(partitions, key, earlier.id).feeds)
+                return Arrival(stored, lambda: stored)
+            settled = Settled.stored(self._database, self.data_flow.id) if run.is_ordinary else None
             # A dry run has the database too: a token that it rotates must be stored.
-            return extract(
+            arrival = extract(
                 config, partitions, key, cancel=cancel, afresh=afresh, settings=self._settings, database=self._database
             )
+            return arrival._replace(settled=settled)
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:
@@ -271,16 +299,30 @@ class Flow:
                 f"The fetch took longer than {self._settings.fetch_timeout} ({variable('fetch_timeout')})."
             ) from None
 
-    async def _map(self, fetched: Fetched, config: FlowConfig) -> tuple[Mapped, Batch]:
+    async def _map(self, fetched: Fetched, config: FlowConfig, now: datetime) -> tuple[Mapped, Batch]:
         parallelism = self._settings.transform_parallelism
-        mapped = await transform(fetched, config, now=datetime.now(UTC), parallelism=parallelism)
+        mapped = await transform(fetched, config, now=now, parallelism=parallelism)
         return mapped, await in_thread(lambda: hashed(mapped.batches))
 
-    async def _load(self, loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
+    def _confirm(self, run: "_Run", settled: Settled, timeline: Timeline) -> Outcome | None:
+        """Stands in for a load that would change nothing."""
+        assert run.unmapped
+        if not settled.confirm(self._database, self.data_flow.id, run.unmapped.started_at):
+            return None
+        counts = asdict(settled.counts)
+        archived = {name: count for name, count in counts.items() if "archived" in name or "held" in name}
+        timeline.fail_abandoned_load()
+        timeline.record_done(
+            TimelineStep("load", message=str(settled.counts), details=counts),
+            TimelineStep("archive", message="0 products and 0 SKUs archived", details=archived),
+        )
+        return Outcome(settled.counts)
+
+    async def _load(self, run: "_Run", loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
         self.loading = True
         try:
             idle_timeout = self._settings.load_idle_timeout
-            return await in_thread(lambda: loader.load(room.take(), timeline, idle_timeout), loader.stop)
+            return await in_thread(lambda: loader.load(room.take(), timeline, idle_timeout, run.settles), loader.stop)
         finally:
             self.loading = False
 
@@ -314,7 +356,7 @@ def extract(
     if fetched is None:
         if newest is None:
             raise CatalogError(f"The {config.client} client says that nothing changed, but no snapshot is stored.")
-        notes = ("The origin says that the feed is not modified, so the stored snapshot is mapped again.",)
+        notes = ("The origin says that the feed is not modified, so the stored snapshot is used.",)
         stored = snapshots.stored(partitions, key, newest.fingerprint)
         return Arrival(
             stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes), unmodified=True
@@ -342,7 +384,10 @@ async def _is_whole(mapping: Awaitable[tuple[Mapped, Batch]]) -> bool:
 
 @dataclass
 class _Run:
-    """What was asked of a run, and what it has found so far."""
+    """What was asked of a run, and what it has found so far.
+
+    `unmapped` is its snapshot, without the bodies, if mapping was skipped. `settles` is for its load to store.
+    """
 
     id: UUID
     dry: bool = False
@@ -350,9 +395,26 @@ class _Run:
     approved: Hold | None = None
     not_before: datetime | None = None
     superseded: bool = False
+    unmapped: Snapshot | None = None
+    settles: str | None = None
     verdict: Verdict = Verdict.SHORT
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_ordinary(self) -> bool:
+        return not (self.dry or self.from_raw or self.approved)
+
+    def report_mapping(
+        self, snapshot: Snapshot, mapped: Mapped, sizes: Mapping[str, int], timeline: Timeline, step: TimelineStep
+    ) -> None:
+        self.verdict, self.reasons = mapped.verdict, tuple(dict.fromkeys(mapped.reasons))
+        self.notes = tuple(dict.fromkeys([*snapshot.notes, *mapped.notes]))
+        for note in self.notes:
+            timeline.note("transform", note)
+        counted = ", ".join(f"{sizes[name]:,} {name}" for name in TABLES)
+        step.message = " ".join([f"{counted}.", *mapped.reasons])
+        step.details = {**sizes, "batches": len(mapped.batches), "completeness": self.verdict}
 
     def require_approvable(self) -> None:
         if self.approved and self.approved.inserts and self.approved.ids and self.verdict is not Verdict.COMPLETE:

@@ -110,6 +110,13 @@ class Timeline:
         self._add(step, status, message)
         self._write()
 
+    def record_done(self, *steps: TimelineStep) -> None:
+        """Steps, each inside the one before, that had nothing to do."""
+        for step in steps:
+            self._add(step.name, "started", "")
+        for step in reversed(steps):
+            self._end(step)
+
     def note(self, step: str, message: str) -> None:
         """Written with the next event."""
         self._add(step, "note", message)

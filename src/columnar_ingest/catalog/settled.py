@@ -1,0 +1,108 @@
+"""Knowing, without mapping a snapshot, that loading it would change nothing.
+
+A load of a complete snapshot that leaves nothing held stores a `Settled` on its flow's row. Every other write to the
+flow's products clears it, in the same transaction.
+"""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.catalog.database import WRITER_LOCK, Database
+from columnar_ingest.catalog.load.diff import Counts
+from columnar_ingest.catalog.model import Batch, Mapped
+from columnar_ingest.raw.snapshots import Fetched, Snapshot
+
+TABLES = ("products", "skus", "attributes", "rejects")
+
+# Whatever else a mapping depends on, such as the system's time zones, is picked up within this.
+_LONGEST = timedelta(days=1)
+_LIBRARIES = ("lxml", "polars", "polars-hash", "pyarrow", "tzdata", "w3lib")
+
+# Waiting for another writer is left to a real load. The counts notice rows that were deleted or archived by hand.
+_CONFIRM = f"""
+UPDATE catalog.data_flow f SET synced_at = least(%(started_at)s, clock_timestamp())
+WHERE id = %(flow)s AND settled = %(settled)s::jsonb AND snapshot_id = %(snapshot)s AND synced_at <= %(started_at)s
+AND retired_at IS NULL AND NOT EXISTS (SELECT FROM catalog.hold WHERE data_flow_id = f.id)
+AND (SELECT count(*) FROM catalog.product WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(products)s
+AND (SELECT count(*) FROM catalog.sku WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(skus)s
+AND (SELECT pg_try_advisory_xact_lock({WRITER_LOCK}))
+RETURNING id
+"""
+
+
+def _code() -> str:
+    """Differs after any upgrade. Taken on import, since the files may be replaced under a running worker."""
+    digest = hashlib.sha256(orjson.dumps([sys.version, *map(version, _LIBRARIES)]))
+    for path in sorted(Path(__file__).parents[1].rglob("*")):
+        if path.suffix in (".py", ".c"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+_CODE = _code()
+
+
+class Settled(BaseModel, frozen=True):
+    """What mapping one snapshot gave, and for which `inputs` and between which times it would give that again."""
+
+    snapshot_id: str
+    inputs: str
+    since: datetime
+    until: datetime
+    sizes: dict[str, int]
+    rejected: int
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, config: FlowConfig, mapped: Mapped, incoming: Batch, now: datetime) -> Self:
+        """`now` is the time as of which it was mapped."""
+        rejects = incoming.rejects["external_id"]
+        return cls(
+            snapshot_id=snapshot.id,
+            inputs=_inputs(snapshot, config),
+            since=now,
+            until=min(mapped.valid_until or now + _LONGEST, now + _LONGEST),
+            sizes=sizes_of(incoming),
+            rejected=rejects.drop_nulls().n_unique() + rejects.null_count() if len(rejects) else 0,
+            notes=mapped.notes,
+        )
+
+    @classmethod
+    def stored(cls, database: Database, data_flow_id: int) -> Self | None:
+        rows = database.query("SELECT settled FROM catalog.data_flow WHERE id = %s", [data_flow_id])
+        try:
+            return cls.model_validate(rows[0]["settled"]) if rows and rows[0]["settled"] else None
+        except ValidationError:  # another release wrote it
+            return None
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(unchanged=self.sizes["products"], rejected=self.rejected)
+
+    def covers(self, fetched: Fetched, config: FlowConfig, now: datetime) -> bool:
+        """Until it has landed as a `Snapshot`, whose id stands for its content, this is only a guess by its size."""
+        is_other = isinstance(fetched, Snapshot) and fetched.id != self.snapshot_id
+        return not is_other and self.since <= now < self.until and self.inputs == _inputs(fetched, config)
+
+    def confirm(self, database: Database, data_flow_id: int, started_at: datetime) -> bool:
+        """If this still stands, mark the flow as synced by a fetch that `started_at` that time."""
+        values = {"flow": data_flow_id, "settled": self.model_dump_json(), "snapshot": self.snapshot_id}
+        return bool(database.query(_CONFIRM, {**values, **self.sizes, "started_at": started_at}))
+
+
+def sizes_of(incoming: Batch) -> dict[str, int]:
+    return {name: getattr(incoming, name).height for name in TABLES}
+
+
+def _inputs(fetched: Fetched, config: FlowConfig) -> str:
+    feeds = [(len(feed.body), feed.headers.get("content-type")) for feed in fetched.feeds]
+    return hashlib.sha256(orjson.dumps([_CODE, config.model_dump_json(), feeds])).hexdigest()

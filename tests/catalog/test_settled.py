@@ -1,0 +1,153 @@
+"""An identical feed skips mapping, and only when mapping and loading it would change nothing."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from columnar_ingest.catalog import flow as flow_module
+from columnar_ingest.catalog import reports, settled
+from columnar_ingest.testing.origin import Origin, Reply
+from tests.catalog.shop import counts, item, items
+from tests.servers import sql
+
+FEED = [*items(range(30)), item(3, price="12.00 EUR"), item(40, price="ask us")]
+
+
+@pytest.fixture
+def mappings(monkeypatch):
+    """Has one entry for each time that a snapshot is mapped."""
+    calls, transform = [], flow_module.transform
+
+    def counted(*arguments, **options):
+        calls.append(None)
+        return transform(*arguments, **options)
+
+    monkeypatch.setattr(flow_module, "transform", counted)
+    return calls
+
+
+def story(shop, result):
+    events = reports.timeline(shop.database, shop.registry.flow("shop"), flow_execution_id=result.flow_execution_id)
+    told = [(e.step, e.status, {**e.details, "batches": 0}, e.step != "transform" and e.message) for e in events]
+    return replace(result, flow_execution_id=None), told
+
+
+def test_a_skipped_run_reports_what_a_whole_one_does(shop, mappings):
+    shop.sync(FEED)
+    before, flow = shop.versions(), shop.registry.flow("shop")
+    rejects = reports.rejects(shop.database, flow)
+    skipped = shop.run()
+    assert len(mappings) == 1
+    assert (shop.versions(), reports.rejects(shop.database, flow)) == (before, rejects)
+    assert shop.registry.flow("shop").synced_at > flow.synced_at
+    sql(shop.url, "UPDATE catalog.data_flow SET settled = NULL")
+    assert story(shop, skipped) == story(shop, shop.run())
+    assert (len(mappings), counts(skipped)) == (2, (0, 0, 30, 0, 1))
+    assert any("duplicate" in note for note in skipped.notes)
+
+
+CAUSES = {
+    "configuration": lambda shop, _: shop.configure(currency="USD"),
+    "upgrade": lambda _, patch: patch.setattr(settled, "_CODE", "another release"),
+    "a day": lambda _, patch: patch.setattr(flow_module, "datetime", later(timedelta(hours=25))),
+    "clock set back": lambda _, patch: patch.setattr(flow_module, "datetime", later(timedelta(hours=-1))),
+    "from raw": lambda shop, _: shop.run(from_raw="latest"),
+    "hold": lambda shop, _: shop.sync(items(range(3))),
+    "short": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR"), cut=True),
+    "other load": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR")),
+    "deleted by hand": lambda shop, _: sql(shop.url, "DELETE FROM catalog.sku WHERE external_id = 's1'"),
+    "archived by hand": lambda shop, _: sql(
+        shop.url, "UPDATE catalog.product SET archived_at = now() WHERE id % 9 = 0"
+    ),
+    "another release's": lambda shop, _: sql(shop.url, """UPDATE catalog.data_flow SET settled = '{"a": 1}'"""),
+}
+
+
+def later(by):
+    class Later(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + by
+
+    return Later
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_what_could_change_the_result_defeats_the_skip(shop, mappings, monkeypatch, cause):
+    shop.sync(FEED)
+    state = shop.live(), shop.column("sku", "price")
+    CAUSES[cause](shop, monkeypatch)
+    mappings.clear()
+    assert shop.sync(FEED).status == "completed"
+    assert (len(mappings), shop.live(), shop.column("sku", "price")) == (1, *state)
+
+
+def test_a_held_short_dry_or_stored_snapshot_is_mapped_each_time(shop, mappings):
+    shop.sync(FEED)
+    shop.run(dry_run=True), shop.run(from_raw="latest")
+    assert [shop.sync(items(range(3))).status for _ in range(2)] == ["held", "held"]
+    assert [shop.sync(FEED, cut=True).completeness for _ in range(2)] == ["short", "short"]
+    assert len(mappings) == 7
+
+
+def test_a_snapshot_that_landed_but_failed_to_load_is_loaded_next_time(shop):
+    def lock(owner):
+        raise OSError("No lock.")
+
+    shop.sync([item(1)])
+    assert asyncio.run(shop.offer([item(1, price="11.00 EUR")]).flow(lock).run()).status == "failed"
+    assert counts(shop.run()) == (0, 1, 0, 0, 0)
+
+
+def test_a_file_with_the_same_size_and_time_is_still_read(shop):
+    shop.sync([item(1)])
+    before = shop.path.stat()
+    shop.offer([item(1, price="11.00 EUR")])
+    os.utime(shop.path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert shop.path.stat().st_size == before.st_size
+    assert counts(shop.run()) == (0, 1, 0, 0, 0)
+
+
+def test_a_sale_begins_and_ends_on_time(shop, mappings, monkeypatch):
+    now = datetime.now(UTC)
+    dates = "/".join(f"{now + timedelta(hours=hours):%FT%TZ}" for hours in (2, 4))
+    shop.offer([item(1, sale_price="8.00 EUR", sale_price_effective_date=dates)])
+    seen = []
+    for hours in (0, 1.9, 2, 3.9, 4, 5):
+        monkeypatch.setattr(flow_module, "datetime", later(timedelta(hours=hours)))
+        shop.run()
+        seen.append((shop.column("sku", "price")["s1"], len(mappings)))
+    assert seen == [(10, 1), (10, 1), (8, 2), (8, 2), (10, 3), (10, 3)]
+
+
+def test_a_load_during_the_wait_for_the_lock_is_not_passed_over(shop):
+    shop.sync([item(1)])
+
+    @asynccontextmanager
+    async def lock(owner):
+        await asyncio.to_thread(shop.sync, [item(1, price="11.00 EUR")])
+        yield
+
+    result = asyncio.run(shop.flow(lock).run())
+    assert "began later" in result.message
+    assert shop.column("sku", "price") == {"s1": 11}
+
+
+def test_not_modified_skips_too_but_another_charset_does_not(shop, mappings):
+    reply = {"etag": '"1"', "content-type": "text/csv; charset=windows-1251"}
+
+    def answer(request):
+        same = request.headers.get("if-none-match") == reply["etag"]
+        return Reply(status=304) if same else Reply(body=b"no,name\n1,\xc4\n", headers=dict(reply))
+
+    with Origin() as origin:
+        shop.configure(url=origin.add("/feed.csv", answer), columns={"id": "no", "title": "name"})
+        assert [counts(shop.run())[:3] for _ in range(2)] == [(1, 0, 0), (0, 0, 1)]
+        assert (len(mappings), shop.column("product", "title")) == (1, {"1": "Д"})
+        reply.update({"etag": '"2"', "content-type": "text/csv; charset=windows-1252"})
+        shop.run()
+    assert shop.column("product", "title") == {"1": "Ä"}
