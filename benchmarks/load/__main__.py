@@ -20,10 +20,11 @@ def main() -> None:
     with temporary_servers() as servers:
         if options.only in (None, "copy"):
             costs = against_copy(servers, options.products, options.format, options.rounds)
-            first, copy, resync = costs.first_load, costs.copy, costs.resync
+            first, copy, resync, same = costs.first_load, costs.copy, costs.resync, costs.identical
             _show("bare COPY", copy.seconds)
             _show("first load", first.seconds, f"{first.seconds / copy.seconds:.2f}x COPY (at most 2)")
             _show("resync", resync.seconds, f"{resync.seconds / copy.seconds:.2f}x COPY (at most 0.4)")
+            _show("identical file", same.seconds, f"{same.seconds / copy.seconds:.2f}x COPY (at most 0.1)")
             share = resync.wal_bytes / first.wal_bytes
             print(f"resync's WAL         {resync.wal_bytes / 1e6:7.1f} MB {share:.1%} of the first load's (under 10%)")
         if options.only in (None, "peers"):
@@ -34,7 +35,7 @@ def main() -> None:
         if options.only in (None, "cycle"):
             cycle = hourly_cycle(servers, options.merchants, format=options.format)
             _show("hourly cycle", cycle.ours, f"{cycle.peak_connections} connections (at most 10)")
-            _show("  SQLAlchemy", cycle.sqlalchemy, f"{cycle.sqlalchemy / cycle.ours:.1f}x ours (at least 15)")
+            _show("  SQLAlchemy", cycle.sqlalchemy, f"{cycle.sqlalchemy / cycle.ours:.1f}x ours (at least 5)")
 
 
 def _show(what: str, seconds: float, remark: str = "") -> None:

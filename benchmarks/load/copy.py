@@ -1,4 +1,4 @@
-"""A first load and a resync, from the feed file to the commit, beside a bare binary COPY of the same rows."""
+"""A first load and two resyncs, from the feed file to the commit, beside a bare binary COPY of the same rows."""
 
 import shutil
 import tempfile
@@ -18,6 +18,7 @@ class AgainstCopy:
     first_load: Cost
     copy: Cost
     resync: Cost
+    identical: Cost
 
 
 def against_copy(
@@ -31,7 +32,7 @@ def against_copy(
     return AgainstCopy(*(sorted(kind, key=lambda cost: cost.seconds)[rounds // 2] for kind in zip(*costs, strict=True)))
 
 
-def _round(servers: Servers, products: int, format: str, before: Path, after: Path) -> tuple[Cost, Cost, Cost]:
+def _round(servers: Servers, products: int, format: str, before: Path, after: Path) -> tuple[Cost, ...]:
     with fresh_bench(servers, format) as bench:
         bench.warm_up()
         flow = bench.add_flow("feed", 0)
@@ -43,7 +44,9 @@ def _round(servers: Servers, products: int, format: str, before: Path, after: Pa
         dearer = "FROM catalog.sku s JOIN bare.sku b USING (id) WHERE s.price = b.price + 1"
         [(changed,)] = bench.sql(f"SELECT count(DISTINCT s.product_id) {dearer}")
         require(changed == round(products * CHANGED), f"{changed} products have the new price")
-    return first_load, copy, resync
+        shutil.copyfile(after, flow.config["url"])
+        identical = bench.cost(lambda: require(bench.run(flow).counts.unchanged == products, "products have changed"))
+    return first_load, copy, resync, identical
 
 
 def _bare_copy(bench: Bench) -> Cost:

@@ -61,7 +61,7 @@ CAUSES = {
     "other load": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR")),
     "deleted by hand": lambda shop, _: sql(shop.url, "DELETE FROM catalog.sku WHERE external_id = 's1'"),
     "archived by hand": lambda shop, _: sql(
-        shop.url, "UPDATE catalog.product SET archived_at = now() WHERE id % 9 = 0"
+        shop.url, "UPDATE catalog.product SET archived_at = now()"
     ),
     "another release's": lambda shop, _: sql(shop.url, """UPDATE catalog.data_flow SET settled = '{"a": 1}'"""),
 }
