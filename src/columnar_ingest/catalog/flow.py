@@ -237,8 +237,11 @@ class Flow:
 
             async with timeline.step("extract") as step:
                 arrival = await self._fetch(run, config)
-                now, settled, mapping = datetime.now(UTC), arrival.settled, None
-                if not (settled and settled.covers(arrival.fetched, config, now)):
+                now, settled, mapping, intact = datetime.now(UTC), arrival.settled, None, None
+                if settled and settled.covers(arrival.fetched, config, now):
+                    check = partial(settled.is_intact, self._database, self.data_flow.id)
+                    intact = await background.enter_async_context(alongside(in_thread(check)))
+                else:
                     # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
                     mapping = await begin_mapping(arrival.fetched)
                 if arrival.unmodified and mapping and not await _is_whole(mapping):
@@ -256,7 +259,7 @@ class Flow:
                 }
             run.verdict = snapshot.verdict
             async with timeline.step("transform") as step:
-                if not mapping and settled and settled.covers(snapshot, config, now):
+                if intact and settled and settled.covers(snapshot, config, now) and await intact:
                     run.unmapped = replace(snapshot, feeds=(), context=())
                     same = Mapped((), Verdict.COMPLETE, notes=settled.notes)
                     run.report_mapping(snapshot, same, settled.sizes, timeline, step)

@@ -27,13 +27,15 @@ TABLES = ("products", "skus", "attributes", "rejects")
 _LONGEST = timedelta(days=1)
 _LIBRARIES = ("lxml", "polars", "polars-hash", "pyarrow", "tzdata", "w3lib")
 
-# Waiting for another writer is left to a real load. The counts notice rows that were deleted or archived by hand.
+_INTACT = """
+SELECT (SELECT count(*) FROM catalog.product WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(products)s
+AND (SELECT count(*) FROM catalog.sku WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(skus)s AS intact
+"""
+# Waiting for another writer is left to a real load.
 _CONFIRM = f"""
 UPDATE catalog.data_flow f SET synced_at = least(%(started_at)s, clock_timestamp())
 WHERE id = %(flow)s AND settled = %(settled)s::jsonb AND snapshot_id = %(snapshot)s AND synced_at <= %(started_at)s
 AND retired_at IS NULL AND NOT EXISTS (SELECT FROM catalog.hold WHERE data_flow_id = f.id)
-AND (SELECT count(*) FROM catalog.product WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(products)s
-AND (SELECT count(*) FROM catalog.sku WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(skus)s
 AND (SELECT pg_try_advisory_xact_lock({WRITER_LOCK}))
 RETURNING id
 """
@@ -93,10 +95,14 @@ class Settled(BaseModel, frozen=True):
         is_other = isinstance(fetched, Snapshot) and fetched.id != self.snapshot_id
         return not is_other and self.since <= now < self.until and self.inputs == _inputs(fetched, config)
 
+    def is_intact(self, database: Database, data_flow_id: int) -> bool:
+        """False if rows were deleted or archived by hand, which a load would mend."""
+        return bool(database.query(_INTACT, {"flow": data_flow_id, **self.sizes})[0]["intact"])
+
     def confirm(self, database: Database, data_flow_id: int, started_at: datetime) -> bool:
         """If this still stands, mark the flow as synced by a fetch that `started_at` that time."""
         values = {"flow": data_flow_id, "settled": self.model_dump_json(), "snapshot": self.snapshot_id}
-        return bool(database.query(_CONFIRM, {**values, **self.sizes, "started_at": started_at}))
+        return bool(database.query(_CONFIRM, {**values, "started_at": started_at}))
 
 
 def sizes_of(incoming: Batch) -> dict[str, int]:

@@ -48,7 +48,8 @@ async def transform(
         await uninterrupted(asyncio.to_thread(pool.shutdown, cancel_futures=True))
     _report_ambiguous_prices(batches, findings)
     found = judge(Evidence(parts=[Judgement(snapshot.verdict)], faults=findings.reasons))
-    return Mapped(batches, found.verdict, (*snapshot.reasons, *found.reasons), (*dict.fromkeys(findings.notes),))
+    reasons, notes = (*snapshot.reasons, *found.reasons), (*dict.fromkeys(findings.notes),)
+    return Mapped(batches, found.verdict, reasons, notes, min(parts[0][1].upcoming, default=None) if parts else None)
 
 
 def _prepare(
