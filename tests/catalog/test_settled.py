@@ -52,7 +52,7 @@ def test_a_skipped_run_reports_what_a_whole_one_does(shop, mappings):
 
 CAUSES = {
     "configuration": lambda shop, _: shop.configure(currency="USD"),
-    "upgrade": lambda _, patch: patch.setattr(settled, "_CODE", "another release"),
+    "upgrade": lambda _, patch: patch.setattr(settled, "CODE", "another release"),
     "a day": lambda _, patch: patch.setattr(flow_module, "datetime", later(timedelta(hours=25))),
     "clock set back": lambda _, patch: patch.setattr(flow_module, "datetime", later(timedelta(hours=-1))),
     "from raw": lambda shop, _: shop.run(from_raw="latest"),
@@ -60,9 +60,7 @@ CAUSES = {
     "short": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR"), cut=True),
     "other load": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR")),
     "deleted by hand": lambda shop, _: sql(shop.url, "DELETE FROM catalog.sku WHERE external_id = 's1'"),
-    "archived by hand": lambda shop, _: sql(
-        shop.url, "UPDATE catalog.product SET archived_at = now()"
-    ),
+    "archived by hand": lambda shop, _: sql(shop.url, "UPDATE catalog.product SET archived_at = now()"),
     "another release's": lambda shop, _: sql(shop.url, """UPDATE catalog.data_flow SET settled = '{"a": 1}'"""),
 }
 
@@ -84,6 +82,17 @@ def test_what_could_change_the_result_defeats_the_skip(shop, mappings, monkeypat
     mappings.clear()
     assert shop.sync(FEED).status == "completed"
     assert (len(mappings), shop.live(), shop.column("sku", "price")) == (1, *state)
+
+
+def test_an_undo_and_a_retirement_defeat_the_skip(shop):
+    shop.sync(items(range(30))), shop.sync(items(range(30), price="11.00 EUR"))
+    asyncio.run(shop.flow().undo())
+    assert shop.run().status == "held"
+    shop.sync(items(range(30))), shop.run()
+    asyncio.run(shop.flow().retire())
+    assert shop.run().status == "failed"
+    shop.registry.update_flow("shop", paused=False)
+    assert counts(shop.run()) == (0, 30, 0, 0, 0)
 
 
 def test_a_held_short_dry_or_stored_snapshot_is_mapped_each_time(shop, mappings):

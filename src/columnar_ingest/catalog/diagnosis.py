@@ -30,9 +30,9 @@ WITH loads AS (SELECT * FROM catalog.load WHERE data_flow_id = %(flow)s), undone
 )
 SELECT id, flow_execution_id, created_at AS at, message FROM catalog.data_flow_timeline run
 WHERE NOT EXISTS (SELECT FROM undone WHERE span @> created_at)
-AND data_flow_id = %(flow)s AND {_ENDS} AND {_RESULT} = 'completed' AND NOT EXISTS (
+AND data_flow_id = %(flow)s AND {_ENDS} AND {_RESULT} = 'completed' AND EXISTS (
     SELECT FROM catalog.data_flow_timeline
-    WHERE flow_execution_id = run.flow_execution_id AND step = 'load' AND status = 'skipped'
+    WHERE flow_execution_id = run.flow_execution_id AND step = 'load' AND status = 'completed'
 ) ORDER BY id DESC LIMIT 1
 """
 _SINCE = f"""

@@ -3,27 +3,29 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
 from columnar_ingest.catalog.alerts import Alerts, State
 from columnar_ingest.catalog.clients.base import Context, run_client
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database, TransientError
+from columnar_ingest.catalog.load import ahead
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import Loader, Outcome
 from columnar_ingest.catalog.load.undo import Reverter
 from columnar_ingest.catalog.model import Batch, Mapped
+from columnar_ingest.catalog.recall import Recall
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.settings import Settings, variable
-from columnar_ingest.catalog.settled import TABLES, Settled, sizes_of
+from columnar_ingest.catalog.settled import TABLES, Incoming, Settled
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, TimelineStep, describe
 from columnar_ingest.catalog.transform import transform
@@ -33,6 +35,8 @@ from columnar_ingest.raw import snapshots
 from columnar_ingest.raw.snapshots import Fetched, Snapshot
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -201,7 +205,7 @@ class Flow:
             run.not_before = (await in_thread(lambda: Registry(self._database).flow(self.data_flow.name))).synced_at
         async with self._locked(run, timeline, when=self._settings.lock_scope == "flow"):
             outcome = None
-            while outcome is None:  # once more if what was settled no longer stands under the lock
+            while outcome is None:  # once more, mapping everything, if what was skipped turns out not to be stored
                 outcome = await self._apply(run, await self._prepare(run, config, timeline), timeline)
         run.superseded = bool(outcome.skipped)
         if config.keep_snapshots and not (run.from_raw or run.dry):
@@ -225,29 +229,32 @@ class Flow:
         with closing(room):
             if run.dry:
                 return await in_thread(lambda: loader.preview(room.take()), loader.stop)
-            async with locked:
+            async with _saving(run.recall), locked:
                 return await self._load(run, loader, room, timeline)
 
     async def _prepare(self, run: "_Run", config: FlowConfig, timeline: Timeline) -> _Prepared:
         """Everything before the lock. The responses and the batches go out of memory on return."""
         async with AsyncExitStack() as background:
 
-            def begin_mapping(fetched: Fetched) -> Awaitable[asyncio.Task[tuple[Mapped, Batch]]]:
-                return background.enter_async_context(alongside(self._map(fetched, config, now)))
+            def begin(work: Coroutine[Any, Any, T]) -> Awaitable[asyncio.Task[T]]:
+                return background.enter_async_context(alongside(work))
 
             async with timeline.step("extract") as step:
                 arrival = await self._fetch(run, config)
-                now, settled, mapping, intact = datetime.now(UTC), arrival.settled, None, None
+                run.may_recall = arrival.settled is not None
+                now, settled, mapping, intact, reading = datetime.now(UTC), arrival.settled, None, None, None
                 if settled and settled.covers(arrival.fetched, config, now):
                     check = partial(settled.is_intact, self._database, self.data_flow.id)
-                    intact = await background.enter_async_context(alongside(in_thread(check)))
+                    intact = await begin(in_thread(check))
                 else:
                     # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
-                    mapping = await begin_mapping(arrival.fetched)
+                    mapping = await begin(self._map(run, arrival.fetched, config, now))
+                    if settled and settled.sizes["products"] >= ahead.LEAST_PRODUCTS:
+                        reading = await begin(ahead.read_ahead(self._database, self.data_flow.id))
                 if arrival.unmodified and mapping and not await _is_whole(mapping):
                     # A cut copy can come under the whole feed's ETag, and would stand until the shop changed the feed.
                     arrival = await self._fetch(run, config, afresh=True)
-                    mapping = await begin_mapping(arrival.fetched)
+                    mapping = await begin(self._map(run, arrival.fetched, config, now))
                 snapshot = await in_thread(arrival.land)
                 step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
                 step.details = {
@@ -257,22 +264,24 @@ class Flow:
                     "bytes": snapshot.size,
                     "reused": snapshot.reused,
                 }
-            run.verdict = snapshot.verdict
+            run.verdict, run.landed = snapshot.verdict, replace(snapshot, feeds=(), context=())
             async with timeline.step("transform") as step:
                 if intact and settled and settled.covers(snapshot, config, now) and await intact:
-                    run.unmapped = replace(snapshot, feeds=(), context=())
                     same = Mapped((), Verdict.COMPLETE, notes=settled.notes)
                     run.report_mapping(snapshot, same, settled.sizes, timeline, step)
                     step.message += " It is as the last load mapped it, and was not mapped again."
                     return settled
-                mapped, incoming = await (mapping or self._map(snapshot, config, now))
-                run.report_mapping(snapshot, mapped, sizes_of(incoming), timeline, step)
+                incoming = await (mapping or self._map(run, snapshot, config, now))
+                run.report_mapping(snapshot, incoming.mapped, incoming.sizes, timeline, step)
+            hashes = await reading if reading else None
         if run.is_ordinary and run.verdict is Verdict.COMPLETE:
-            run.settles = Settled.of(snapshot, config, mapped, incoming, now).model_dump_json()
+            run.settles = Settled.of(snapshot, config, incoming, now).model_dump_json()
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
-        loader = Loader(self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved)
-        return WaitingRoom(incoming, self._settings.waiting_bytes), loader
+        loader = Loader(
+            self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved, hashes
+        )
+        return WaitingRoom(incoming.rows, self._settings.waiting_bytes), loader
 
     async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> Arrival:
         key, cancel = self.data_flow.raw_key, threading.Event()
@@ -282,7 +291,7 @@ class Flow:
             if run.from_raw:
                 stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
                 return Arrival(stored, lambda: stored)
-            if earlier := run.unmapped:
+            if earlier := run.landed:
                 stored = replace(earlier, feeds=snapshots.stored(partitions, key, earlier.id).feeds)
                 return Arrival(stored, lambda: stored)
             settled = Settled.stored(self._database, self.data_flow.id) if run.is_ordinary else None
@@ -302,15 +311,22 @@ class Flow:
                 f"The fetch took longer than {self._settings.fetch_timeout} ({variable('fetch_timeout')})."
             ) from None
 
-    async def _map(self, fetched: Fetched, config: FlowConfig, now: datetime) -> tuple[Mapped, Batch]:
+    async def _map(self, run: "_Run", fetched: Fetched, config: FlowConfig, now: datetime) -> Incoming:
+        recall = run.recall = Recall(self._settings.store, self.data_flow.raw_key, now, reads=run.may_recall)
         parallelism = self._settings.transform_parallelism
-        mapped = await transform(fetched, config, now=now, parallelism=parallelism)
-        return mapped, await in_thread(lambda: hashed(mapped.batches))
+        try:
+            mapped = await transform(fetched, config, now=now, parallelism=parallelism, narrow=recall.narrow)
+        except InputError:
+            if not recall.has_recalled:
+                raise
+            run.may_recall = False  # what is wrong with every changed product need not be wrong with the feed
+            return await self._map(run, fetched, config, now)
+        return await in_thread(lambda: recall.completed(mapped, hashed(mapped.batches)))
 
     def _confirm(self, run: "_Run", settled: Settled, timeline: Timeline) -> Outcome | None:
         """Stands in for a load that would change nothing."""
-        assert run.unmapped
-        if not settled.confirm(self._database, self.data_flow.id, run.unmapped.started_at):
+        assert run.landed
+        if not settled.confirm(self._database, self.data_flow.id, run.landed.started_at):
             return None
         counts = asdict(settled.counts)
         archived = {name: count for name, count in counts.items() if "archived" in name or "held" in name}
@@ -321,7 +337,7 @@ class Flow:
         )
         return Outcome(settled.counts)
 
-    async def _load(self, run: "_Run", loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome:
+    async def _load(self, run: "_Run", loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome | None:
         self.loading = True
         try:
             idle_timeout = self._settings.load_idle_timeout
@@ -367,6 +383,17 @@ def extract(
     return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))
 
 
+@asynccontextmanager
+async def _saving(recall: Recall | None) -> AsyncIterator[None]:
+    """During the load, which leaves a core free."""
+    if recall and recall.has_news:
+        async with alongside(in_thread(recall.save)) as saved:
+            yield
+            await saved
+    else:
+        yield
+
+
 def _news(result: FlowResult) -> tuple[State, str]:
     if result.status != "completed":
         return result.status, result.message
@@ -377,9 +404,9 @@ def _news(result: FlowResult) -> tuple[State, str]:
     return "ok", str(result)
 
 
-async def _is_whole(mapping: Awaitable[tuple[Mapped, Batch]]) -> bool:
+async def _is_whole(mapping: Awaitable[Incoming]) -> bool:
     try:
-        mapped, _ = await mapping
+        mapped = (await mapping).mapped
     except InputError:
         return False
     return mapped.verdict is Verdict.COMPLETE
@@ -389,7 +416,7 @@ async def _is_whole(mapping: Awaitable[tuple[Mapped, Batch]]) -> bool:
 class _Run:
     """What was asked of a run, and what it has found so far.
 
-    `unmapped` is its snapshot, without the bodies, if mapping was skipped. `settles` is for its load to store.
+    `landed` is its snapshot, without the bodies. `settles` is for its load to store.
     """
 
     id: UUID
@@ -398,7 +425,9 @@ class _Run:
     approved: Hold | None = None
     not_before: datetime | None = None
     superseded: bool = False
-    unmapped: Snapshot | None = None
+    landed: Snapshot | None = None
+    may_recall: bool = False
+    recall: Recall | None = None
     settles: str | None = None
     verdict: Verdict = Verdict.SHORT
     reasons: tuple[str, ...] = ()

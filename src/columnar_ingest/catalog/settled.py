@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -24,7 +24,7 @@ from columnar_ingest.raw.snapshots import Fetched, Snapshot
 TABLES = ("products", "skus", "attributes", "rejects")
 
 # Whatever else a mapping depends on, such as the system's time zones, is picked up within this.
-_LONGEST = timedelta(days=1)
+LONGEST = timedelta(days=1)
 _LIBRARIES = ("lxml", "polars", "polars-hash", "pyarrow", "tzdata", "w3lib")
 
 _INTACT = """
@@ -50,7 +50,15 @@ def _code() -> str:
     return digest.hexdigest()
 
 
-_CODE = _code()
+CODE = _code()
+
+
+class Incoming(NamedTuple):
+    """A mapped snapshot, its hashed rows, and how many each of `TABLES` has."""
+
+    mapped: Mapped
+    rows: Batch
+    sizes: dict[str, int]
 
 
 class Settled(BaseModel, frozen=True):
@@ -65,15 +73,15 @@ class Settled(BaseModel, frozen=True):
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, snapshot: Snapshot, config: FlowConfig, mapped: Mapped, incoming: Batch, now: datetime) -> Self:
+    def of(cls, snapshot: Snapshot, config: FlowConfig, mapping: Incoming, now: datetime) -> Self:
         """`now` is the time as of which it was mapped."""
-        rejects = incoming.rejects["external_id"]
+        mapped, rejects = mapping.mapped, mapping.rows.rejects["external_id"]
         return cls(
             snapshot_id=snapshot.id,
             inputs=_inputs(snapshot, config),
             since=now,
-            until=min(mapped.valid_until or now + _LONGEST, now + _LONGEST),
-            sizes=sizes_of(incoming),
+            until=min(mapped.valid_until or now + LONGEST, now + LONGEST),
+            sizes=mapping.sizes,
             rejected=rejects.drop_nulls().n_unique() + rejects.null_count() if len(rejects) else 0,
             notes=mapped.notes,
         )
@@ -111,4 +119,4 @@ def sizes_of(incoming: Batch) -> dict[str, int]:
 
 def _inputs(fetched: Fetched, config: FlowConfig) -> str:
     feeds = [(len(feed.body), feed.headers.get("content-type")) for feed in fetched.feeds]
-    return hashlib.sha256(orjson.dumps([_CODE, config.model_dump_json(), feeds])).hexdigest()
+    return hashlib.sha256(orjson.dumps([CODE, config.model_dump_json(), feeds])).hexdigest()

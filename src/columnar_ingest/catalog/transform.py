@@ -22,10 +22,18 @@ from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.raw.snapshots import Fetched
 
 T = TypeVar("T")
+Narrow = Callable[[Rows, Locale], Rows]
+"""Leaves out whole products that need not be mapped."""
 
 
 async def transform(
-    snapshot: Fetched, config: FlowConfig, *, now: datetime, parallelism: int, findings: Findings | None = None
+    snapshot: Fetched,
+    config: FlowConfig,
+    *,
+    now: datetime,
+    parallelism: int,
+    findings: Findings | None = None,
+    narrow: Narrow | None = None,
 ) -> Mapped:
     """Map at most `parallelism` batches at a time, with prices as of `now`. Raises `InputError`.
 
@@ -41,7 +49,7 @@ async def transform(
             return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
 
     try:
-        parts = await in_pool(_prepare, snapshot, config, now, findings, parallelism)
+        parts = await in_pool(_prepare, snapshot, config, now, findings, parallelism, narrow)
         batches = await asyncio.gather(*(in_pool(build_batch, *part) for part in parts))
     finally:
         findings.cancel.set()
@@ -53,7 +61,7 @@ async def transform(
 
 
 def _prepare(
-    snapshot: Fetched, config: FlowConfig, now: datetime, findings: Findings, threads: int
+    snapshot: Fetched, config: FlowConfig, now: datetime, findings: Findings, threads: int, narrow: Narrow | None
 ) -> list[tuple[Rows, Locale]]:
     rows = read_rows(snapshot.feeds, config, findings, threads)
     if rows is None:
@@ -65,7 +73,7 @@ def _prepare(
     if separator is None:
         separator = decimal_separator(rows.frame.select(rows.field(n).alias(n) for n in PRICE_FIELDS))
     locale = Locale(now, ZoneInfo(config.timezone), separator, snapshot.currency or config.currency)
-    return [(part, locale) for part in split(rows, config.batch_size)]
+    return [(part, locale) for part in split(narrow(rows, locale) if narrow else rows, config.batch_size)]
 
 
 def _report_ambiguous_prices(batches: list[Batch], findings: Findings) -> None:
