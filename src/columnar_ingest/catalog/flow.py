@@ -20,7 +20,7 @@ from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import Loader, Outcome
 from columnar_ingest.catalog.load.undo import Reverter
-from columnar_ingest.catalog.model import Batch, Mapped
+from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.recall import Recall
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold

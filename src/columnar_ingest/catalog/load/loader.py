@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.load.ahead import Ahead
 from columnar_ingest.catalog.load.change_feed import LAST_SEQ, ChangeFeed
 from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.doubts import WithoutId
 from columnar_ingest.catalog.load.guard import holding_everything, many_rejects, odd_values, rejected_share
 from columnar_ingest.catalog.load.preview import SHOWN, field_changes
-from columnar_ingest.catalog.load.tables import FlowTables
+from columnar_ingest.catalog.load.tables import FlowTables, UnmappedError
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.load.undone import relapse
 from columnar_ingest.catalog.model import Batch
@@ -89,7 +90,9 @@ class Loader:
         started_at: datetime,
         verdict: Verdict,
         approved: Hold | None = None,
+        ahead: Ahead | None = None,
     ) -> None:
+        self._ahead = ahead
         self._flow_id, self._config, self._approved = data_flow_id, config, approved
         self._snapshot_id, self._started_at, self._verdict = snapshot_id, started_at, verdict
         self._complete = verdict is Verdict.COMPLETE
@@ -109,15 +112,24 @@ class Loader:
             self._tx.execute("COMMIT")
         return outcome
 
-    def load(self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: str | None = None) -> Outcome:
-        """`settled` is JSON to keep if the same snapshot would leave nothing more to do."""
+    def load(
+        self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: str | None = None
+    ) -> Outcome | None:
+        """`settled` is JSON to keep if the same snapshot would leave nothing more to do.
+
+        Returns None, and writes nothing, if `incoming` has to be mapped in full.
+        """
         with self._tx.writing(timeline, idle_timeout) as steps:
             step = steps.enter_context(timeline.blocking_step("load"))
             state = self._state(incoming)
             if self._is_superseded(state):
                 step.status, step.message = "skipped", _SUPERSEDED
                 return Outcome(skipped=_SUPERSEDED)
-            judged = self._judge(incoming, state, self._approved)
+            try:
+                judged = self._judge(incoming, state, self._approved)
+            except UnmappedError:
+                step.status, step.message = "skipped", "Products that were taken for unchanged are not stored so."
+                return None
             if state.lacks_images and not judged.hold and self._tables.fill_images(judged.changes.products):
                 judged = self._judge(incoming, state, self._approved)
             if state.has_rejects or incoming.rejects.height:
@@ -139,14 +151,17 @@ class Loader:
     def _state(self, incoming: Batch) -> _State:
         ours = "WHERE data_flow_id = f.id"
         rows = self._tx.read(
-            "SELECT retired_at IS NOT NULL AS retired, records_without_id, variants_without_id, synced_at, "
+            "SELECT settled::text, retired_at IS NOT NULL AS retired, "
+            "records_without_id, variants_without_id, synced_at, "
             f"EXISTS (SELECT FROM catalog.hold {ours}) AS held, EXISTS (SELECT FROM catalog.reject {ours}) AS rejects, "
             f"EXISTS (SELECT FROM catalog.held_change {ours} AND undone) AS undone, lacks_images, rejected_share, "
             f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id:d}"
         )
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
-        retired, records, variants, *rest = rows.row(0)
+        settled, retired, records, variants, *rest = rows.row(0)
+        if self._ahead and self._ahead.settled == settled:
+            self._tables.read_ahead = dict(self._ahead.hashes)
         if retired:
             raise CatalogError(_RETIRED)
         believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)

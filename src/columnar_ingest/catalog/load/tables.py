@@ -16,12 +16,17 @@ _GUARDED = "".join(f", {name}{'::text' * (name in PRICES)} AS stored_{name}" for
 _STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
 
 
+class UnmappedError(Exception):
+    """A row that was recalled and not mapped is not stored, and so cannot be written."""
+
+
 class FlowTables:
     """One flow's share of the tables, inside one transaction."""
 
     def __init__(self, transaction: Transaction, data_flow_id: int) -> None:
         self._tx = transaction
         self._flow_id = int(data_flow_id)
+        self.read_ahead: dict[str, pl.DataFrame] = {}
         self._ours = f"data_flow_id = {self._flow_id}"
 
     def compare(self, incoming: Batch) -> tuple[Candidates, Candidates]:
@@ -29,23 +34,25 @@ class FlowTables:
 
         The products include those that any of these SKUs belongs or belonged to.
         """
-        hashes = self._hashes("sku")
-        differs = ~is_in(incoming.skus["content_hash"], hashes["stored_hash"])
+        hashes = self.hashes("sku")
+        differs = _unknown(incoming.skus, hashes)
         more = f", product_id AS stored_product_id{_GUARDED}"
         more += ", options AS stored_options" * bool(incoming.gaps["capped"].any())
         skus = self._candidates("sku", incoming.skus, differs, hashes, more)
 
-        hashes = self._hashes("product")
+        hashes = self.hashes("product")
         former_parents = among(hashes, "id", skus.stored["stored_product_id"])["stored_hash"]
         differs = (
-            ~is_in(incoming.products["content_hash"], hashes["stored_hash"])
+            _unknown(incoming.products, hashes)
             | is_in(incoming.products["content_hash"], former_parents)
             | is_in(incoming.products["external_id"], skus.incoming["product_external_id"])
         )
         return self._candidates("product", incoming.products, differs, hashes), skus
 
-    def _hashes(self, table: str) -> pl.DataFrame:
-        """The `id` and `stored_hash` of every row."""
+    def hashes(self, table: str) -> pl.DataFrame:
+        """The `id` and `stored_hash` of every row. Those in `read_ahead` serve once."""
+        if table in self.read_ahead:
+            return self.read_ahead.pop(table)
         # As arrays: sent row by row, they take twice as long.
         arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}') AS hashes"
         ids, hashes = self._tx.read(f"SELECT {arrays} FROM catalog.{table} WHERE {self._ours}")
@@ -204,6 +211,13 @@ class FlowTables:
 
     def _owned(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(data_flow_id=pl.lit(self._flow_id, pl.Int64))
+
+
+def _unknown(rows: pl.DataFrame, hashes: pl.DataFrame) -> pl.Series:
+    unknown = ~is_in(rows["content_hash"], hashes["stored_hash"])
+    if rows["attributes_hash"].has_nulls() and rows["attributes_hash"].filter(unknown).has_nulls():
+        raise UnmappedError
+    return unknown
 
 
 def _attributes_of(products: pl.DataFrame, skus: pl.DataFrame, attributes: pl.DataFrame) -> pl.DataFrame:
