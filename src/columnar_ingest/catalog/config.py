@@ -10,7 +10,7 @@ from w3lib.encoding import http_content_type_encoding
 from columnar_ingest.catalog.formats import NAMES
 from columnar_ingest.catalog.formats.base import PRODUCT_FIELDS, SKU_FIELDS
 from columnar_ingest.catalog.formats.column_filter import parse_condition
-from columnar_ingest.catalog.formats.column_values import parse_column, parse_field, parse_value
+from columnar_ingest.catalog.formats.column_values import parse_column, parse_field, parse_text, parse_value
 from columnar_ingest.catalog.formats.extras import ALL
 from columnar_ingest.catalog.syntax.base import MAX_RECORDS
 from columnar_ingest.errors import DeclarationError, nearest
@@ -103,7 +103,9 @@ class FlowConfig(BaseModel):
     @field_validator("attributes")
     @classmethod
     def _are_values(cls, attributes: dict[str, Any]) -> dict[str, Any]:
-        return _checked(attributes, lambda data, name: name == ALL or parse_value(data, ""))
+        if attributes.get(ALL, True) not in (True, ALL):
+            raise ValueError('write "*": "*" to keep every column that is not mapped')
+        return _checked(attributes, lambda data, name: name == ALL or (parse_text(name), parse_value(data, "")))
 
     @field_validator("where", mode="before")
     @classmethod

@@ -80,3 +80,10 @@ def test_json_is_filtered_by_product_and_by_sku():
 def test_a_wrong_test_is_refused_with_the_configuration(settings, message):
     with pytest.raises(ConfigurationError, match=message):
         config_of(**{"columns": COLUMNS, **settings})
+
+
+def test_tests_and_words_hold_for_numbers_and_truth_values_as_a_spreadsheet_spells_them():
+    feed = "no;on;stock\n1;WAHR;1,00\n2;yes;0.0\n3;FALSCH;1\n4;1;1.000\n"
+    columns = {"id": "no", "title": {"column": "stock", "words": {"1": "one"}}}
+    result = mapped(feed, columns=columns, where={"on": True, "stock": {"not": 0}})
+    assert result.products["external_id", "title"].rows() == [("1", "one"), ("4", "1.000")]

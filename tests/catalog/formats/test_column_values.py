@@ -127,6 +127,8 @@ def nested(depth):
         ("price", {"first": [{"column": "a", "round": 2}]}, "outermost"),
         ("price", {"first": [{"column": "a", "factor": 2}], "factor": 2}, "not both"),
         ("id", {"constant": "a"}, "needs a column"),
+        ("sku_id", {"first": ["a", {"constant": "b"}]}, "needs a column"),
+        ("currency", {"constant": "Euro"}, "no ISO 4217 code"),
         ("availability", {"column": "a", "words": {"ja": "in_stok"}}, "Did you mean 'in_stock'"),
         ("availability", {"constant": "plenty"}, "'plenty' is no availability"),
     ],

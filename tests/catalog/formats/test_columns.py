@@ -181,3 +181,22 @@ def test_images_in_json_are_a_list_a_single_value_or_a_path_into_a_list():
     records = [{"id": 1, "a": ["1.jpg"], "b": [{"src": "2.jpg"}]}, {"id": 2, "a": "3.jpg"}]
     result = mapped(records, columns={"id": "id", "images": {"all": ["a", "b[*].src"]}})
     assert result.products["images"].to_list() == [["1.jpg", "2.jpg"], ["3.jpg"]]
+
+
+def test_json_may_have_its_first_tags_late():
+    records = [{"id": n} for n in range(30)] + [{"id": "a", "t": ["x", "y"]}, {"id": "b", "t": "x, y"}]
+    result = mapped(records, columns={"id": "id", "tags": "t"})
+    assert result.product("a")["tags"] == result.product("b")["tags"] == ["x", "y"]
+
+
+def test_repeated_elements_lose_no_sku_and_no_price_in_silence():
+    with pytest.raises(InputError, match=r"several values in 1 record. Put \[\*\] after"):
+        mapped(XML, columns={"id": "@no", "sku_id": "sizes/size/@no"})
+    result = mapped(XML, columns={"id": "@no", "price": "sizes/size/cents"})
+    assert (result.prices, "The first was read" in result.notes) == ({"1": "1999", "2": "500"}, True)
+
+
+@pytest.mark.parametrize("attributes", [{"*": False}, {"a\0": "a"}, {"a": {"colum": "a"}}])
+def test_a_wrong_attribute_is_refused_with_the_configuration(attributes):
+    with pytest.raises(ConfigurationError, match="attributes: "):
+        mapped(TABLE, columns=COLUMNS, attributes=attributes)

@@ -13,9 +13,11 @@ from columnar_ingest.catalog.formats.column_values import (
     parse_number,
     parse_regex,
     parse_text,
+    spellings,
 )
 from columnar_ingest.catalog.syntax.base import FAULT, Findings, examples
 from columnar_ingest.catalog.values import EXACT, decimal_separator, read_signed
+from columnar_ingest.catalog.words import NO, YES
 from columnar_ingest.errors import InputError, counted
 
 _KEYS = ("not", "regex", "filled", "above", "below")
@@ -42,7 +44,8 @@ class Condition:
         """Null where a number is due and cannot be read."""
         texts, tests = cells.fill_null(""), []
         if self.among:
-            tests.append(texts.str.to_lowercase().is_in(self.among))
+            is_among = pl.any_horizontal(said.is_in(self.among) for said in spellings(pl.lit(cells)))
+            tests.append(pl.select(is_among).to_series())
         if self.negated:
             tests.append(~self.negated.holds(cells, separator))
         if self.regex:
@@ -62,6 +65,8 @@ def parse_condition(data: object, depth: int = 0) -> Condition:
     """Raises `ValueError`."""
     if data in ([], {}) or depth > MAX_DEPTH:
         raise ValueError(f"give a text, a list of texts, or any of {', '.join(_KEYS)}, nested at most {MAX_DEPTH} deep")
+    if isinstance(data, bool):
+        return Condition(among=tuple((YES if data else NO).split(",")))
     if not isinstance(data, dict):
         texts = data if isinstance(data, list) else [data]
         return Condition(among=tuple(parse_text(text).strip().lower() for text in texts))

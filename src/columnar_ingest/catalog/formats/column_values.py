@@ -63,8 +63,12 @@ def position(column: str) -> int | None:
 def parse_field(data: object, field: str) -> Value:
     """As `parse_value`, of one of `columns`, where some fields cannot take every value."""
     value = parse_value(data, field)
-    if field in ("id", "sku_id") and not value.columns:
-        raise ValueError("an id needs a column, or all rows would be one")
+    if field in ("id", "sku_id") and not all(choice.columns for choice in (value, *value.first)):
+        raise ValueError("an id needs a column, or several rows would have the same")
+    if field == "currency":
+        for text in _fixed_texts(value):
+            if text.strip() and not re.fullmatch(r"[A-Za-z]{3}", text.strip()):
+                raise ValueError(f"{text[:80]!r} is no ISO 4217 code, such as EUR")
     if field == "availability":
         for text in _fixed_texts(value):
             if text.strip() and not is_known(text, AVAILABILITY):
@@ -295,9 +299,17 @@ def _source(value: Value, column: Lookup) -> Cells:
     return Cells(pl.coalesce(pl.when(items.list.len() > 0).then(items) for items in lists), is_list=True)
 
 
+def spellings(text: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """A cell in lower case, and that again without the decimals that a spreadsheet gives a whole number."""
+    said = word(text).fill_null("")
+    return said, said.str.replace(r"^(-?[0-9]+)[.,]00?$", "$1")
+
+
 def _translated(text: pl.Expr, words: Mapping[str | None, str]) -> pl.Expr:
     known = {said: meant for said, meant in words.items() if said is not None}
-    meaning = word(text).fill_null("").replace_strict(known, default=NO_TEXT, return_dtype=pl.String)
+    meaning = pl.coalesce(
+        said.replace_strict(known, default=NO_TEXT, return_dtype=pl.String) for said in spellings(text)
+    )
     other = pl.when(clean(text).is_not_null()).then(pl.lit(words[None])) if None in words else text
     return pl.coalesce(meaning, other)
 

@@ -12,6 +12,7 @@ from columnar_ingest.catalog.formats.base import (
     EVERY_ROW,
     FIELDS,
     NUMERIC_FIELDS,
+    PRICE_FIELDS,
     PRODUCT_FIELDS,
     Attribute,
     Factor,
@@ -190,8 +191,9 @@ def _xml_rows(config: MappingConfig, values: dict[str, Value], table: XmlTable) 
         used = {key_of(use.column.replace(_EACH, "")).replace("@", "") for use in _uses(values)}
         # What stands in an element that is mapped in part, such as one of the SKUs, is not the record's own.
         others = [name for name in table.header if key_of(name).replace("@", "") not in used]
-        lists = tuple(key_of(use.column.partition(_EACH)[0]) + "/" for use in _uses(values) if _EACH in use.column)
-        values = _with_unmapped(values, ((name, name) for name in others if not key_of(name).startswith(lists)))
+        lists = tuple(key_of(use.column.partition("[")[0]) + "/" for use in _uses(values) if "[" in use.column)
+        others = [name for name in others if not f"{key_of(name)}/".startswith(lists)]
+        values = _with_unmapped(values, ((name, name) for name in others))
     names = _names(values)
     nested = [use for use in names if _EACH in use.column and use.field not in LIST_FIELDS]
     holder = _holder(nested, _EACH, "variants/variant[*]/id and variants/variant[*]/price")
@@ -200,11 +202,22 @@ def _xml_rows(config: MappingConfig, values: dict[str, Value], table: XmlTable) 
         _refuse_position(use, "XML")
         path = use.column.replace(_EACH, "")
         found = table.every(path, per=holder if use in nested else None)
-        cells.append((found if use in nested or use.field in LIST_FIELDS else found.list.first()).alias(name))
+        is_list = use in nested or use.field in LIST_FIELDS
+        cells.append((found if is_list else _first_element(found, use, table.findings)).alias(name))
     frame = _exploded(pl.DataFrame([*cells, table.frame[FAULT]]), [names[use] for use in nested])
     unknown = [use for use in names if not table.has(use.column.replace(_EACH, ""))]
     _report_absent(values, frame, names, unknown, table.header, table.findings)
     return _rows(config, values, _Read(frame, names, pl.col(FAULT).is_not_null()), table.findings)
+
+
+def _first_element(found: pl.Series, use: _Use, findings: Findings) -> pl.Series:
+    """Of each record's values. Further SKUs are not dropped, nor further prices in silence."""
+    if use.field in ("sku_id", *PRICE_FIELDS) and (several := (found.list.unique().list.len() > 1).sum()):
+        told = f"{use.column!r}, {_purpose(use)}, has several values in {counted(int(several), 'record')}."
+        if use.field == "sku_id":
+            raise InputError(f"{told} Put [*] after the element of each SKU, as in variants/variant[*]/id.")
+        findings.notes.append(f"{told} The first was read. A path such as price[@type=gross] chooses.")
+    return found.list.first()
 
 
 def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records) -> Rows:
@@ -221,10 +234,14 @@ def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records
     nested = [use for use in many if use.field not in LIST_FIELDS]
     _holder(nested, "*", "variants[*].id and variants[*].price")
     paths, lists = {}, [name for use, name in names.items() if use.field in LIST_FIELDS]
+    whole_items = set()
     for use, name in names.items():
         _refuse_position(use, "JSON")
-        is_list = name in lists and any(isinstance(found, list) for found in _sampled(records, use.column))
-        paths[name] = use.column + _EACH * is_list
+        seen = [isinstance(found, list) for found in _sampled(records, use.column) if found is not None]
+        # Where the first records have nothing, the others may have lists or texts.
+        paths[name] = use.column + _EACH * (name in lists and (any(seen) or not (seen or use in many)))
+        if name in lists and (any(seen) or use in many):
+            whole_items.add(use.field)
     numeric = [name for use, name in names.items() if use.field in NUMERIC_FIELDS or _is_compared(use, config)]
     frame = _exploded(records.read(paths, numeric=numeric, lone=lists), [names[use] for use in nested])
     unknown = [use for use in names if use.column not in known or use.field in _ESSENTIAL]
@@ -234,7 +251,7 @@ def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records
         frame,
         names,
         doubtful=pl.col(FAULT).struct.field("field").is_in(list(config.where)),
-        whole_items={use.field for use, name in names.items() if name in lists and "*" in paths[name]},
+        whole_items=whole_items,
         decimal_separator="." if prices and all(type(price) in (int, float) for price in prices) else None,
     )
     return _rows(config, values, read, records.findings)
