@@ -25,11 +25,13 @@ if TYPE_CHECKING:
         distributed_throttle,
     )
     from columnar_ingest.pipeline.entity import Entity, ForeignKey, Overlap, Transform
+    from columnar_ingest.pipeline.entity_checks import Check
     from columnar_ingest.pipeline.pipeline import Pipeline
     from columnar_ingest.raw.source import Match, Source
     from columnar_ingest.verdict import Verdict
 
 __all__ = [
+    "Check",
     "Cursor",
     "Entity",
     "ForeignKey",
@@ -56,6 +58,7 @@ __all__ = [
 ]
 
 _HOMES = dict.fromkeys(__all__, "http") | {
+    "Check": "pipeline.entity_checks",
     "Entity": "pipeline.entity",
     "ForeignKey": "pipeline.entity",
     "IngestError": "errors",

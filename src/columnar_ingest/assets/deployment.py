@@ -15,8 +15,9 @@ from pydantic import Field
 from columnar_ingest.assets.io_manager import StoreIOManager, describe
 from columnar_ingest.assets.sensor import failed_checks_sensor
 from columnar_ingest.errors import IngestError
-from columnar_ingest.pipeline.checks import AssetCheck, Check, Subject, checks_across, checks_on, run_checks
+from columnar_ingest.pipeline.checks import AssetCheck, CheckDefinition, Subject, checks_across, checks_on, run_checks
 from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.entity_checks import WithheldError
 from columnar_ingest.pipeline.pipeline import Pipeline, load_pipelines
 from columnar_ingest.pipeline.stages import Stages, observation
 from columnar_ingest.raw.landing import Progress
@@ -145,11 +146,16 @@ class Deployment:
         inputs += [self.pipeline.consolidated_key(one.entity) for one in entity.foreign_keys]
         description = f"The {entity.name} of {', '.join(one.name for one in entity.transforms)}, merged by priority."
 
-        @self._stored(key, inputs, description)
+        @self._stored(key, inputs, description, entity)
         def consolidated(context: dg.AssetExecutionContext) -> Iterator[Any]:
             self.on_progress(key, None)
             with self._stages(context) as stages:
-                yield from _events(stages.consolidated(entity))
+                try:
+                    built = stages.consolidated(entity)
+                except WithheldError as error:
+                    yield from map(_check_result, error.results)
+                    raise
+                yield from _events(built)
 
         return consolidated
 
@@ -214,7 +220,9 @@ class Deployment:
             "partitions_def": self._days,
         }
 
-    def _stored(self, key: str, inputs: Iterable[str], description: str) -> Callable[[Any], dg.AssetsDefinition]:
+    def _stored(
+        self, key: str, inputs: Iterable[str], description: str, entity: Entity | None = None
+    ) -> Callable[[Any], dg.AssetsDefinition]:
         """The decorator of an asset that is kept in the store."""
         decorator: Callable[[Any], dg.AssetsDefinition] = dg.asset(
             **self._spec(key),
@@ -223,11 +231,11 @@ class Deployment:
             kinds={"polars", "parquet"},
             io_manager_key=self._store_key,
             required_resource_keys={self._store_key},
-            check_specs=[self._check_spec(check, key) for check in checks_on(key)],
+            check_specs=[self._check_spec(check, key) for check in checks_on(key, entity)],
         )
         return decorator
 
-    def _check_spec(self, check: Check, key: str, **options: Any) -> dg.AssetCheckSpec:
+    def _check_spec(self, check: CheckDefinition, key: str, **options: Any) -> dg.AssetCheckSpec:
         return dg.AssetCheckSpec(
             check.name,
             asset=asset_key(key),

@@ -36,8 +36,19 @@ def try_condition(expression: pl.Expr, frame: pl.DataFrame, what: str) -> None:
         if part.meta.is_scalar(schema=frame.schema) and reads_other_rows(part, frame):
             raise DeclarationError(
                 f"The expression of {what} is true or false of the whole table, so it would hit every row or none. "
-                "Write it for one row, as in pl.col('price') < 10 * pl.col('price').median()."
+                "Write it for one row, as in pl.col('price') < 10 * pl.col('price').median(), or make it a Check."
             )
+
+
+def try_table_condition(expression: pl.Expr, frame: pl.DataFrame, what: str) -> None:
+    """As `try_expression`, for one that must be true or false of the whole table."""
+    if (gives := try_expression(expression, frame, what)) != pl.Boolean:
+        raise DeclarationError(f"The expression of {what} gives {gives}, not Boolean.")
+    if not expression.meta.is_scalar(schema=frame.schema):
+        raise DeclarationError(
+            f"The expression of {what} gives a value for each row, not one for the table. "
+            "End it with .all() or .any(), or make it one of the `rules`."
+        )
 
 
 def reads_other_rows(expression: pl.Expr, frame: pl.DataFrame) -> bool:

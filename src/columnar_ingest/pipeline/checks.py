@@ -1,4 +1,4 @@
-"""Every check. Each is one object, from which Dagster's specs, the steps, `status` and the report all derive.
+"""Every built-in check. Each is one object, from which Dagster's specs, the steps, `status` and the report all derive.
 
 To add one, write a function here under `@check`. Its name is the check's.
 """
@@ -101,7 +101,7 @@ def urgency(check: AssetCheck) -> tuple[bool, bool, str, str]:
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckDefinition:
     """One question that is asked of every day of some assets.
 
     Attributes:
@@ -122,48 +122,54 @@ class Check:
     applies: Condition = lambda *_: True
     blocks: Condition = lambda *_: False
 
+    def result(self, subject: Subject) -> AssetCheck:
+        return AssetCheck(subject.key, self.name, **vars(self.compute(subject)))
+
     def run(self, subject: Subject) -> AssetCheck:
         """Compute the result, and keep it in the store in place of this check's last one for the day."""
-        result = AssetCheck(subject.key, self.name, **vars(self.compute(subject)))
-        row = vars(result) | {
-            "day": subject.day,
-            "metadata": orjson.dumps(dict(result.metadata)).decode(),
-            "fingerprint": subject.footer.fingerprint,
-            "checked_at": datetime.now(UTC),
-        }
+        result = self.result(subject)
         path = f"{layout.checks_folder(subject.key, subject.day)}/{self.name}.parquet"
-        subject.partitions.put_table(path, pl.DataFrame([row], schemas.CHECKS))
+        subject.partitions.put_table(path, result_table([result], subject.day, subject.footer.fingerprint))
         return result
 
 
-CHECKS: list[Check] = []
+def result_table(results: Sequence[AssetCheck], day: date, fingerprint: str) -> pl.DataFrame:
+    """The results as they are stored, with the version that was checked."""
+    stamp = {"day": day, "fingerprint": fingerprint, "checked_at": datetime.now(UTC)}
+    rows = [vars(one) | stamp | {"metadata": orjson.dumps(dict(one.metadata)).decode()} for one in results]
+    return pl.DataFrame(rows, schemas.CHECKS)
+
+
+CHECKS: list[CheckDefinition] = []
 
 
 def check(
     *, on: Stage, passes_when: str, advice: str, **conditions: Condition
-) -> Callable[[Callable[[Any], CheckResult]], Check]:
-    """Make a function a `Check` of the same name, and add it to `CHECKS`."""
+) -> Callable[[Callable[[Any], CheckResult]], CheckDefinition]:
+    """Make a function a `CheckDefinition` of the same name, and add it to `CHECKS`."""
 
-    def declare(compute: Callable[[Any], CheckResult]) -> Check:
-        CHECKS.append(Check(compute.__name__, on, passes_when, advice, compute, **conditions))
+    def declare(compute: Callable[[Any], CheckResult]) -> CheckDefinition:
+        CHECKS.append(CheckDefinition(compute.__name__, on, passes_when, advice, compute, **conditions))
         return CHECKS[-1]
 
     return declare
 
 
-def checks_on(key: str) -> list[Check]:
-    """The checks that run when the asset `key` has been built."""
-    return [one for one in CHECKS if one.on == layout.tier_of(key)]
+def checks_on(key: str, entity: "Entity | None" = None) -> list[CheckDefinition]:
+    """The checks that run when the asset `key` has been built, with those that its `entity` declares."""
+    own = [one.definition for one in entity.checks] if entity else []
+    return [one for one in (*CHECKS, *own) if one.on == layout.tier_of(key)]
 
 
-def checks_across(entity: "Entity") -> list[tuple[Check, "Transform"]]:
+def checks_across(entity: "Entity") -> list[tuple[CheckDefinition, "Transform"]]:
     """The checks that run when all of an entity's transforms have been built, each with the one that it is on."""
     across = [one for one in CHECKS if one.on == "cross_source" and len(entity.transforms) > 1]
     return [(one, transform) for one in across for transform in entity.transforms if one.applies(entity, transform)]
 
 
 def run_checks(subject: Subject) -> list[AssetCheck]:
-    return [one.run(subject) for one in checks_on(subject.key)]
+    entity = subject.entity if isinstance(subject, TierSubject) else None
+    return [one.run(subject) for one in checks_on(subject.key, entity)]
 
 
 @check(

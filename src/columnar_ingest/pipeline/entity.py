@@ -17,6 +17,7 @@ from columnar_ingest.frames.identity import ID, can_be_key
 from columnar_ingest.frames.merge import SOURCES
 from columnar_ingest.frames.values import element_type
 from columnar_ingest.paths import parse_path
+from columnar_ingest.pipeline.entity_checks import Check
 from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.columns import Wanted
 
@@ -168,6 +169,7 @@ class Entity:
         together: Groups of fields that must come from one record of one source, such as a dealer and its price.
         uncompared: Fields that differ by nature, left out of discrepancies and of changes between days.
         rules: Named expressions that a good row satisfies, applied in each transform that has their columns.
+        checks: Conditions on the whole consolidated table, each a `Check`.
         max_drift: The share by which the row count, or a column's fill rate, may fall against recent days.
     """
 
@@ -181,16 +183,19 @@ class Entity:
     together: Sequence[str] | Sequence[Sequence[str]] = ()
     uncompared: Sequence[str] = ()
     rules: Mapping[str, pl.Expr] = field(default_factory=dict)
+    checks: Sequence[Check] = ()
     max_drift: float = 0.3
 
     def __post_init__(self) -> None:
         require_name(self.name, "an entity")
-        for name, kind in (("transforms", Transform), ("foreign_keys", ForeignKey), ("uncompared", str)):
+        listed = {"transforms": Transform, "foreign_keys": ForeignKey, "uncompared": str, "checks": Check}
+        for name, kind in listed.items():
             object.__setattr__(self, name, all_of(kind, getattr(self, name), f"`{name}` of {self.name!r}"))
         self._check_columns()
         self._check_keys()
         self._check_transforms()
         self._check_relations()
+        self._check_checks()
 
     @cached_property
     def columns(self) -> pl.Schema:
@@ -287,6 +292,15 @@ class Entity:
             for side in (overlap.first, overlap.second):
                 if side not in self.transforms:
                     raise DeclarationError(f"An overlap names {side.name!r}, which is no transform of {self.name!r}.")
+
+    def _check_checks(self) -> None:
+        require_distinct((one.name for one in self.checks), f"`checks` of {self.name!r}")
+        added: dict[str, pl.DataType] = {ID: pl.String(), SOURCES: pl.List(pl.String)}
+        for key in self.foreign_keys:
+            many = any(isinstance(self.columns[name], pl.List) for name in key.pairs)
+            added[key.column] = pl.List(pl.String) if many else pl.String()
+        for one in self.checks:
+            one.check_against(pl.Schema({**self.columns, **added}), self.name)
 
 
 def _groups(declared: str | Sequence[str] | Sequence[Sequence[str]]) -> list[list[str]]:

@@ -13,6 +13,7 @@ from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.entity_checks import Gate
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
 from columnar_ingest.raw.landing import Progress, land, land_nothing
@@ -99,13 +100,12 @@ class Stages:
         ]
 
     def consolidated(self, entity: Entity) -> TierSubject:
-        """Raises `BlockedError` if a blocking overlap fails, of this entity or of one that it refers to."""
+        """Raises `BlockedError` if a blocking overlap or check fails, of this entity or of one that it refers to."""
         key_of, tiers = self.pipeline.consolidated_key, self.read_transforms(entity)
-        targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
         self._require_targets_unblocked(entity)
-        return self._write(
-            key_of(entity), entity, consolidate(self.pipeline, entity, tiers, targets, *self._join(entity, tiers))
-        )
+        targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
+        tier = consolidate(self.pipeline, entity, tiers, targets, *self._join(entity, tiers))
+        return self._write(key_of(entity), entity, tier, self._gate(entity, tiers))
 
     def read_transforms(self, entity: Entity) -> dict[Transform, Tier]:
         key_of = self.pipeline.transformed_key
@@ -121,9 +121,16 @@ class Stages:
             left = _LEFT_OVER[self.partitions] = made_of, join_sources(entity, tiers)
         return left[1]
 
-    def _write(self, key: str, entity: Entity, tier: Tier) -> TierSubject:
+    def _write(self, key: str, entity: Entity, tier: Tier, gate: Gate | None = None) -> TierSubject:
+        built = TierSubject(self.partitions, key, self.day, tier.footer, entity, tier.frame, tier.tables)
+        if gate:
+            gate.admit(built)
         tier.write(self.partitions, key, self.day)
-        return TierSubject(self.partitions, key, self.day, tier.footer, entity, tier.frame, tier.tables)
+        return built
+
+    def _gate(self, entity: Entity, tiers: Mapping[Transform, Tier]) -> Gate:
+        first, tier = next(iter(tiers.items()))
+        return Gate(self.partitions, self.pipeline.transformed_key(entity, first), self.day, tier.footer)
 
     def _fetch(self, source: Source, key: str, **options: Any) -> None:
         inputs, frames = self._upstream(source)
@@ -170,6 +177,8 @@ class Stages:
             self._require_targets_unblocked(target)
             if any(pair.blocking for pair in target.overlaps):
                 require_overlap(target, join_sources(target, self.read_transforms(target), only=())[0])
+            if any(one.blocking for one in target.checks):
+                self._gate(target, self.read_transforms(target)).require_open()
 
 
 def observation(source: Source, footer: Footer) -> dict[str, Any]:

@@ -266,7 +266,8 @@ def consolidate(
         },
     )
     keys = [(key.column, key.pairs) for key in entity.foreign_keys]
-    declaration = fingerprint([_shape(entity), list(sources), keys])
+    checks = [(one.name, one.condition, one.blocking) for one in entity.checks]
+    declaration = fingerprint([_shape(entity), list(sources), keys, *checks])
     verdict = Verdict.worst(tier.footer.verdict for tier in tiers.values())
     footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
     tables = {"winners": winners, "aliases": aliases, "unresolved": tally.filter(pl.col("matches") != 1)}
