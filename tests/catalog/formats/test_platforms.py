@@ -125,10 +125,10 @@ SQUARESPACE = (
 def test_squarespace_gives_no_row_to_a_product_that_is_not_its_own():
     result = mapped(
         SQUARESPACE + "p,v1,Mug,A,S,10,5,No,Unlimited\n,v2,,B,M,10,5,Yes,0\n"
-        ",v3,Cup,C,S,7,,No,1\nq,v4,Jug,D,S,7,,No,1\n,,,E,M,7,,No,1\n"
+        ",v3,Cup,p,S,7,,No,1\nq,v4,Jug,D,S,7,,No,1\n,,,,M,7,,No,1\n,,Lid,L,,2,,No,1\n"
     )
-    assert (result.ids, result.prices) == (["p"], {"v1": "10", "v2": "5"})
-    assert result.skus["availability"].to_list() == ["in_stock", "out_of_stock"]
+    assert (result.ids, result.prices) == (["L", "p"], {"L": "2", "v1": "10", "v2": "5"})
+    assert result.skus["availability"].to_list() == ["in_stock", "in_stock", "out_of_stock"]
     assert result.rejects.select("external_id", "field").rows() == [(None, "id"), ("q", "sku_id")]
 
 

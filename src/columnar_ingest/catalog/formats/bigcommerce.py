@@ -13,7 +13,9 @@ from columnar_ingest.catalog.formats.parts import (
     filled,
     first_item,
     from_above,
+    id_or,
     is_yes,
+    lacking,
     split_pairs,
     with_pairs,
 )
@@ -33,7 +35,7 @@ def _recognises(table: Table) -> bool:
     if not (table.has("Item") and table.has("Name") and table.has("ID", "SKU")):
         return False
     if table.frame.is_empty():
-        return table.has(*_OWN) or (table.has("ID") and table.has("Type"))
+        return table.has("Type", *_OWN)
     # Any price list may have a column Item, for its numbers.
     return bool(table.frame.select(table.column("Item").str.contains(r"(?i)^\s*product\s*$").any()).item())
 
@@ -53,13 +55,12 @@ def _rows(table: Table) -> Rows:
     cell, kind, owner = Cells(table), pl.col("_kind"), pl.col("_owner")
     is_product, is_variant = kind == "product", kind == "variant"
     code = unguarded(cell("SKU"))
-    # A file that was written for import has no ids yet.
-    has_ids = cell("ID") is not NO_TEXT
-    frame = table.frame.with_columns(
-        _kind=cell("Item").str.to_lowercase().fill_null(""),
-        _key=whole(cell("ID")) if has_ids else pl.coalesce(code, cell("Name")),
-    )
-    key = pl.col("_key")
+    ids, key = whole(cell("ID")), pl.col("_key")
+    frame = table.frame.with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
+    if ids is NO_TEXT:
+        frame = frame.with_columns(_key=pl.coalesce(code, pl.when(is_product).then(cell("Name"))))
+    else:
+        frame = frame.with_columns(_key=id_or(ids, code))
     frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
     has_variants = is_variant.any().over("_block")
     unknown = fault(~kind.is_in(_KINDS), "Item", cell("Item"), "neither a product, a variant, an image nor a video")
@@ -88,7 +89,9 @@ def _rows(table: Table) -> Rows:
         frame,
         product=owner,
         # Products and variants are numbered apart.
-        sku=pl.when(is_product & has_ids).then("product/" + key).otherwise(key),
+        sku=pl.when(is_product & ids.is_not_null()).then("product/" + key).otherwise(key),
+        lacks_id=lacking(ids, is_product),
+        lacks_sku_id=lacking(ids, is_variant & key.is_not_null()),
         is_product=is_product,
         is_sku=pl.col("_is_sku"),
         gallery=url,

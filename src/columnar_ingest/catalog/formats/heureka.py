@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, whole
-from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, with_params
+from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, group_id, with_params
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 
@@ -21,12 +21,11 @@ def _recognises(table: Table) -> bool:
 def _rows(table: Table) -> Rows:
     assert isinstance(table, XmlTable)
     cell = Cells(table)
-    item, group, days = cell("ITEM_ID"), cell("ITEMGROUP_ID"), cell("DELIVERY_DATE")
+    item, group, days = cell("ITEM_ID"), group_id(cell("ITEMGROUP_ID")), cell("DELIVERY_DATE")
     if not table.has("ITEM_ID"):  # which was once optional
         item = cell("URL")
         table.findings.notes.append("No item has an ITEM_ID, so each is known by its URL.")
-    params = table.inside("PARAM", name="PARAM/PARAM_NAME", value="PARAM/VAL")
-    frame = with_params(table.frame, params, group)
+    frame = with_params(table.frame, _params(table), group)
     frame = frame.with_columns(_main=table.every("IMGURL"), _others=table.every("IMGURL_ALTERNATIVE"))
     fields = {
         "title": cell("PRODUCTNAME", "PRODUCT"),
@@ -35,10 +34,11 @@ def _rows(table: Table) -> Rows:
         "category": cell("CATEGORYTEXT").str.replace(r"(?i)^heureka\.\w+\s*\|", ""),
         "url": cell("URL"),
         "images": listed(pl.col("_main"), pl.col("_others")),
-        "code": cell("PRODUCTNO"),
+        "code": cell("PRODUCTNO", "SKU"),
         "options": pl.col("_options"),
         "price": cell("PRICE_VAT"),
         "regular_price": cell("PRICE_BEFORE_DISCOUNT"),
+        "currency": cell("CURRENCY"),
         "gtin": whole(cell("EAN", "ISBN")),
         "availability": pl.when(days.str.contains("^0+$"))
         .then(IN_STOCK)
@@ -60,6 +60,12 @@ def _rows(table: Table) -> Rows:
         likely_currency=_portals_currency(table),
         used={*cell.used, "imgurl", "imgurlalternative", "paramparamname", "paramval"},
     )
+
+
+def _params(table: XmlTable) -> pl.DataFrame:
+    """A row for each `VAL`, of which a `PARAM` may have several."""
+    params, values = table.inside("PARAM", name="PARAM/PARAM_NAME"), table.inside("PARAM/VAL", value="PARAM/VAL")
+    return values.with_columns(params["name"].gather(params["place"].search_sorted(values["place"]) - 1))
 
 
 def _portals_currency(table: Table) -> str | None:

@@ -28,7 +28,9 @@ _CLOCK = r"(?i)[\sT]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:\s*[AP]M)?)$"
 
 
 def _recognises(table: Table) -> bool:
-    own = table.has("attribute_set_code", "configurable_variations", "product_online")
+    own = table.has(
+        "attribute_set_code", "configurable_variations", "product_online", "store_view_code", "product_websites"
+    )
     return table.has("sku") and table.has("product_type") and own
 
 
@@ -42,15 +44,20 @@ def _rows(table: Table) -> Rows:
     is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
     if table.findings.cut:  # their parents may be in the part that is missing
         frame = frame.remove(is_hidden & ~is_child)
-    online = whole(cell("product_online"))
+    online = whole(cell("product_online", "status"))
     is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
     is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
     sold_out = ~above_zero(cell("qty"))
     # For a bundle, it is the percentage of the price that is paid.
     special, is_bundle = cell("special_price"), kind == "bundle"
     paid = special.str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
+    if (dynamic := frame.filter(is_bundle, cell("bundle_price_type") == "dynamic")["_key"]).len():
+        table.findings.notes.append(
+            f"{dynamic.len():,} bundles cost what the buyer's choices add up to ({examples(dynamic)}). "
+            "Their own `price` was taken, which may be empty."
+        )
     starts, ends = _sale_dates(cell, frame)
-    base, *others = (cell(name) for name in ("base_image", "small_image", "thumbnail_image"))
+    base, *others = cell("base_image", "image"), cell("small_image"), cell("thumbnail_image", "thumbnail")
     # These are nearly always the base image again.
     others = [image for image in others if frame.select((image.is_not_null() & image.ne_missing(base)).any()).item()]
     images = [pl.when(image != "no_selection").then(image) for image in (base, *others)]
@@ -112,6 +119,8 @@ def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
     """Of each `text` such as `size=S,note=Wash, then dry`, where a value may be quoted."""
+    if texts["text"].str.contains(r";\s*\w+=|,\s\w+=|^\s").any():  # as typed for import
+        texts = texts.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"[,;]\s*(\w+=)", ",$1"))
     parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
     starts = parts["text"].str.contains(r"^[A-Za-z][A-Za-z0-9_]*=")
     if not starts.all():

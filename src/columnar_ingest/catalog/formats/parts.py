@@ -91,6 +91,24 @@ def filled(text: pl.Expr) -> pl.Expr:
     return pl.when(text != "").then(text)
 
 
+def id_or(ids: pl.Expr, stand_in: pl.Expr) -> pl.Expr:
+    """A row that was written for import has no id yet. Its `stand_in` counts, unless that is another row's id."""
+    if ids is NO_TEXT:
+        return stand_in
+    wanted = pl.when(ids.is_null()).then(stand_in)
+    return pl.coalesce(ids, pl.when(~wanted.is_in(ids.filter(wanted.count() > 0).implode())).then(wanted))
+
+
+def lacking(ids: pl.Expr, among: pl.Expr) -> pl.Expr | None:
+    """Which of the rows `among` have no id, in a file that has ids."""
+    return None if ids is NO_TEXT else among & ids.is_null()
+
+
+def group_id(text: pl.Expr) -> pl.Expr:
+    """Some shops write 0 for an item that is in no group."""
+    return text if text is NO_TEXT else pl.when(text != "0").then(text)
+
+
 def first_item(text: pl.Expr, separator: str) -> pl.Expr:
     return text.str.split(separator).list.first()
 
@@ -126,7 +144,10 @@ def split_pairs(texts: pl.DataFrame, separator: str) -> pl.DataFrame:
 
 def with_params(frame: pl.DataFrame, params: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:
     """With `params` as by `with_pairs`, and as `_options` those in which the items of a `group` differ."""
-    params = params.drop_nulls(["name", "value"])
+    params = params.select("record", "name", "value").drop_nulls()
+    record, name = pl.col("record"), pl.col("name")
+    if params.select(((record == record.shift()) & (name == name.shift())).any()).item():
+        params = params.group_by("record", "name", maintain_order=True).agg(pl.col("value").str.join(", "))
     groups = frame.with_columns(_group=group)["_group"]
     options = telling_apart(params.with_columns(group=groups.gather(params["record"])))
     return with_pairs(frame, params).with_columns(_options=as_options(options, frame.height))

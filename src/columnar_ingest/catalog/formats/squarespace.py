@@ -3,7 +3,17 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, joined, of_product, unguarded, whole
-from columnar_ingest.catalog.formats.parts import Cells, by_quantity, figure, first_item, from_above, is_yes
+from columnar_ingest.catalog.formats.parts import (
+    Cells,
+    by_quantity,
+    figure,
+    filled,
+    first_item,
+    from_above,
+    id_or,
+    is_yes,
+    lacking,
+)
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
 from columnar_ingest.errors import InputError
 
@@ -11,7 +21,8 @@ _PRODUCT, _VARIANT, _TYPE = (f"{name} [Non Editable]" for name in ("Product ID",
 
 
 def _recognises(table: Table) -> bool:
-    return table.has(_PRODUCT, _VARIANT, _TYPE) and table.has("Title")
+    is_template = table.has("Hosted Image URLs") and table.has("Product URL", "Product Page")
+    return table.has("Title") and (is_template or table.has(_PRODUCT, _VARIANT, _TYPE))
 
 
 def _rows(table: Table) -> Rows:
@@ -19,22 +30,28 @@ def _rows(table: Table) -> Rows:
         raise InputError("The Squarespace CSV has no Price column. Export the products with all columns.")
     cell = Cells(table)
     code, title, slug = unguarded(cell("SKU")), cell("Title"), cell("Product URL")
-    # A file that was written for import has no ids yet.
-    product = cell(_PRODUCT) if cell(_PRODUCT) is not NO_TEXT else pl.coalesce(slug, code, title)
-    starts = cell(_PRODUCT).is_not_null()
+    product, variant = cell(_PRODUCT, "Product ID"), cell(_VARIANT, "Variant ID")
+    starts = product.is_not_null()
     for name in (title, slug):
         starts |= name.is_not_null() & name.ne_missing(name.forward_fill().shift())
     # Of a product whose title every row repeats, the rows have options.
     numbers = list(cell.numbered("optionvalue"))
     values = [cell(f"Option Value {n}") for n in numbers]
     starts |= title.is_not_null() & pl.coalesce(NO_TEXT, *values).is_null()
-    frame = table.frame.with_columns(_owner=from_above(product, starts))
+    frame = table.frame.with_columns(_starts=starts)
+    starts, owner, options = pl.col("_starts"), pl.col("_owner"), joined(NO_TEXT, *values)
+    stand_in = pl.when(starts).then(pl.coalesce(slug, code, title))
+    frame = frame.with_columns(_owner=from_above(id_or(product, stand_in), starts))
+    # Squarespace makes up a code that an imported row lacks.
+    code_or_name = pl.coalesce(code, pl.concat_str(owner, filled(options), separator="/", ignore_nulls=True))
     on_sale = is_yes(cell("On Sale"))
     names = [cell(f"Option Name {n}") for n in numbers]
     return Rows(
         frame,
-        product=pl.col("_owner"),
-        sku=code if cell(_VARIANT) is NO_TEXT else cell(_VARIANT),
+        product=owner,
+        sku=code_or_name if variant is NO_TEXT else id_or(variant, code),
+        lacks_id=lacking(product, starts),
+        lacks_sku_id=lacking(variant, code.is_not_null()),
         gallery=cell("Hosted Image URLs").str.extract_all(r"\S*[^\s,]"),
         fields={
             "title": title,
@@ -43,7 +60,7 @@ def _rows(table: Table) -> Rows:
             "status": whole(cell("Visible")),
             "tags": cell("Tags"),
             "code": code,
-            "options": joined(NO_TEXT, *values),
+            "options": options,
             "price": pl.coalesce(pl.when(on_sale).then(cell("Sale Price")), cell("Price")),
             "regular_price": pl.when(on_sale).then(cell("Price")),
             "gtin": whole(cell("GTIN")),

@@ -12,8 +12,16 @@ from columnar_ingest.catalog.formats.base import (
     unguarded,
     whole,
 )
-from columnar_ingest.catalog.formats.parts import OUT_OF_STOCK, Cells, by_quantity, figure, first_item, is_yes
-from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.catalog.formats.parts import (
+    OUT_OF_STOCK,
+    Cells,
+    above_zero,
+    by_quantity,
+    figure,
+    first_item,
+    is_yes,
+)
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, examples
 from columnar_ingest.errors import InputError
 
 _MEDIA = "https://static.wixstatic.com/media/"
@@ -27,7 +35,7 @@ def _recognises(table: Table) -> bool:
 def _rows(table: Table) -> Rows:
     if not table.has("price"):
         raise InputError("The Wix CSV has no price column. Export the products with all columns.")
-    cell, is_older = Cells(table), table.has("handleId")
+    cell, is_older = Cells(table), table.has("handleId", "surcharge", "discountValue")
     choices = "productOptionDescription" if table.has("productOptionDescription1") else "productOptionChoices"
     numbers = list(cell.numbered(choices.lower()))
     handle, kind = pl.col("_handle"), pl.col("_kind")
@@ -50,6 +58,10 @@ def _rows(table: Table) -> Rows:
         handle, *(v.str.replace_all("/", "\\/", literal=True) for v in values), separator="/", ignore_nulls=True
     )
     has_choices = pl.coalesce(NO_TEXT, *values).is_not_null()
+    # Where the file lacks the choices, only their codes tell a product's variants apart.
+    if (alike := frame.filter(is_variant, ~has_choices)["_handle"]).is_duplicated().any():
+        several = handle.is_in(alike.filter(alike.is_duplicated()).implode()) & ~has_choices
+        key = pl.coalesce(pl.when(several).then(handle + "/" + unguarded(cell("sku"))), key)
     stock = pl.coalesce(cell("inventory"), of_product(cell("inventory")))
     sold_out = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder")).otherwise(OUT_OF_STOCK)
     media = cell("productImageUrl", "media").str.split(";").list.eval(_url(pl.element().str.strip_chars()))
@@ -99,6 +111,14 @@ def _url(name: pl.Expr) -> pl.Expr:
 def _older_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict[str, pl.Expr]:
     surcharge, value = cell("surcharge"), of_product(cell("discountValue"))
     is_percent = of_product(cell("discountMode")).str.contains("(?i)percent|%")
+    is_amount = of_product(cell("discountMode")).str.contains("(?i)amount")
+    unclear = above_zero(cell("discountValue")) & ~cell("discountMode").str.contains("(?i)percent|%|amount").fill_null(
+        False
+    )
+    if (handles := frame.filter(unclear, ~is_variant)["_handle"]).len():
+        cell.table.findings.notes.append(
+            f"{handles.len():,} discounts are neither a PERCENT nor an AMOUNT, and were ignored: {examples(handles)}."
+        )
     both = is_variant & surcharge.str.contains("[1-9]")
     discounted = pl.col("_handle").filter(cell("discountValue").str.contains("[1-9]").fill_null(False) & ~is_variant)
     if surcharge is not NO_TEXT and frame.select((both & pl.col("_handle").is_in(discounted.implode())).any()).item():
@@ -108,7 +128,7 @@ def _older_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict
     return {
         "price": of_product(cell("price")),
         "surcharge": pl.when(is_variant).then(surcharge),
-        "discount": pl.when(~is_percent).then(value),
+        "discount": pl.when(is_amount).then(value),
         "discount_percent": pl.when(is_percent).then(value),
     }
 

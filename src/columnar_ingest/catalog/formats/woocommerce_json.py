@@ -44,6 +44,9 @@ _REST = {
     "image_text": "image",
     "main_image": "main_image",
     "all_images": "all_images",
+    # Before v3.
+    "in_stock": "in_stock",
+    "first_image": "image[0].src",
 }
 _STORE = {
     "parent": "parent",
@@ -58,24 +61,57 @@ _STORE = {
     "described": "variation",
 }
 # Plugins reshape these, and none decides what a product costs.
-_IMAGES = ("image_url", "gallery", "image", "image_text", "main_image", "all_images")
-_OPTIONAL = ("brand", "category", "tags", "variations", "up", "managed", "purchasable", "described", *_IMAGES)
+_IMAGES = ("image_url", "gallery", "image", "image_text", "main_image", "all_images", "first_image")
+_OPTIONAL = (
+    "brand",
+    "category",
+    "tags",
+    "variations",
+    "up",
+    "managed",
+    "purchasable",
+    "described",
+    "in_stock",
+    *_IMAGES,
+)
 _NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
 # What a variation inside its product does not need, or would only repeat.
 _OF_PRODUCT = ("type", "title", "description", "summary", "url", "brand", "category", "tags", "variations")
 # Older versions give a variation no type.
 _IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
 _KEYED = re.compile(rb'"attributes"\s*:\s*\{')
+_OTHER_KEY = re.compile(r"(?!variations$)\w*[vV]aria(?:tion|nt)\w*", re.ASCII)
 _NONE_TO_BUY = pl.lit("out_of_stock")
 
 
 def _is_rest(records: Records) -> bool:
-    return any("regular_price" in r and r.keys() & {"permalink", "stock_status", "type"} for r in records.sample)
+    return any(
+        ("regular_price" in r and r.keys() & {"permalink", "stock_status", "type"})
+        or (
+            r.keys() >= {"id", "price", "permalink"}
+            and ("stock_status" in r or r.get("type") in ("simple", "variable"))
+        )
+        for r in records.sample
+    )
+
+
+def _first(records: Records, key: str) -> object:
+    return next((value for record in records.sample if (value := record.get(key))), None)
 
 
 def _rest_rows(records: Records) -> Rows:
     paths = _COMMON | _REST
-    match next((images for record in records.sample if (images := record.get("images"))), None):
+    if _first(records, "name") is None and isinstance(_first(records, "title"), str):
+        paths["title"] = "title"
+    match _first(records, "categories"):
+        case str():
+            paths["category"] = "categories"
+        case [str(), *_]:
+            paths["category"] = "categories[0]"
+    match _first(records, "tags"):
+        case str() | [str(), *_]:
+            paths["tags"] = "tags[*]"
+    match _first(records, "images"):
         case str():
             paths["all_images"] = "images"
         case [str(), *_]:
@@ -91,20 +127,26 @@ def _rest_rows(records: Records) -> Rows:
     # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
     regular = clean(pl.col("regular_price"))
     dated = sale.is_not_null() & regular.is_not_null() & pl.coalesce(starts, ends).is_not_null()
+    dated |= pl.col("charged").is_null() & regular.is_not_null()  # or one that was saved without `price`
     price = pl.when(dated).then(regular).otherwise("charged")
+    stock = pl.coalesce("availability", "in_stock")
     is_variation = _IS_VARIATION & parent.is_not_null()
     fields = {
         "image_url": pl.coalesce("image_url", clean(pl.col("main_image")), others.list.first()),
-        "images": listed(pl.col("gallery"), others, pl.col("image"), pl.col("image_text")),
+        "images": listed(pl.col("gallery"), others, pl.col("image"), pl.col("image_text"), pl.col("first_image")),
         "price": price,
         "sale_price": pl.when(dated).then(sale),
         "sale_starts": starts.str.strip_suffix("Z") + "Z",
         "sale_ends": ends.str.strip_suffix("Z") + "Z",
         "sku_status": pl.when(is_variation).then("status"),
-        "availability": pl.when(is_variation & clean(price).is_null()).then(_NONE_TO_BUY).otherwise("availability"),
+        "availability": pl.when(is_variation & clean(price).is_null()).then(_NONE_TO_BUY).otherwise(stock),
         # Each variation repeats the stock that they all draw on.
         "quantity": pl.when(pl.col("managed").ne_missing("parent")).then("quantity"),
     }
+    if paths["category"] == "categories":
+        frame = frame.with_columns(pl.col("category").str.replace(r"\s*(?:; |\||, ).*", ""))
+    if isinstance(_first(records, "tags"), str):
+        fields["tags"] = pl.col("tags").list.join(",").str.replace_all(r"[;|]", ",")
     return _rows(frame, parent, fields)
 
 
@@ -150,7 +192,17 @@ def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFra
     """A row for each product and variation, with the `names` and `values` of its attributes."""
     frame = records.read(paths, optional=_OPTIONAL, numeric=_NUMERIC)
     holders = ["attributes"]
-    if not frame["variations"].explode(empty_as_null=False).is_in(frame["id"].implode()).fill_null(False).all():
+    if key := _other_variations_key(records):
+        frame = _with_variations_at(key, records, frame, paths)
+        holders.append(f"{key}[*].attributes")
+    if (
+        not frame["variations"]
+        .drop_nulls()
+        .explode(empty_as_null=False)
+        .is_in(frame["id"].implode())
+        .fill_null(False)
+        .all()
+    ):
         frame = _with_inline_variations(records, frame, paths)
         holders.append("variations[*].attributes")
     wanted = {"id": "$parent.id", "name": "name", "option": "option", "all": values}
@@ -181,13 +233,39 @@ def _keyed_options(records: Records) -> pl.DataFrame:
     return frame.with_columns(pl.col("name").str.strip_prefix("attribute_").str.strip_prefix("pa_"))
 
 
+def _other_variations_key(records: Records) -> str | None:
+    """Scripts that leave the ids in `variations` put the variations themselves under a name of their own."""
+    for record in records.sample:
+        for key, value in record.items():
+            match value:
+                case [{"id": _} as first, *_] if _OTHER_KEY.fullmatch(key) and first.keys() & {
+                    "price",
+                    "regular_price",
+                    "prices",
+                }:
+                    return key
+    return None
+
+
+def _inline(key: str, records: Records, paths: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
+    """For each record, its id as `parent` and lists of what its variations at `key` have; and those lists' names."""
+    skipped = (*_OF_PRODUCT, "gallery", "parent", "up")
+    own = {name: f"{key}[*].{path}" for name, path in paths.items() if name not in skipped}
+    own.setdefault("described", f"{key}[*].attributes")
+    return records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC), list(own)
+
+
+def _with_variations_at(key: str, records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
+    inline, lists = _inline(key, records, paths)
+    inline = inline.drop_nulls(["id", "parent"]).explode(lists, empty_as_null=False)
+    return pl.concat([frame, inline.with_columns(type=pl.lit("variation"))], how="diagonal")
+
+
 def _with_inline_variations(records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
     """Scripts that save a shop often put each variation where the API has only its id."""
-    skipped = (*_OF_PRODUCT, "gallery", "parent", "up")
-    own = {name: f"variations[*].{path}" for name, path in paths.items() if name not in skipped}
-    own.setdefault("described", "variations[*].attributes")
-    inline = records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC)
-    inline = inline.with_columns(named=frame["variations"]).drop_nulls("id").explode(*own, "named", empty_as_null=False)
+    inline, lists = _inline("variations", records, paths)
+    inline = inline.with_columns(named=frame["variations"].head(inline.height))
+    inline = inline.drop_nulls("id").explode(*lists, "named", empty_as_null=False)
     # REST names a variation by a bare id, and the Store API by an object without prices.
     is_whole = pl.col("named").is_null() if paths["variations"].endswith("[*]") else pl.col("charged").is_not_null()
     inline = inline.remove(pl.coalesce("named", "id").is_in(frame["id"].implode()))

@@ -1,0 +1,170 @@
+"""Each platform's files as other versions, languages and scripts write them."""
+
+import pytest
+
+from columnar_ingest.errors import InputError
+from tests.catalog.feeds import delimited, mapped, woo_product
+
+POLISH = (
+    "ID;Aktywny (0 lub 1);Nazwa*;Kategorie (x,y,z…);Cena zawiera podatek. (brutto);Procent rabatu;Indeks #;kod EAN13"
+)
+SWEDISH = (
+    "Nr;Aktiverad (0/1);Namn*;Kategorier (x,y,z...);Pris;Momsregel;Inköpspris;Rea (0/1);Belopp;Procent;"
+    "Från (åååå-mm-dd);Till (åååå-mm-dd);Referens;Visa pris (0 = Nej, 1 = Ja);Bilder (x,y,z...)"
+)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "note"),
+    [
+        (POLISH, "7;0;Mug;Home|Cups;10,00;10;M;", ""),
+        (SWEDISH, "7;0;Mug;Home;10;1;4;0;;10;2026-01-01;2026-12-31;M;1;a.jpg", "whether its prices include tax"),
+        (
+            "ID;Active (0/1);Name *;Categories (x,y,z...);Price tax excluded or Price tax included;Reference #",
+            "7;0;Mug;Home,Cups;9;M",
+            "whether its prices include tax",
+        ),
+        (
+            "ID produit;Image;Nom;Référence;Catégorie;Montant HT;Montant TTC;Quantité;État;Position",
+            "7;a.jpg;Mug;M;Home;7,50 €;9,00 €;3;0;1",
+            "",
+        ),
+        ("ID;Actif (0/1);Nom *;Catégorie;Prix hors taxe;Prix TTC;Référence #", "7;0;Mug;Home;9;0;M", "without tax"),
+    ],
+)
+def test_prestashop_in_other_languages_and_versions(header, row, note):
+    result = mapped(f"{header}\n{row}\n")
+    assert result.products.select("title", "category", "status").rows() == [("Mug", "Home", "draft")]
+    assert (result.prices, result.sku("7")["code"], bool(result.notes)) == ({"7": "9"}, "M", bool(note))
+    assert note in result.notes
+
+
+def test_prestashop_says_when_it_passes_over_what_may_be_a_discount():
+    result = mapped("ID;Active (0/1);Name *;Prix TTC;Remise spéciale\n1;1;Mug;10;2\n")
+    assert (result.prices, "'Remise spéciale'" in result.notes) == ({"1": "10"}, True)
+
+
+def test_a_french_condition_is_no_status():
+    result = mapped("ID;Nom*;Catégories (x,y,z...);Prix TTC;État\n1;Mug;Home;10;used\n")
+    assert (result.product("1")["status"], result.attributes.rows()) == ("active", [("1", None, "condition", "used")])
+
+
+def test_prestashops_new_rows_are_known_by_their_reference_or_name():
+    rows = "1;Mug;1;\n;Cup;2;C\n;Jug;3;\n;Jug;4;\n;Lid;5;1\n"
+    result = mapped("ID;Name *;Price tax included;Reference #\n" + rows)
+    assert result.prices == {"1": "1", "C": "2", "Jug": "3", "Jug/2": "4", "Lid": "5"}
+    assert "3 products have no ID" in result.notes
+
+
+@pytest.mark.parametrize("features", ["Depth:1,5 cm:0;Wood:Oak:1", "Depth:1,5 cm:0:1,Wood:Oak:1:0"])
+def test_prestashops_features_keep_their_commas(features):
+    header = ["ID", "Name *", "Price tax included", "Feature(Name:Value:Position)"]
+    result = mapped(delimited(header, [1, "Mug", 5, features], [2, "Cup", 5, "Size:S|Wood:Ash"]))
+    assert result.attributes["value"].to_list() == ["1,5 cm", "Oak", "S", "Ash"]
+
+
+def test_squarespaces_older_template_needs_no_codes():
+    result = mapped(
+        "Product URL,Title,Hosted Image URLs,SKU,Option Name 1,Option Value 1,Price\n"
+        "mug,Mug,https://a.example/1.jpg,,Size,S,5\n,,,,Size,M,6\ncup,Cup,,,,,7\n"
+    )
+    assert (result.ids, result.prices) == (["cup", "mug"], {"cup": "7", "mug/M": "6", "mug/S": "5"})
+
+
+def test_bigcommerce_rows_that_were_added_for_import_are_known_by_their_codes():
+    result = mapped(
+        "Item,ID,Name,Type,SKU,Price\nProduct,1,Mug,physical,M,5\nVariant,,,,MS,\nProduct,,Cup,physical,C,7\n"
+    )
+    assert (result.ids, result.prices) == (["1", "C"], {"C": "7", "MS": "5"})
+    assert mapped("Item,Name,Type,SKU,Price\nProduct,Mug,physical,,5\n").prices == {"Mug": "5"}
+
+
+def test_wix_variants_without_choices_stay_apart():
+    result = mapped("handleId,fieldType,name,sku,price,surcharge\na,Product,Mug,,5,\na,Variant,,S,,\na,Variant,,L,,1\n")
+    assert result.prices == {"a/L": "6", "a/S": "5"}
+
+
+def test_a_wix_discount_of_no_kind_is_not_guessed():
+    result = mapped("handleId,fieldType,name,price,discountValue\na,Product,Mug,50,10\n")
+    assert (result.prices, "neither a PERCENT nor an AMOUNT" in result.notes) == ({"a": "50"}, True)
+
+
+@pytest.mark.parametrize("named", ["sku=A;size=S|sku=B;size=M", "sku=A, size=S |\n sku=B, size=M"])
+def test_magentos_variations_as_people_type_them(named):
+    result = mapped(
+        delimited(
+            ["sku", "product_websites", "product_type", "name", "price", "status", "configurable_variations"],
+            ["T", "base", "configurable", "Tee", "", "1", named],
+            ["A", "base", "simple", "Tee", "5", "1", ""],
+            ["B", "base", "simple", "Tee", "6", "2", ""],
+        )
+    )
+    assert (result.ids, result.skus.select("options", "status").rows()) == (["T"], [("S", "active"), ("M", "disabled")])
+
+
+def test_a_magento_bundle_that_is_priced_by_its_parts_gets_a_note():
+    result = mapped("sku,attribute_set_code,product_type,name,price,bundle_price_type\nK,Gear,bundle,Kit,,dynamic\n")
+    assert (result.prices, "buyer's choices" in result.notes) == ({"K": None}, True)
+
+
+def test_yml_offers_take_the_shops_only_currency_and_group_0_is_none():
+    offers = "".join(
+        f'<offer id="{n}" group_id="0"><name>Mug</name><price>5</price><param name="Fits">A</param>'
+        '<param name="Fits">B</param></offer>'
+        for n in (1, 2)
+    )
+    currencies = '<currencies><currency id="UAH" rate="1"/></currencies>'
+    result = mapped(f"<yml_catalog><shop>{currencies}<offers>{offers}</offers></shop></yml_catalog>")
+    assert (result.ids, result.skus["currency"].to_list()) == (["1", "2"], ["UAH", "UAH"])
+    assert result.attributes["value"].to_list() == ["A, B", "A, B"]
+
+
+def test_a_heureka_parameter_keeps_all_its_values_and_those_that_all_share_are_no_option():
+    items = "".join(
+        f"<SHOPITEM><ITEM_ID>{size}</ITEM_ID><ITEMGROUP_ID>g</ITEMGROUP_ID><PRODUCT>Mug</PRODUCT><PRICE_VAT>5</PRICE_VAT>"
+        "<PARAM><PARAM_NAME>Fits</PARAM_NAME><VAL>A</VAL><VAL>B</VAL></PARAM>"
+        f"<PARAM><VAL>{size}</VAL><PARAM_NAME>Size</PARAM_NAME></PARAM></SHOPITEM>"
+        for size in "MS"
+    )
+    result = mapped(f"<SHOP>{items}</SHOP>")
+    assert result.skus["options"].to_list() == ["M", "S"]
+    assert result.attributes["value"].to_list() == ["A, B", "M", "A, B", "S"]
+
+
+@pytest.mark.parametrize("key", ["variations", "variations_data", "product_variations"])
+def test_woocommerce_variations_under_any_name_and_without_price(key):
+    variations = [
+        {"id": 2, "regular_price": "9", "sale_price": "7", "attributes": [{"name": "Size", "option": "S"}]},
+        {"id": 3, "regular_price": "9", "sale_price": "", "in_stock": False, "image": [{"src": "https://a.example/3"}]},
+    ]
+    result = mapped([woo_product(1, "", type="variable", **{"variations": [2, 3], key: variations}), woo_product(4)])
+    assert (result.prices, result.verdict) == ({"2": "7", "3": "9", "4": "5"}, "complete")
+    assert (result.sku("2")["options"], result.sku("3")["availability"]) == ("S", "out_of_stock")
+    assert result.product("1")["images"] == ["https://a.example/3"]
+
+
+def test_woocommerce_is_short_if_the_saved_variations_lack_one():
+    result = mapped([woo_product(1, "", type="variable", variations=[2, 3], variants=[{"id": 2, "price": "5"}])])
+    assert (result.prices, result.verdict) == ({"2": "5"}, "short")
+
+
+@pytest.mark.parametrize(("categories", "tags"), [("Cups; Home", "new; red"), (["Cups", "Home"], ["new", "red"])])
+def test_a_woocommerce_dump_that_was_cut_down_to_names(categories, tags):
+    record = {"id": 1, "title": "Mug", "type": "simple", "price": "5", "permalink": "https://a.example/mug"}
+    product = mapped([record | {"categories": categories, "tags": tags}]).product("1")
+    assert (product["title"], product["category"], product["tags"]) == ("Mug", "Cups", ["new", "red"])
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        [{"id": "MLA1", "title": "Mug", "price": 5, "permalink": "https://a.example/1", "variations": []}],
+        "ID;Image;Name;Category;Price;Quantity\n1;a.jpg;Mug;Home;5\n",
+        "ID;Name;Price;Valid from (yyyy-mm-dd)\n1;Mug;5;2026-01-01\n",
+        "Item,Name,Type,SKU,Price\n1,Mug,cup,M,5\n",
+        "Title,Product URL,Price\nMug,https://a.example/1,5\n",
+    ],
+)
+def test_further_lookalikes_are_refused(feed):
+    with pytest.raises(InputError, match="not in a format that is known"):
+        mapped(feed)
