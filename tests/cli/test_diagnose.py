@@ -45,7 +45,7 @@ def test_it_tells_the_last_good_load_what_came_after_and_what_to_do(cli, says): 
     says("short", good, "short: 1 run", "cut off")
     cli.offer(items(range(3)))
     cli("flow run shoes", code=1)
-    says("held", good, "27 of 30", "flow approve shoes")
+    says("held", good, "UTC. The snapshot lacks 27 of 30", "flow approve shoes")
     cli.feed.unlink()
     cli("flow run shoes", code=1), cli("flow run shoes", code=1)
     says("failed", good, "failed: 2 runs", "cannot be read", "flow held shoes")

@@ -36,10 +36,12 @@ AND data_flow_id = %(flow)s AND {_ENDS} AND {_RESULT} = 'completed' AND EXISTS (
 ) ORDER BY id DESC LIMIT 1
 """
 _SINCE = f"""
-SELECT result, runs, first_at, created_at AS last_at, CASE WHEN result <> 'short' THEN message ELSE coalesce((
+SELECT result, runs, first_at, created_at AS last_at, coalesce((
     SELECT message FROM catalog.data_flow_timeline
-    WHERE flow_execution_id = last.flow_execution_id AND step = 'transform' AND status = 'completed' LIMIT 1
-), message) END AS message
+    WHERE flow_execution_id = last.flow_execution_id AND CASE result
+        WHEN 'short' THEN step = 'transform' AND status = 'completed'
+        WHEN 'held' THEN step <> 'flow' AND status = 'held' END LIMIT 1
+), message) AS message
 FROM (
     SELECT CASE WHEN step = 'undo' THEN 'undone' ELSE {_RESULT} END AS result,
         count(*) AS runs, min(created_at) AS first_at, max(id) AS id

@@ -1,5 +1,7 @@
 """The value guard and the preview."""
 
+from decimal import Decimal
+
 import pytest
 
 from columnar_ingest.catalog import reports
@@ -133,6 +135,15 @@ def test_a_preview_has_old_and_new_values_with_the_largest_moves_first(database)
         *(("p0", sku, "state", "live", "archived") for sku in (None, "s0")),
         *(("p150", sku, "state", None, "live") for sku in (None, "s150")),
     }
+
+
+@pytest.mark.parametrize("times", [100, 0])
+@pytest.mark.parametrize("preview", [True, False])
+def test_of_prices_that_move_by_one_factor_the_dearest_come_first(database, times, preview):
+    prices = {n: 10 + n * Decimal("1.37") for n in range(150)}
+    good, bad = ({n: stock([n], str(price * k))[n] for n, price in prices.items()} for k in (1, times))
+    shown = Store(database, good).sync(bad, preview=preview).changes
+    assert [change["sku"] for change in shown] == [f"s{n}" for n in range(149, 49, -1)]
 
 
 def test_a_preview_says_that_a_guard_would_hold_and_holds_nothing(database):

@@ -51,8 +51,14 @@ def _number(name: str) -> pl.Expr:
 
 def factor(old: pl.Expr, new: pl.Expr) -> pl.Expr:
     """How many times dearer or cheaper: infinite for a price that is lost or zero, and null where there was none."""
-    moved = pl.when(new > 0).then(pl.max_horizontal(new / old, old / new)).otherwise(float("inf"))
+    # Rounded, since 0.3 / 0.1 is not quite 3.
+    moved = pl.when(new > 0).then(pl.max_horizontal(new / old, old / new).round(9)).otherwise(float("inf"))
     return pl.when(old > 0).then(moved)
+
+
+def distance(old: pl.Expr, new: pl.Expr) -> pl.Expr:
+    """In money. It orders the prices that move by one factor, as those of a broken feed do."""
+    return (new.fill_null(0) - old.fill_null(0)).abs()
 
 
 PRICE_FACTOR = factor(_number("old"), _number("new"))
@@ -75,4 +81,5 @@ def largest_first(changes: pl.DataFrame) -> pl.DataFrame:
         .then(float("inf"))
         .otherwise((field == "availability") / 2)
     )
-    return changes.sort(size, descending=True, maintain_order=True)
+    amount = pl.when(field == "price").then(distance(_number("old"), _number("new"))).otherwise(0)
+    return changes.sort(size, amount, descending=True, maintain_order=True)

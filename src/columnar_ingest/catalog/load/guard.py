@@ -57,8 +57,7 @@ def odd_values(
     """Shares are of the live SKUs that came, so that neither a short feed nor new products thin them out."""
     if not changes.counts.skus_updated:
         return []
-    # Rounded, since 0.3 / 0.1 is not quite 3.
-    jumps = _FACTOR.round(9) > config.max_price_factor
+    jumps = _FACTOR > config.max_price_factor
     live = where(changes.skus, changes.skus["live"].fill_null(False))
     odd = live.filter(jumps | _NEW_CURRENCY | _SOLD_OUT)
     if odd.is_empty():
@@ -88,7 +87,7 @@ def odd_values(
 
 
 def _is_absurd(config: FlowConfig) -> pl.Expr:
-    return (pl.col("field") == "currency") | (PRICE_FACTOR.round(9) > _ABSURD * config.max_price_factor)
+    return (pl.col("field") == "currency") | (_ABSURD * config.max_price_factor < PRICE_FACTOR)
 
 
 def _changes(skus: pl.DataFrame, name: str) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from columnar_ingest.catalog.load.fields import (
     KEY,
     OF_PRODUCT,
     OF_SKU,
+    distance,
     factor,
     largest_first,
     values,
@@ -46,6 +47,7 @@ def _updates(tables: FlowTables, changes: Changes, incoming: Batch) -> pl.DataFr
         pl.when(pl.col("stored_currency") != pl.col("currency").fill_null(""))
         .then(float("inf"))
         .otherwise(factor(old, new).fill_null(1)),
+        distance(old, new),
         pl.col("availability").ne_missing(pl.col("stored_availability")),
     ]
     is_stored = pl.col("id").is_not_null()
