@@ -13,6 +13,7 @@ from columnar_ingest.analysis.selection import LATEST, one_asset
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError, counted
 from columnar_ingest.frames.history import DAY, DayRows, changes, lacking
 from columnar_ingest.frames.identity import ID
+from columnar_ingest.store.absence import Absence
 from columnar_ingest.store.layout import Day, as_day
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -97,17 +98,20 @@ class Diff(Shown):
 def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None) -> Diff:
     key, days = one_asset(partitions, key)
     last = days[-1] if after is None or after == LATEST else as_day(after)
-    later = Entities(partitions, key, [last])
+    absence = Absence(partitions)
+    later, struck = Entities(partitions, key, [last], absence), absence.struck(key)
     if before is None and last == days[0]:
         raise MissingPartitionError(f"{key} has no day before {last} to compare it with.")
-    first = days[days.index(last) - 1] if before is None else as_day(before)
+    past = days[: days.index(last)]
+    first = ([day for day in past if day not in struck] or past)[-1] if before is None else as_day(before)
     if first > last:
         raise ConfigurationError(f"{first} is after {last}. Give the earlier day first.")
-    earlier, both = Entities(partitions, key, [first]), Entities(partitions, key, sorted({first, last}))
+    earlier, both = (Entities(partitions, key, sorted(one), absence) for one in ({first}, {first, last}))
+    bad = sorted(struck.keys() & {first, last})
 
     old, new = (DayRows(one.rows.drop(DAY), one.winners, one.said()) for one in (earlier, later))
     removed = lacking(old.rows, new.rows)
-    gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=True)
+    gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=pl.lit(not bad))
     removed = removed.join(gone, on=ID, how="left", maintain_order="left", suffix="_value")
     uncompared = {name for one in both.versions.values() for name in one.footer.tier.uncompared}
     fields = [name for name in later.fields if name in earlier.fields and name not in uncompared]
@@ -117,13 +121,17 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
         _compared(later, last),
         added=lacking(new.rows, old.rows),
         removed=removed.with_columns(pl.col("gone").fill_null(False)),
-        changed=changes(old, new, fields),
+        changed=changes(old, new, [] if bad else fields),
         warnings=[
             *_doubts(earlier, first, "some of the added may have been there already"),
             *_doubts(later, last, "some of the removed may still be there"),
             *(f"{first} may lack some of the added: {doubt}." for doubt in both.losses(first) if first != last),
             *(f"{last} proves nothing gone: {doubt}." for doubt in both.doubts[last]),
+            *(f"No field is compared, and nothing is gone, since {day} is marked bad." for day in bad[:1]),
+            *(f"{day}, which lies between, is {mark}" for day, mark in struck.items() if first < day < last),
             *_gap(days, first, last),
+            *_own_sources(earlier, later, first, last, "what only it listed is not known to be gone"),
+            *_own_sources(later, earlier, last, first, "what only it lists may have been there already"),
             *_own_fields(earlier, later, first),
             *_own_fields(later, earlier, last),
         ],
@@ -151,6 +159,12 @@ def _gap(stored: Sequence[date], first: date, last: date) -> Iterator[str]:
             f"The store lacks {counted(unstored, 'day')} between {first} and {last}, "
             "so the date on which an entity came or went is uncertain."
         )
+
+
+def _own_sources(entities: Entities, other: Entities, day: date, other_day: date, consequence: str) -> Iterator[str]:
+    for name in entities.declared(day):
+        if name not in other.declared(other_day):
+            yield f"{name} is not a source on {other_day}: {consequence}."
 
 
 def _own_fields(entities: Entities, other: Entities, day: date) -> Iterator[str]:

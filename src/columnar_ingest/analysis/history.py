@@ -9,7 +9,7 @@ import polars as pl
 
 from columnar_ingest.analysis.selection import Version, scan_alike, scan_data, scan_files, table_files, versions
 from columnar_ingest.errors import ConfigurationError, nearest
-from columnar_ingest.frames.history import DAY, FINISHED, RETURNED, gone_on, sightings, true_changes
+from columnar_ingest.frames.history import DAY, FINISHED, RETURNED, gone_on, sightings, still_watched, true_changes
 from columnar_ingest.frames.identity import ID, folded
 from columnar_ingest.frames.merge import ALIASES, SOURCES
 from columnar_ingest.frames.rereads import roots
@@ -24,9 +24,9 @@ from columnar_ingest.verdict import Verdict
 class Entities:
     """Every frame has `entity_id`, as this asset knows it, and `day`. A transformed asset is its own one source."""
 
-    def __init__(self, partitions: Partitions, key: str, days: Sequence[date]) -> None:
+    def __init__(self, partitions: Partitions, key: str, days: Sequence[date], absence: Absence | None = None) -> None:
         require_entities(key)
-        self._partitions, self._absence, self.key = partitions, Absence(partitions), key
+        self._partitions, self._absence, self.key = partitions, absence or Absence(partitions), key
         self._merged = tier_of(key) == CONSOLIDATED
         self.versions = {one.day: one for one in versions(partitions, [(key, day) for day in days])}
         if missing := [day for day in days if day not in self.versions]:
@@ -117,12 +117,22 @@ class Entities:
         doubtful = [pair for pair in pairwise(self.versions) if pair[1] not in complete]
         returned = [self._returned(day) for day, _ in doubtful if not self.rebuilt(day)]
         finished = [self._finished(day) for _, day in doubtful if day in believed]
-        return gone_on(
-            seen,
-            complete,
-            pl.concat([RETURNED.to_frame(eager=False), *returned]),
-            pl.concat([FINISHED.to_frame(eager=False), *finished]),
-        )
+        asked = pl.concat([RETURNED.to_frame(eager=False), *returned])
+        answered = pl.concat([FINISHED.to_frame(eager=False), *finished])
+        if all(self.declared(day).keys() <= self.declared(later).keys() for day, later in pairwise(self.versions)):
+            return gone_on(seen, complete, asked, answered)
+        # A source has ended. Its queries will never run again, and what only it listed is missed by nobody.
+        in_use = [(name, day) for day in self.versions for name in self.declared(day)]
+        ends = pl.col("source").replace_strict(dict(in_use), return_dtype=pl.Date)
+        gone = gone_on(seen, complete, asked.filter(pl.col(DAY) < ends), answered)
+        return still_watched(gone, self._listed(seen), pl.LazyFrame(in_use, ["source", DAY], orient="row"))
+
+    def _listed(self, seen: pl.LazyFrame) -> pl.LazyFrame:
+        """Each `source` that had an entity on its last day, but not one that was only asked about it."""
+        last = self.rows.select(ID, DAY, SOURCES).join(seen, left_on=[ID, DAY], right_on=[ID, "last_seen"], how="semi")
+        followers = list({name for one in self.versions.values() for name in one.footer.tier.followers})
+        follows = pl.col("source").is_in(pl.lit(followers, pl.List(pl.String)))
+        return last.select(ID, source=SOURCES).explode("source").filter(~follows | follows.all().over(ID))
 
     def _returned(self, day: date) -> pl.LazyFrame:
         def of(source: str) -> pl.LazyFrame:
@@ -169,7 +179,16 @@ def require_entities(key: str) -> None:
         raise ConfigurationError(f"{key} holds no entities. Name a transformed or a consolidated asset.")
 
 
-def history(entities: Entities, track: str | None) -> pl.LazyFrame:
+def history(partitions: Partitions, key: str, days: Sequence[date], track: str | None) -> pl.LazyFrame:
+    """Days that are marked bad take no part, as if they had never been stored."""
+    absence = Absence(partitions)
+    struck = absence.struck(key)
+    if kept := [day for day in days if day not in struck]:
+        return _history(Entities(partitions, key, kept, absence), track)
+    return _history(Entities(partitions, key, days[-1:], absence), track).clear()
+
+
+def _history(entities: Entities, track: str | None) -> pl.LazyFrame:
     if track and track not in entities.fields:
         raise ConfigurationError(f"{entities.key} has no field {track!r}. {nearest(track, entities.fields)}")
     seen = sightings(entities.rows).cache()

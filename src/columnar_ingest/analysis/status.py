@@ -1,21 +1,24 @@
 """`Store.status`: each pipeline's recent days, by their footers and checks, and whether someone should act."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import orjson
+
 from columnar_ingest.analysis import tables
 from columnar_ingest.analysis.display import Block, Grid, Shown, Span, Tone
 from columnar_ingest.analysis.selection import Keys, Listing, Version, below, each, select
 from columnar_ingest.errors import ConfigurationError, DamagedError, StoreError, counted
-from columnar_ingest.pipeline.checks import completeness
+from columnar_ingest.pipeline.checks import completeness, drift
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer, TierDetails
 from columnar_ingest.store.layout import CONSOLIDATED, RAW, tier_of
+from columnar_ingest.store.marks import Mark, read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -34,6 +37,7 @@ class DayState(StrEnum):
     SHORT = "short"
     FAILED = "failed"
     STALE = "stale"
+    BAD = "bad"
     WARNED = "warned"
     UNKNOWN = "unknown"
     COMPLETE = "complete"
@@ -62,6 +66,7 @@ _MARKS: Mapping[DayState, tuple[str, Tone]] = {
     DayState.SHORT: ("S", "bad"),
     DayState.FAILED: ("F", "bad"),
     DayState.STALE: ("T", "bad"),
+    DayState.BAD: ("x", "doubt"),
     DayState.WARNED: ("w", "doubt"),
     DayState.UNKNOWN: ("?", "doubt"),
     DayState.COMPLETE: ("✓", "good"),
@@ -83,7 +88,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class PipelineStatus:
-    """`days` is oldest first and `findings` worst first. `rows` has each consolidated asset's on the `latest` day."""
+    """`days` is oldest first and `findings` worst first. `rows` has each consolidated asset's on the `latest` day.
+
+    `marks` has those of `days` that a person has marked.
+    """
 
     name: str
     timezone: str
@@ -92,6 +100,7 @@ class PipelineStatus:
     rows: Mapping[str, int]
     days: Mapping[date, DayState]
     findings: Sequence[Finding]
+    marks: Mapping[date, Mark] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -100,7 +109,7 @@ class PipelineStatus:
     @property
     def news(self) -> list[Finding]:
         """The findings without the warnings of earlier days, which recur day after day."""
-        return [one for one in self.findings if one.state.is_trouble or one.day == self.latest]
+        return [one for one in self.findings if one.state is not DayState.WARNED or one.day == self.latest]
 
     @property
     def warnings(self) -> int:
@@ -134,7 +143,9 @@ class Status(Shown):
     def summary(self) -> dict[str, Any]:
         """All of it as dictionaries and lists."""
         pipelines = [
-            asdict(one) | {"ok": one.ok, "state": one.state, "days": {str(day): s for day, s in one.days.items()}}
+            asdict(one)
+            | {"ok": one.ok, "state": one.state, "days": {str(day): s for day, s in one.days.items()}}
+            | {"marks": {str(day): asdict(mark) for day, mark in one.marks.items()}}
             for one in self.pipelines
         ]
         return {"store": self.location, "ok": self.ok, "pipelines": pipelines}
@@ -162,18 +173,21 @@ def _line(pipeline: PipelineStatus) -> Sequence[object]:
 
 
 def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:
-    for one in pipeline.news[:_FINDINGS_SHOWN]:
+    news = [one for one in pipeline.news if one.state is not DayState.BAD]
+    for one in news[:_FINDINGS_SHOWN]:
         where = f"{one.asset.removeprefix(f'{pipeline.name}/')}: " if one.asset else ""
         state = one.state.word if one.alarm or not one.state.is_trouble else Span(one.state, "doubt")
         yield pipeline.name, one.day, state, where + one.message
-    if more := len(pipeline.news[_FINDINGS_SHOWN:]):
+    if more := len(news[_FINDINGS_SHOWN:]):
         yield pipeline.name, None, None, Span(f"and {more} more; --json lists all", "faint")
+    for day, mark in reversed(list(pipeline.marks.items())):
+        yield pipeline.name, day, pipeline.days[day].word, str(mark)
 
 
 def status(partitions: Partitions, keys: Keys | None, *, days: int, due: time, now: datetime) -> Status:
     if not 1 <= days <= _MAX_DAYS:
         raise ConfigurationError(f"Status covers from 1 to {_MAX_DAYS} days, not {days}.")
-    names = {"/".join(key.split("/")[:2]) for key in select(partitions, keys, None, below) if tier_of(key)}
+    names = {layout.pipeline_of(key) for key in select(partitions, keys, None, below) if tier_of(key)}
     pipelines = [_StatusReader(partitions, name).status(days, due, now) for name in sorted(names)]
 
     def badness(one: PipelineStatus) -> tuple[bool, int, int, int]:
@@ -188,18 +202,26 @@ class _StatusReader:
         self._listing: Listing = {key: days for key, days in partitions.listing(name).items() if tier_of(key)}
         self._days = sorted({day for days in self._listing.values() for day in days})
         self._read: dict[date, Mapping[str, Footer | StoreError]] = {}
+        self._marks = read_marks(partitions, name)
 
     def status(self, count: int, due: time, now: datetime) -> PipelineStatus:
         latest = self._days[-1]
         declared = self._declared(latest)
         zone, fetched = declared.timezone, declared.fetched
         local = now.astimezone(ZoneInfo(zone))
-        last = max(local.date(), latest) if fetched else latest
+        until = min(local.date(), layout.as_day(declared.last_day or date.max))
+        last = max(until, latest) if fetched else latest
         window = [last - timedelta(back) for back in reversed(range(count))]
         waiting = local.date() if fetched and local.time() < due else None
 
         states, findings = {}, list(self._failed_checks(window))
+        marks = {day: mark for day, mark in self._marks.items() if day in window}
         for day in window:
+            if day in marks and marks[day].is_bad:  # somebody has looked into it, and there is nothing left to do
+                findings = [one for one in findings if one.day != day]
+                findings.append(Finding(day, DayState.BAD, None, str(marks[day])))
+                states[day] = DayState.BAD
+                continue
             findings += self._findings(day, expected=fetched and day > self._days[0], in_time=day == waiting)
             troubles = [one.state for one in findings if one.day == day and one.state.is_trouble]
             states[day] = min([*troubles, self._state(day, in_time=day == waiting)], key=lambda state: state.rank)
@@ -209,7 +231,7 @@ class _StatusReader:
         findings = [replace(one, alarm=_is_alarm(one, current)) for one in findings]
         findings.sort(key=lambda one: (not one.alarm, one.state.rank, -one.day.toordinal()))
         rows = {key: one.rows for key, one in self._footers(latest).items() if tier_of(key) == CONSOLIDATED}
-        return PipelineStatus(self._name, zone, fetched, latest, rows, states, findings)
+        return PipelineStatus(self._name, zone, fetched, latest, rows, states, findings, marks)
 
     def _state(self, day: date, *, in_time: bool) -> DayState:
         """What the day is if nothing is found."""
@@ -260,10 +282,11 @@ class _StatusReader:
         found = [Version(key, day, footer) for day in window for key, footer in self._footers(day).items()]
         short = {(one.key, one.day) for one in found if one.footer.verdict is Verdict.SHORT}
         failed = tables.checks(self._partitions, found).filter(passed=False)
-        for key, day, name, severity, summary in (
-            failed.select("asset", "day", "name", "severity", "summary").collect().rows()
+        for key, day, name, severity, summary, metadata in (
+            failed.select("asset", "day", "name", "severity", "summary", "metadata").collect().rows()
         ):
-            if not (name == completeness.name and (key, day) in short):
+            vouched = name == drift.name and day in self._marks and not orjson.loads(metadata)["columns"]
+            if not (vouched or (name == completeness.name and (key, day) in short)):
                 yield Finding(
                     day, DayState.FAILED if severity == "ERROR" else DayState.WARNED, key, f"{name}: {summary}"
                 )
@@ -293,7 +316,11 @@ class _StatusReader:
 
         if day not in self._read:
             keys = [key for key, days in self._listing.items() if day in days]
-            self._read[day] = dict(zip(keys, each(read, keys), strict=True))
+            found = dict(zip(keys, each(read, keys), strict=True))
+            # What a source left on a day that has since been put outside its `start` and `end` does not count.
+            tiers = [one for key, one in found.items() if isinstance(one, Footer) and tier_of(key) == CONSOLIDATED]
+            unused = max(tiers, key=lambda one: one.written_at).tier.unused if tiers else ()
+            self._read[day] = {key: one for key, one in found.items() if key not in unused}
         return self._read[day]
 
 

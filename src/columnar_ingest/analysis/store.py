@@ -9,7 +9,7 @@ from columnar_ingest.analysis import tables
 from columnar_ingest.analysis.diff import Diff, diff
 from columnar_ingest.analysis.display import Block, Grid, Shown, Span
 from columnar_ingest.analysis.explain import Explanation, explain
-from columnar_ingest.analysis.history import Entities, history
+from columnar_ingest.analysis.history import history
 from columnar_ingest.analysis.selection import (
     Days,
     Keys,
@@ -59,13 +59,13 @@ class Store(Shown):
         return across(self._partitions, key, day, lambda one, days: scan_data(self._partitions, one, days))
 
     def partitions(self, key: Keys | None = None, day: Days = None) -> pl.LazyFrame:
-        """One row for each stored day of each asset, with its `rows`, its `verdict` and the `reasons` for it.
+        """One row for each stored day of each asset, with its `rows`, its `verdict` and `reasons`, and any `mark`.
 
         Args:
             key: The assets; by default, all.
             day: The days, as for `scan`.
         """
-        return tables.summaries(self._versions(key, day))
+        return tables.summaries(self._partitions, self._versions(key, day))
 
     def checks(self, key: Keys | None = None, day: Days = None) -> pl.LazyFrame:
         """The latest result of each check on what is stored now. `metadata` is JSON text.
@@ -108,7 +108,7 @@ class Store(Shown):
 
         Args:
             key: One transformed or consolidated asset.
-            before: The earlier day; by default, the stored day before `after`.
+            before: The earlier day; by default, the last stored day before `after` that is not marked bad.
             after: The later day; by default, the latest.
         """
         return diff(self._partitions, key, before, after)
@@ -121,9 +121,7 @@ class Store(Shown):
             day: The days, as for `scan`.
             track: The field whose changes are listed; by default `price`, if there is one.
         """
-        return across(
-            self._partitions, key, day, lambda one, days: history(Entities(self._partitions, one, days), track)
-        )
+        return across(self._partitions, key, day, lambda one, days: history(self._partitions, one, days, track))
 
     def explain(self, key: str, entity_id: str, day: Day | None = None) -> Explanation:
         """Where each field of an entity came from.

@@ -1,6 +1,6 @@
 """What is kept beside the data, as lazy frames that start with `asset` and `day`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 import polars as pl
@@ -25,6 +25,7 @@ from columnar_ingest.frames.identity import ID
 from columnar_ingest.pipeline.checks import cross_source_discrepancies
 from columnar_ingest.store import layout
 from columnar_ingest.store.layout import RAW, TIERS, TRANSFORMED, tier_of
+from columnar_ingest.store.marks import read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.store.schemas import ATTEMPTS, CHECKS
 
@@ -36,16 +37,23 @@ _PARTITIONS = pl.Schema(
         "verdict": pl.String(),
         "reasons": pl.List(pl.String),
         "written_at": pl.Datetime("us", "UTC"),
+        "mark": pl.String(),
+        "mark_reason": pl.String(),
     }
 )
 _REJECTS = pl.Schema({ID: pl.String(), **REJECTS, "url": pl.String()})
 
 
-def summaries(found: Iterable[Version]) -> pl.LazyFrame:
+def summaries(partitions: Partitions, found: Sequence[Version]) -> pl.LazyFrame:
+    marks = {
+        (name, day): (mark.kind, mark.reason or None)
+        for name in {layout.pipeline_of(one.key) for one in found if tier_of(one.key)}
+        for day, mark in read_marks(partitions, name).items()
+    }
     rows = [
-        (one.key, one.day, footer.rows, str(footer.verdict), footer.details.reasons, footer.written_at)
+        (one.key, one.day, footer.rows, str(footer.verdict), footer.details.reasons, footer.written_at, *mark)
         for one in found
-        for footer in [one.footer]
+        for footer, mark in [(one.footer, marks.get((layout.pipeline_of(one.key), one.day), (None, None)))]
     ]
     return pl.LazyFrame(rows, _PARTITIONS, orient="row")
 

@@ -72,6 +72,12 @@ def gone_on(
     return pl.concat([by_day.select(ID, DAY), by_queries.select(ID, DAY)]).group_by(ID).agg(gone_on=pl.col(DAY).min())
 
 
+def still_watched(gone: pl.LazyFrame, listed: pl.LazyFrame, in_use: pl.LazyFrame) -> pl.LazyFrame:
+    """Those of `gone` that a source which last `listed` them was still `in_use` to miss on the day that shows it."""
+    watched = gone.join(listed, on=ID).join(in_use, left_on=["source", "gone_on"], right_on=["source", DAY], how="semi")
+    return watched.select(ID, "gone_on").unique()
+
+
 def true_changes(said: Mapping[str, pl.LazyFrame], winners: pl.LazyFrame) -> pl.LazyFrame:
     """Each entity's `changes`: the days on which the winning source's value differs from the last that it gave.
 

@@ -125,11 +125,15 @@ def _stock(store: Store, stored: Mapping[str, Mapping[date, Row]], days: Sequenc
         if tier_of(key) == TRANSFORMED and _entity_of(key, entities) == name
     }
     lines = {"all sources": own, **(feeding if len(feeding) > 1 else {})}
-    series = {label: {day: (row["rows"], row["verdict"]) for day, row in line.items()} for label, line in lines.items()}
+    series = {label: {day: (row["rows"], _state(row)) for day, row in line.items()} for label, line in lines.items()}
     diff = None
     with suppress(DamagedError, MissingPartitionError):  # a damaged file is among the findings
-        diff = store.diff(entities[name], *sorted(own)[-2:]).summary() if len(own) > 1 else None
+        diff = store.diff(entities[name], after=max(own)).summary() if len(own) > 1 else None
     return Stock(name, own[max(own)], diff, line_chart(series, days))
+
+
+def _state(partition: Row) -> str:
+    return "bad" if partition["mark"] == "bad" else str(partition["verdict"])
 
 
 def _checks(store: Store, pipeline: str) -> dict[str, list[Row]]:

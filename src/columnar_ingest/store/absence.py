@@ -1,6 +1,6 @@
 """Whether a day shows that what it lacks is gone: one rule for `drift`, `diff`, `history` and the `inventory` client.
 
-It needs only footers and query tables, so it holds for days of any release, and follows an earlier day's rebuild.
+It needs only footers, query tables and marks, so it holds for days of any release, and follows a rebuild.
 """
 
 from bisect import bisect_left
@@ -17,6 +17,7 @@ from columnar_ingest.errors import DamagedError, counted
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.marks import Mark, read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict, hides_records
 
@@ -30,10 +31,13 @@ _FEW_ROWS = 4
 
 @dataclass(frozen=True)
 class Size:
+    """It is `vouched` for if the day is marked good."""
+
     day: date
     verdict: Verdict
     rows: int
     without_id: int = 0
+    vouched: bool = False
 
     @classmethod
     def of(cls, key: str, day: date, footer: Footer) -> "Size":
@@ -64,6 +68,10 @@ class Standing:
 
     @property
     def drifts(self) -> bool:
+        return self.is_unusual and not self.size.vouched
+
+    @property
+    def is_unusual(self) -> bool:
         if not self.baseline or (self.partial and self.size.rows >= self.usual_rows):
             return False
         rows, last = self.size.rows, self.baseline[-1].rows
@@ -117,11 +125,16 @@ def weigh(size: Size, earlier: Sequence[Size], max_drift: float) -> Standing:
         return Standing(one, believed[-_BASELINE_DAYS:], max_drift, partial)
 
     for one in earlier:
-        if one.verdict is verdict and standing(one).doubts():
+        if one.verdict is not verdict:
+            continue
+        found = standing(one)
+        if found.doubts():
             doubted.append(one)
-        elif one.verdict is verdict:
-            believed.append(one)
-            doubted.clear()
+            continue
+        if found.is_unusual:  # a level that was vouched for is the usual one from then on
+            believed.clear()
+        believed.append(one)
+        doubted.clear()
     return standing(size)
 
 
@@ -146,14 +159,27 @@ class Absence:
         self._footers: dict[tuple[str, date], Footer | None] = {}
         self._queries: dict[str, pl.DataFrame] = {}
         self._counts: dict[tuple[object, ...], dict[str, int]] = {}
+        self._marks: dict[str, dict[date, Mark]] = {}
+
+    def marks(self, key: str) -> Mapping[date, Mark]:
+        """Those of the asset's pipeline."""
+        if (pipeline := layout.pipeline_of(key)) not in self._marks:
+            self._marks[pipeline] = read_marks(self._partitions, pipeline)
+        return self._marks[pipeline]
+
+    def struck(self, key: str) -> dict[date, Mark]:
+        """The days that are marked bad. Nothing is concluded from them."""
+        return {day: mark for day, mark in self.marks(key).items() if mark.is_bad}
 
     def earlier(self, key: str, day: date) -> dict[date, Footer]:
         """The stored days that `day` is compared with, oldest first."""
         return self._read(key, self._before(key, day))
 
     def standing(self, key: str, day: date, footer: Footer, max_drift: float | None = None) -> Standing:
-        earlier = [Size.of(key, *one) for one in self.earlier(key, day).items()]
-        return weigh(Size.of(key, day, footer), earlier, max_drift or footer.tier.max_drift)
+        # Rows come and go with a source. Each source is still held to its own past.
+        alike = [one for one in self.earlier(key, day).items() if {*one[1].tier.sources} == {*footer.tier.sources}]
+        earlier = [self._size(key, *one) for one in alike]
+        return weigh(self._size(key, day, footer), earlier, max_drift or footer.tier.max_drift)
 
     def doubts(self, key: str, footers: Mapping[date, Footer], *, only_losses: bool = False) -> dict[date, list[str]]:
         """For each of these days of a transformed or consolidated asset, what speaks against it besides its verdict.
@@ -176,7 +202,13 @@ class Absence:
             return self._queries[path]
         return schema.to_frame()
 
+    def _size(self, key: str, day: date, footer: Footer) -> Size:
+        mark = self.marks(key).get(day)
+        return replace(Size.of(key, day, footer), vouched=bool(mark and not mark.is_bad))
+
     def _doubts(self, key: str, day: date, footer: Footer, only_losses: bool) -> list[str]:
+        if (mark := self.marks(key).get(day)) and mark.is_bad:
+            return [f"it is {mark}".rstrip(".")]
         found = []
         for source in footer.tier.sources.values():
             own = self._read(source, [day]).get(day)
@@ -209,7 +241,7 @@ class Absence:
         if not now:
             return []
         recent = list(self.earlier(key, day).items())[-_BASELINE_DAYS - LASTING_DAYS :]
-        counts = [(Size.of(key, *one), self._finished(*one)) for one in [*recent, (day, footer)]]
+        counts = [(self._size(key, *one), self._finished(*one)) for one in [*recent, (day, footer)]]
         # On a day when a query did not finish, it is taken to have had what it last had, or else first had.
         known = {query: count for _, then in reversed(counts) for query, count in then.items()}
         sizes = []
@@ -233,7 +265,8 @@ class Absence:
 
     def _before(self, key: str, day: date) -> list[date]:
         if key not in self._days:
-            self._days[key] = self._partitions.days(key)
+            struck = self.struck(key)
+            self._days[key] = [one for one in self._partitions.days(key) if one not in struck]
         return self._days[key][: bisect_left(self._days[key], day)][-_DAYS_SEARCHED:]
 
     def _read_ahead(self, key: str, days: Sequence[date]) -> None:

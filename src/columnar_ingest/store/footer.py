@@ -85,6 +85,8 @@ class TierDetails(Details):
     uncompared: Sequence[str] = field(default_factory=list)
     together: Sequence[Sequence[str]] = field(default_factory=list)
     max_drift: float = 0.3
+    # The fingerprint of all that was declared for it. Empty in a file of the first release.
+    declaration: str = ""
     # Transformed only: the paths that no record has.
     unmatched: Sequence[Mapping[str, Any]] = field(default_factory=list)
     # Consolidated only: the key of each transform, the count of each kind of reference, and the pipeline as declared.
@@ -93,6 +95,11 @@ class TierDetails(Details):
     timezone: str = "UTC"
     fetched: bool = True
     assets: Sequence[str] = field(default_factory=list)
+    # Also: the assets whose sources are not in use on the day, the last day on which any source is fetched, and the
+    # transforms whose source is asked only about what another one has listed.
+    unused: Sequence[str] = field(default_factory=list)
+    last_day: str | None = None
+    followers: Sequence[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

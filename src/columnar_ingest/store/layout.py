@@ -5,6 +5,7 @@ _meta/<key>/day=D/<fingerprint>/<table>.parquet     the tables of one version of
 _meta/<key>/day=D/<fingerprint>/data.parquet        that version, once superseded (raw only)
 _meta/<key>/day=D/checks/<check>.parquet            its latest check results
 _journal/<key>/day=D/                               what an unfinished fetch has so far
+_marks/<oem>/<market>.parquet                       the days of a pipeline that are marked bad or good
 """
 
 import re
@@ -65,6 +66,15 @@ def checks_folder(key: str, day: date) -> str:
 
 def journal_folder(key: str, day: date) -> str:
     return f"{JOURNALS}/{day_folder(key, day)}"
+
+
+def marks_path(pipeline: str) -> str:
+    return f"_marks/{asset_folder(pipeline)}.parquet"
+
+
+def pipeline_of(key: str) -> str:
+    """The `oem/market` of an asset."""
+    return "/".join(key.split("/")[:2])
 
 
 def partition_at(path: str) -> tuple[str, date] | None:

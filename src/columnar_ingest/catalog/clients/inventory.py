@@ -1,4 +1,4 @@
-"""The `inventory` client: the newest consolidated partition of a daily pipeline."""
+"""The `inventory` client: the newest consolidated partition of a daily pipeline that is not marked bad."""
 
 from urllib.parse import parse_qsl
 
@@ -31,6 +31,10 @@ class InventoryClient(Client):
         days = context.partitions.days(key)
         if not days:
             raise context.partitions.missing(key)
+        absence = Absence(context.partitions)
+        struck = absence.struck(key)
+        if not (days := [day for day in days if day not in struck]):
+            raise InputError(f"Every stored day of {key} is marked bad.")
         with context.partitions.open(key, days[-1]) as partition:
             footer, cars = partition.footer, partition.read()
         if "entity_id" not in cars:
@@ -42,7 +46,7 @@ class InventoryClient(Client):
             cars = cars.select(name for name in COLUMNS if name in cars)
         told = f"{key} is {footer.verdict} for {days[-1]}."
         reasons = () if footer.verdict is Verdict.COMPLETE else (told, *footer.details.reasons)
-        found = [] if reasons else Absence(context.partitions).doubts(key, {days[-1]: footer})[days[-1]]
+        found = [] if reasons else absence.doubts(key, {days[-1]: footer})[days[-1]]
         doubts = [f"{days[-1]} of {key} proves nothing gone: {doubt}." for doubt in found]
         return Fetched.judged(
             Evidence(parts=[Judgement(footer.verdict, reasons)], doubts=doubts),
