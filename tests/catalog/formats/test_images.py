@@ -61,6 +61,18 @@ FEEDS = {
         ["2", "", "Cup", "5", "", "", ""],
         ["4", "1", "Mug", "5", A, "", C],
     ),
+    "google_text_numbered": delimited(
+        ["id", "title", "price", "image_link", "image_link", "image_link_3"],
+        ["1", "Mug", "5", A, B, C],
+        ["2", "Cup", "5", "", "", ""],
+    ),
+    "google_xml_repeated": rss(
+        item(1, more="".join(f"<g:image_link>{url}</g:image_link>" for url in (A, B, C))), item(2)
+    ),
+    "google_xml_listed": rss(
+        item(1, more=f"<g:image_link>{A}</g:image_link><g:additional_image_link>{B},{C}</g:additional_image_link>"),
+        item(2),
+    ),
     "google_xml": rss(
         item(
             1,

@@ -4,6 +4,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import (
     EVERY_ROW,
+    NO_LIST,
     Attribute,
     Format,
     Rows,
@@ -84,11 +85,9 @@ def _rows(table: Table) -> Rows:
     period = column("sale_price_effective_date").str.extract_groups(
         r"^\s*(?P<starts>|.{8,}?|.*)\s*(?:/\s*(?P<ends>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9].*)?)?\s*$"
     )
-    further = _image_columns(table)
-    if isinstance(table, XmlTable):
-        images = [pl.lit(table.every(header)) for header in further.values()]
-    else:
-        images = [references(pl.col(name)) for name in further]
+    main, further = _image_columns(table, "image_link"), _image_columns(table, "additional_image_link")
+    first = next((name for name in map(plain_name, _NAMES["image_link"].split(",")) if name in main), None)
+    images = [_images(table, name, header, skip=name == first) for name, header in (main | further).items()]
     return Rows(
         table.frame.with_columns(_images=listed(*images)),
         product=pl.coalesce(group, item),
@@ -116,13 +115,21 @@ def _rows(table: Table) -> Rows:
         },
         attributes=[Attribute(pl.lit(name), column(name), of_sku=True) for name in _ATTRIBUTES if _has(table, name)],
         flat=True,
-        used=further,
+        used=main | further,
     )
 
 
-def _image_columns(table: Table) -> dict[str, str]:
+def _images(table: Table, column: str, header: str, *, skip: bool) -> pl.Expr:
+    """With `skip`, all but the first. A cell or an element may list several."""
+    if not isinstance(table, XmlTable):
+        return NO_LIST if skip else references(pl.col(column))
+    cells = table.every(header).list.slice(int(skip))
+    return references(pl.lit(cells.list.join("\0"))) if cells.list.len().sum() else NO_LIST
+
+
+def _image_columns(table: Table, name: str) -> dict[str, str]:
     """With their headers. A text feed may repeat the column, perhaps with a number."""
-    names = set(map(plain_name, _NAMES["additional_image_link"].split(",")))
+    names = set(map(plain_name, _NAMES[name].split(",")))
     return {
         column: header
         for header, column in zip(table.header, table.frame.columns, strict=False)

@@ -57,7 +57,7 @@ def odd_values(
     """Shares are of the live SKUs that came, so that neither a short feed nor new products thin them out."""
     if not changes.counts.skus_updated:
         return []
-    jumps = _FACTOR > config.max_price_factor
+    jumps = config.max_price_factor < _FACTOR
     live = where(changes.skus, changes.skus["live"].fill_null(False))
     odd = live.filter(jumps | _NEW_CURRENCY | _SOLD_OUT)
     if odd.is_empty():
