@@ -13,7 +13,15 @@ from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats import FORMATS
 from columnar_ingest.catalog.formats.base import ADJUSTMENTS, NUMERIC_FIELDS, Content, Format, Rows
 from columnar_ingest.catalog.formats.columns import column_formats, missing_column
-from columnar_ingest.catalog.syntax.base import FAULT, Envelope, Findings, Table, column_names, listing
+from columnar_ingest.catalog.syntax.base import (
+    FAULT,
+    Envelope,
+    Findings,
+    Table,
+    UnknownLayoutError,
+    column_names,
+    listing,
+)
 from columnar_ingest.catalog.syntax.delimited import header_candidates, no_header, read_delimited
 from columnar_ingest.catalog.syntax.json import Records
 from columnar_ingest.catalog.syntax.messages import complains, warnings_length, without_messages
@@ -34,10 +42,6 @@ _OPENING = re.compile(rb"\s*(?:(?P<xml><)|(?P<json>%b|\[\s*/[/*])|(?P<nothing>\Z
 _BEFORE_JSON = re.compile(
     rb"(?:\s*+(?:(?P<fence>```|~~~)[^\r\n]*+|(?://|#)[^\r\n]*+|/\*.*?\*/)){1,50}+\s*+(?:%b)" % _JSON, re.DOTALL
 )
-
-
-class UnknownLayoutError(InputError):
-    """The feed can be read, and no format fits it."""
 
 
 class Text(NamedTuple):
@@ -73,6 +77,13 @@ def opened(feed: Response, config: FlowConfig, findings: Findings) -> Text | She
 
 def read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:
     """The rows of all `feeds`, which are in one format; None if they have no records."""
+    try:
+        return _read_rows(feeds, config, findings, threads)
+    except UnknownLayoutError as error:
+        raise UnknownLayoutError(f"{error} This proposes a mapping: {inspect_command(config)}") from None
+
+
+def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings, threads: int) -> Rows | None:
     records = Records(findings, threads, config.limits)
     tables: list[Table] = []
     for feed in feeds:
@@ -190,7 +201,7 @@ def _unrecognised(names: Sequence[str], config: FlowConfig) -> InputError:
         )
     return UnknownLayoutError(
         f"The feed is not in a format that is known. Its fields are: {fields}. "
-        f"Map them with `columns` in the flow's configuration. This proposes a mapping: {command}"
+        "Map them with `columns` in the flow's configuration."
     )
 
 

@@ -21,6 +21,7 @@ _MODULES = {
     "report": "analysis:report_command",
     "ui": "run:ui_command",
     "services": "services",
+    "inspect": "inspect",
     "db": "db",
     "merchant": "merchant",
     "flow": "flow",

@@ -6,9 +6,12 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from columnar_ingest.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -35,6 +38,11 @@ store_option = click.option(
 )
 stored_pipelines_argument = click.argument(
     "pipelines", nargs=-1, metavar="[PIPELINE]...", callback=lambda _, __, specs: tuple(map(_stored_name, specs))
+)
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="More settings, as JSON or, in a .toml file, TOML.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, whatever the outcome.")
 
@@ -67,6 +75,20 @@ def report_failure(message: str, *, say: bool = True) -> None:
         click.echo(f"Error: {plain(message)}", err=True)
     if _invocation.owes_json:
         emit_json({**_invocation.failure, "error": message})
+
+
+def flow_settings(file: Path | None, **flags: str | None) -> dict[str, Any]:
+    """Those in the file of `--config`, and over them the flags that were given."""
+    import tomllib
+
+    parse = tomllib.loads if file and file.suffix.lower() == ".toml" else json.loads
+    try:
+        given = parse(file.read_text(encoding="utf-8-sig")) if file else {}
+    except (ValueError, RecursionError) as error:
+        raise ConfigurationError(f"{file} is not JSON (or TOML, in a .toml file): {error}") from None
+    if not isinstance(given, dict):
+        raise ConfigurationError(f'{file} must hold one object of settings, such as {{"currency": "EUR"}}.')
+    return given | {name: value for name, value in flags.items() if value is not None}
 
 
 def plain(value: object) -> str:

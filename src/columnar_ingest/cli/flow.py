@@ -1,10 +1,8 @@
 """`flow`: adding, running and inspecting a merchant's source of products."""
 
-import json
 import logging
 import re
 import shlex
-import tomllib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -16,7 +14,17 @@ from uuid import UUID
 
 import click
 
-from columnar_ingest.cli._common import console, emit_json, json_option, on_failure, plain, store_option, table
+from columnar_ingest.cli._common import (
+    config_option,
+    console,
+    emit_json,
+    flow_settings,
+    json_option,
+    on_failure,
+    plain,
+    store_option,
+    table,
+)
 from columnar_ingest.cli.db import database, registry
 from columnar_ingest.cli.diagnose import diagnose
 from columnar_ingest.errors import ConfigurationError, IngestError, nearest
@@ -29,11 +37,6 @@ if TYPE_CHECKING:
 _client = click.option("--client", help="file, shopify, woocommerce, inventory, or an installed plug-in.")
 _url = click.option(
     "--url", metavar="URL_OR_PATH", help="The shop, the feed, or for `inventory` ASSET_KEY?dealer_id=ID."
-)
-_config = click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="More settings, as JSON or, in a .toml file, TOML.",
 )
 
 _NOT_RUN = {"flow_execution_id": None, "status": "failed", "completeness": "short"} | dict.fromkeys(
@@ -53,26 +56,15 @@ def command() -> None:
 command.add_command(diagnose)
 
 
-def _settings(file: Path | None, **flags: str | None) -> dict[str, Any]:
-    parse = tomllib.loads if file and file.suffix.lower() == ".toml" else json.loads
-    try:
-        given = parse(file.read_text(encoding="utf-8-sig")) if file else {}
-    except (ValueError, RecursionError) as error:
-        raise ConfigurationError(f"{file} is not JSON (or TOML, in a .toml file): {error}") from None
-    if not isinstance(given, dict):
-        raise ConfigurationError(f'{file} must hold one object of settings, such as {{"currency": "EUR"}}.')
-    return given | {name: value for name, value in flags.items() if value is not None}
-
-
 @command.command()
 @click.argument("name")
 @click.option("--merchant", required=True, help="Whose products these are.")
 @_client
 @_url
-@_config
+@config_option
 def add(name: str, merchant: str, client: str | None, url: str | None, config: Path | None) -> None:
     """Add a flow."""
-    settings = _settings(config, client=client, url=url)
+    settings = flow_settings(config, client=client, url=url)
     if missing := [f"--{option}" for option in ("client", "url") if option not in settings]:
         raise click.UsageError(f"Missing {' and '.join(missing)}.")
     flow = registry().add_flow(name, merchant=merchant, config=settings)
@@ -83,11 +75,11 @@ def add(name: str, merchant: str, client: str | None, url: str | None, config: P
 @click.argument("name")
 @_client
 @_url
-@_config
+@config_option
 @click.option("--unset", multiple=True, metavar="SETTING", help="Put a setting back to its default.")
 def set_(name: str, client: str | None, url: str | None, config: Path | None, unset: tuple[str, ...]) -> None:
     """Change the given settings of a flow, and keep the others."""
-    changes = _settings(config, client=client, url=url)
+    changes = flow_settings(config, client=client, url=url)
     if not changes and not unset:
         raise click.UsageError("Give --client, --url, --config or --unset.")
     flows = registry()

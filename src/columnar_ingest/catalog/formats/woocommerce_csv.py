@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, joined, unguarded, whole, word
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, UnknownLayoutError, examples, listing, plain_name
 from columnar_ingest.catalog.words import without_entities
 from columnar_ingest.errors import InputError
 
@@ -60,10 +60,11 @@ def _csv_rows(table: Table) -> Rows:
         return pl.col(found[name]) if name in found else NO_TEXT
 
     if _is_flattened(table, found):
-        raise InputError(
+        raise UnknownLayoutError(
             "The file has the fields of WooCommerce's REST API, flattened, and is not its product export: it has no "
             "variations. Export the products in WooCommerce, or map this file in the flow's configuration, as in "
-            '{"columns": {"id": "id", "title": "name", "code": "sku", "price": "price", "status": "status"}}.'
+            '{"columns": {"id": "id", "title": "name", "code": "sku", "price": "price", "status": "status"}}. '
+            f"Its fields are: {listing(table.header)}."
         )
     if "price" not in found:
         raise InputError(

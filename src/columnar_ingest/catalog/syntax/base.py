@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from columnar_ingest.errors import CatalogError, LimitError
+from columnar_ingest.errors import CatalogError, InputError, LimitError
 from columnar_ingest.paths import Step
 
 _EXAMPLES = 3
@@ -21,6 +21,10 @@ MAX_RECORDS = 5_000_000
 FAULT = "_fault"
 FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
 NO_TEXT = pl.lit(None, pl.String)
+
+
+class UnknownLayoutError(InputError):
+    """The feed can be read, and no format fits it."""
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Envelope, Findings, examples
+from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Envelope, Findings, UnknownLayoutError, examples
 from columnar_ingest.catalog.syntax.messages import is_error_object, report_error
 from columnar_ingest.errors import InputError
 from columnar_ingest.frames.values import exact_decimal
@@ -191,7 +191,7 @@ def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> tuple[Tex
         return Texts(), Envelope()
     if path is not None:
         raise InputError(f"The JSON has no list at {path!r}. Check `records` in the flow's configuration.")
-    raise InputError(
+    raise UnknownLayoutError(
         f"The JSON has no list of products; it starts {document.body[:200].decode(errors='replace')!r}. "
         "If the list is under another key, name it as `records` in the flow's configuration."
     )
