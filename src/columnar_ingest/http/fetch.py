@@ -15,6 +15,7 @@ from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.options import Empty, Fetcher, FetchOptions, NoMatch, PastEnd, Stated
 from columnar_ingest.http.paging import Paging
+from columnar_ingest.http.parsing import Parser
 from columnar_ingest.http.queries import AttemptEvent, Event, Page, Query, QueryResult, make_queries
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
 from columnar_ingest.http.scheduler import Finished, Scheduler, WorkerPool
@@ -109,6 +110,7 @@ def fetch(
     origin: str | None = None,
     cancel: threading.Event | None = None,
     paging: Paging | None = None,
+    parse: Parser | None = None,
     records: str = "$",
     total: Stated = None,
     more: Stated = None,
@@ -145,6 +147,8 @@ def fetch(
         cancel: Stop when this is set.
         paging: How to get from one page to the next: `Offset`, `PageNumber`, `Cursor`, `NextLink`, `LinkHeader` or
             a `Paging` of your own. By default there is one page.
+        parse: For answers that are not JSON: is given each `Response`, and returns its records, or a document that the
+            paths below are then read in. `columnar_ingest.parsers` has some.
         records: The path of the records in a page, such as "result.cars".
         total: The path or `Header` of the count of records that the origin states.
         more: The path or `Header` of a flag that says whether more follows.

@@ -14,6 +14,7 @@ from columnar_ingest.http.models import Attempt, Request, Response
 from columnar_ingest.http.options import Fetcher, FetchOptions
 from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.paging.base import PageRequest
+from columnar_ingest.http.parsing import parsed
 from columnar_ingest.http.queries import AttemptEvent, Page, Place, Query
 from columnar_ingest.http.redaction import scrub
 from columnar_ingest.http.session import Expectations, HttpSession
@@ -121,6 +122,7 @@ class Jobs:
     def _accepted(
         self, place: Place, response: Response, evidence: PageEvidence, request: Request | None = None
     ) -> Page:
+        response = parsed(response, self._options.parse)
         return Page(
             place, response, len(evidence.ids), self._options.records, None if evidence.declared_empty else ..., request
         )

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -222,6 +222,7 @@ class Response:
         elapsed: The seconds that it took.
         final_url: Where any redirects ended.
         secrets: The credentials that were used, which `masked()` removes.
+        to_json: Gives the JSON of a body that is something else, by its source's `parse`.
     """
 
     url: str
@@ -234,6 +235,7 @@ class Response:
     elapsed: float = 0.0
     final_url: str | None = field(default=None, repr=False, compare=False)
     secrets: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    to_json: Callable[[], bytes] | None = field(default=None, repr=False, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -341,6 +343,8 @@ def read_json(response: "Response", limits: Limits | None = None) -> tuple[Json,
 
     Raises TruncatedResponseError for a stump, InvalidResponseError for other text, and LimitError.
     """
+    if response.to_json:
+        response = replace(response, headers={}, body=response.to_json(), to_json=None)
     body, charset = as_utf8(response.body, response.headers.get("content-type"))
     document, fault = read_document(body, limits.nesting if limits else ANY_DEPTH)
     if fault is None:

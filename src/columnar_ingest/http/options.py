@@ -13,6 +13,7 @@ from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import UNPAGED, Paging, check_place
 from columnar_ingest.http.paging.pagers import Cursor, walkable
+from columnar_ingest.http.parsing import Parser
 from columnar_ingest.http.retry import RequestErrorHandler, Retry
 from columnar_ingest.http.session import (
     HttpSession,
@@ -32,7 +33,7 @@ Fetcher = Callable[[Request, HttpSession], Iterable[Any]]
 _KINDS: Kinds = {
     "paging": (Paging, "Offset, PageNumber, Cursor, NextLink, LinkHeader or a Paging of your own"),
     "session": (Callable | HttpSession, "a session, or a factory of sessions"),
-    **dict.fromkeys(("split", "validate", "fetcher"), (Callable, "a function")),
+    **dict.fromkeys(("split", "validate", "fetcher", "parse"), (Callable, "a function")),
 }
 
 
@@ -101,6 +102,7 @@ class FetchOptions:
     """The options of `Source` and `fetch`, which explain them."""
 
     paging: Paging | None = None
+    parse: Parser | None = None
     records: str = "$"
     total: Stated = None
     more: Stated = None
@@ -128,6 +130,8 @@ class FetchOptions:
     def __post_init__(self) -> None:
         check_kinds(vars(self), _KINDS)
         check_session_options(self._session_options())
+        if isinstance(self.parse, type):
+            raise DeclarationError(f"parse= takes a function or a parser. Write parse={self.parse.__name__}().")
         self._check_numbers()
         self._check_paths()
         if not all(isinstance(rule, NoMatch) or callable(rule) for rule in self.empty_rules):
@@ -161,7 +165,9 @@ class FetchOptions:
 
     @cached_property
     def header_names(self) -> tuple[str, ...]:
-        """The response headers that judging needs, and so that are stored."""
+        """The response headers that judging needs, and so that are stored. A parser may read any."""
+        if self.parse:
+            return ("*",)
         declared = [place.name for place in (self.total, self.more, self.pages) if isinstance(place, Header)]
         return tuple(name.lower() for name in (*self.pager.header_names(), *declared))
 

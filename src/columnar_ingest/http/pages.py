@@ -15,6 +15,7 @@ from columnar_ingest.http.models import Request, Response, read_json
 from columnar_ingest.http.options import FetchOptions, NoMatch, unmet
 from columnar_ingest.http.paging.base import Paging, read
 from columnar_ingest.http.paging.pagers import has_own_next_request
+from columnar_ingest.http.parsing import parsed, refuse_blank_page
 from columnar_ingest.http.queries import Page, Place, Query
 from columnar_ingest.http.redaction import excerpt, scrub
 from columnar_ingest.http.retry import status_error
@@ -38,6 +39,7 @@ class PageReader:
 
     def read(self, response: Response, position: int, request: Request | None = None) -> PageEvidence:
         """What the page tells. Raises why it is refused. `request` is the one that was sent, if it is at hand."""
+        response = parsed(response, self._options.parse)
         try:
             document, oddities = read_json(response, self._limits)
         except (InvalidResponseError, TruncatedResponseError) as error:
@@ -50,6 +52,8 @@ class PageReader:
             raise status_error(response)
         self._check_envelope(response, document)
         page = self._page(response, document, position, oddities)
+        if self._options.parse and not page.count and page.total != 0 and document.is_list:
+            refuse_blank_page(response, is_first=position == self._options.pager.opening())
         if not self._asks_for_next:
             return page
         following = self._next_request(response, page, request or response.stored_request())
@@ -69,6 +73,7 @@ class PageReader:
 
     def salvage(self, response: Response | None, position: int, failure: str) -> PageEvidence:
         """A lost page. If it is whole and holds a list, its records have probably only moved, so paging goes on."""
+        response = response and parsed(response, self._options.parse)
         with suppress(IngestError):
             if response and response.ok and (guess := _longest_list(document := read_json(response, self._limits)[0])):
                 onward, more = self._onward(response, document)
@@ -81,7 +86,7 @@ class PageReader:
 
     def has_ids(self, response: Response) -> bool:
         """Whether some record of a page that was accepted has the declared id."""
-        _, found = self._ids(read_json(response)[0])
+        _, found = self._ids(read_json(parsed(response, self._options.parse))[0])
         return found.without_id < len(found.hashes)
 
     def _ids(self, document: Json) -> tuple[Path, RecordIds]:

@@ -21,6 +21,7 @@ from columnar_ingest.http.jobs import may_have_been_served
 from columnar_ingest.http.judge import IMPORTED, Evidence, Judgement, judge
 from columnar_ingest.http.queries import QueryResult
 from columnar_ingest.raw.commit import Row, commit
+from columnar_ingest.raw.documents import TABLE
 from columnar_ingest.raw.journal import Spool
 from columnar_ingest.raw.source import JUDGE, Source, judging_fingerprint
 from columnar_ingest.store.footer import Footer, PlanDetails, RawDetails
@@ -315,9 +316,12 @@ def _worth(footer: Footer) -> tuple[int, ...]:
 
 def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
     data = draft.rows(RAW)
-    for entry in sorted(raw.rows.values(), key=attrgetter("order")):
-        data.append(raw.read(entry) | {"records": entry.records})
     planned = {judged.result.id: judged for judged in raw.planned()}
+    table = planned[TABLE].result if TABLE in planned else None
+    for entry in sorted(raw.rows.values(), key=attrgetter("order")):
+        # A table could only put records back that the fetch which followed it knows to be gone.
+        if table or entry.query != TABLE:
+            data.append(raw.read(entry) | {"records": entry.records})
     queries = draft.rows(QUERIES, "queries")
     names = [column.name for column in fields(QueryResult)]
     for query, (result, run) in {**planned, **dict(sorted(raw.results.items()))}.items():
@@ -333,6 +337,8 @@ def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
         plan_digest=plan.digest,
         declaration=judging_fingerprint(source),
         judge=JUDGE,
+        table=table.request if table else "",
+        vouched=table is not None and table.verdict is Verdict.COMPLETE,
     )
     return Footer(verdict, inputs=plan.inputs, details=details, rows=data.rows)
 

@@ -68,7 +68,7 @@ def land(
     # another declaration, such as one without its paging, need not be under this one.
     if (refetch and journal.segments) or (stored and stored.raw.declaration != judging_fingerprint(source)):
         stored = rebuild(source, partitions, key, day, inputs=inputs)
-    stored = None if refetch else stored
+    stored = None if refetch or (stored and stored.raw.table) else stored
     if stored and _is_done(stored, plan):
         return stored
     with open_spool(partitions.blobs) as spool:

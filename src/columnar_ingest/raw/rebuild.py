@@ -21,6 +21,7 @@ from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.queries import UNFINISHED, UNINSTRUMENTED, QueryResult, describe, make_queries
 from columnar_ingest.raw.commit import Row, promoted, response_of
 from columnar_ingest.raw.day import IMPORT, ROW, JudgedQuery, Plan, RawDay, SpooledRow, overtaken, publish, walk_of
+from columnar_ingest.raw.documents import TABLE
 from columnar_ingest.raw.journal import Journal, open_spool
 from columnar_ingest.raw.source import JUDGE, Source, judging_fingerprint
 from columnar_ingest.store.footer import Footer
@@ -61,6 +62,8 @@ class StoredQueries:
 
     def judge(self, query: str) -> Judged:
         known = self._raw.results.get(query)
+        if known and query == TABLE:  # no declaration has a bearing on whether an imported table is whole
+            return known, no_ids()
         blank = self._blank(query, known)
         told = sorted(self._told(query), key=lambda item: item[:2])
         candidates = [

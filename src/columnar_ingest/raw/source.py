@@ -58,6 +58,8 @@ class Source(FetchOptions):
         matches: The entries of a capture that belong to it: a URL or a `Match`, or several.
         paging: How to get from one page to the next: `Offset`, `PageNumber`, `Cursor`, `NextLink`, `LinkHeader` or
             a `Paging` of your own. By default there is one page.
+        parse: For answers that are not JSON: is given each `Response`, and returns its records, or a document that the
+            paths below are then read in. `columnar_ingest.parsers` has some.
         records: The path of the records in a page, such as "result.cars".
         total: The path or `Header` of the count of records that the origin states.
         more: The path or `Header` of a flag that says whether more follows.
@@ -173,4 +175,4 @@ def _upstream(entry: Any) -> Any:
 
 def judging_fingerprint(source: Source) -> str:
     """Changes with those parts of a declaration that decide how a stored body is judged."""
-    return fingerprint([getattr(source, name) for name in _JUDGING])
+    return fingerprint([getattr(source, name) for name in _JUDGING] + ([source.parse] if source.parse else []))

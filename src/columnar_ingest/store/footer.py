@@ -63,6 +63,9 @@ class RawDetails(Details):
     plan_digest: str = ""
     declaration: str = ""
     judge: int = 1
+    # If an imported table is part of it: a hash of that table, and whether a person said that it is complete.
+    table: str = ""
+    vouched: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
