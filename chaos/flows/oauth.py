@@ -10,6 +10,8 @@ import orjson
 from columnar_ingest.testing import Origin, Received, Reply
 
 CLIENT_ID, CLIENT_SECRET = "app-0a1b2c3d", "shpss_0123456789abcdef"
+# A run that is killed may have sent only its headers.
+_CUT = Reply({"error": "no body"}, 400)
 TOKEN_PATH = "/admin/oauth/access_token"
 
 
@@ -55,7 +57,8 @@ class TokenShop:
         self.issued += [self._access, self._refresh]
 
     def _grant(self, request: Received) -> Reply:
-        sent = request.json
+        if (sent := request.json) is None:
+            return _CUT
         if (sent["client_id"], sent["client_secret"], sent["grant_type"]) != (
             CLIENT_ID,
             CLIENT_SECRET,
@@ -75,6 +78,8 @@ class TokenShop:
         return Reply({**pair, **lives, "scope": "read_products"})
 
     def _query(self, request: Received) -> Any:
+        if request.json is None:
+            return _CUT
         self.on_query(text := request.json["query"])
         with self._lock:
             if request.headers.get("x-shopify-access-token") != self._access:
