@@ -39,6 +39,10 @@ def contents(shop):
             for table in ("product", "sku")
         ),
         sql(shop.url, f"SELECT external_id, name, value FROM {owned} ORDER BY 1, 2, 3"),
+        sql(shop.url, f"SELECT external_id, reason FROM catalog.reject WHERE data_flow_id = {shop.id} ORDER BY 1, 2"),
+        sql(
+            shop.url, f"SELECT kind, count(*) FROM catalog.change WHERE data_flow_id = {shop.id} GROUP BY 1 ORDER BY 1"
+        ),
         [{**details, "batches": 0} for step, details in shop.events("step, details") if step == "transform"][-1],
     ]
 

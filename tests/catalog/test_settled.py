@@ -61,6 +61,8 @@ CAUSES = {
     "other load": lambda shop, _: shop.sync(items(range(30), price="11.00 EUR")),
     "deleted by hand": lambda shop, _: sql(shop.url, "DELETE FROM catalog.sku WHERE external_id = 's1'"),
     "archived by hand": lambda shop, _: sql(shop.url, "UPDATE catalog.product SET archived_at = now()"),
+    "rehashed by hand": lambda shop, _: sql(shop.url, "UPDATE catalog.sku SET content_hash = id, price = 9"),
+    "rejects deleted": lambda shop, _: sql(shop.url, "DELETE FROM catalog.reject"),
     "another release's": lambda shop, _: sql(shop.url, """UPDATE catalog.data_flow SET settled = '{"a": 1}'"""),
 }
 
@@ -82,6 +84,14 @@ def test_what_could_change_the_result_defeats_the_skip(shop, mappings, monkeypat
     mappings.clear()
     assert shop.sync(FEED).status == "completed"
     assert (len(mappings), shop.live(), shop.column("sku", "price")) == (1, *state)
+
+
+def test_the_stored_rows_of_a_rejected_product_neither_defeat_the_skip_nor_hide_a_change(shop, mappings):
+    shop.sync(items([*range(31), 40])), shop.sync(FEED), shop.run()
+    assert (len(mappings), "p40" in shop.live()) == (2, True)
+    sql(shop.url, "UPDATE catalog.sku SET archived_at = CASE external_id WHEN 's1' THEN now() END")
+    shop.run()
+    assert shop.live("sku") == {f"s{number}" for number in (*range(30), 40)}
 
 
 def test_an_undo_and_a_retirement_defeat_the_skip(shop):

@@ -275,7 +275,7 @@ class Flow:
                 run.report_mapping(snapshot, incoming.mapped, incoming.sizes, timeline, step)
             hashes = await reading if reading else None
         if run.is_ordinary and run.verdict is Verdict.COMPLETE:
-            run.settles = Settled.of(snapshot, config, incoming, now).model_dump_json()
+            run.settles = Settled.of(snapshot, config, incoming, now)
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         loader = Loader(
@@ -428,7 +428,7 @@ class _Run:
     landed: Snapshot | None = None
     may_recall: bool = False
     recall: Recall | None = None
-    settles: str | None = None
+    settles: Settled | None = None
     verdict: Verdict = Verdict.SHORT
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

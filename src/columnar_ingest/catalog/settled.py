@@ -1,14 +1,16 @@
 """Knowing, without mapping a snapshot, that loading it would change nothing.
 
 A load of a complete snapshot that leaves nothing held stores a `Settled` on its flow's row. Every other write to the
-flow's products clears it, in the same transaction.
+flow's products clears it, in the same transaction. A write that is not ours shows in the checksum of the live rows.
 """
 
 import hashlib
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,11 +27,13 @@ TABLES = ("products", "skus", "attributes", "rejects")
 
 # Whatever else a mapping depends on, such as the system's time zones, is picked up within this.
 LONGEST = timedelta(days=1)
-_LIBRARIES = ("lxml", "polars", "polars-hash", "pyarrow", "tzdata", "w3lib")
 
-_INTACT = """
-SELECT (SELECT count(*) FROM catalog.product WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(products)s
-AND (SELECT count(*) FROM catalog.sku WHERE data_flow_id = %(flow)s AND archived_at IS NULL) >= %(skus)s AS intact
+_LIVE = (
+    "SELECT coalesce(bit_xor(content_hash), 0) FROM catalog.{} WHERE data_flow_id = %(flow)s AND archived_at IS NULL"
+)
+_INTACT = f"""
+SELECT ({_LIVE.format("product")}) # ({_LIVE.format("sku")}) = %(checksum)s
+AND (SELECT count(*) FROM catalog.reject WHERE data_flow_id = %(flow)s) = %(rejects)s AS intact
 """
 # Waiting for another writer is left to a real load.
 _CONFIRM = f"""
@@ -43,7 +47,11 @@ RETURNING id
 
 def _code() -> str:
     """Differs after any upgrade. Taken on import, since the files may be replaced under a running worker."""
-    digest = hashlib.sha256(orjson.dumps([sys.version, *map(version, _LIBRARIES)]))
+    digest = hashlib.sha256(sys.version.encode())
+    for requirement in requires("columnar-ingest") or ():
+        if "extra ==" not in requirement:
+            with suppress(PackageNotFoundError):
+                digest.update(version(re.split(r"[^\w.-]", requirement)[0]).encode())
     for path in sorted(Path(__file__).parents[1].rglob("*")):
         if path.suffix in (".py", ".c"):
             digest.update(path.read_bytes())
@@ -62,7 +70,10 @@ class Incoming(NamedTuple):
 
 
 class Settled(BaseModel, frozen=True):
-    """What mapping one snapshot gave, and for which `inputs` and between which times it would give that again."""
+    """What mapping one snapshot gave, and for which `inputs` and between which times it would give that again.
+
+    The load adds the `checksum` of the rows that it leaves live.
+    """
 
     snapshot_id: str
     inputs: str
@@ -71,6 +82,7 @@ class Settled(BaseModel, frozen=True):
     sizes: dict[str, int]
     rejected: int
     notes: Sequence[str]
+    checksum: int = 0
 
     @classmethod
     def of(cls, snapshot: Snapshot, config: FlowConfig, mapping: Incoming, now: datetime) -> Self:
@@ -104,8 +116,9 @@ class Settled(BaseModel, frozen=True):
         return not is_other and self.since <= now < self.until and self.inputs == _inputs(fetched, config)
 
     def is_intact(self, database: Database, data_flow_id: int) -> bool:
-        """False if rows were deleted or archived by hand, which a load would mend."""
-        return bool(database.query(_INTACT, {"flow": data_flow_id, **self.sizes})[0]["intact"])
+        """False if rows were added, deleted, archived or restored by hand, which a load would mend."""
+        values = {"flow": data_flow_id, "checksum": self.checksum, **self.sizes}
+        return bool(database.query(_INTACT, values)[0]["intact"])
 
     def confirm(self, database: Database, data_flow_id: int, started_at: datetime) -> bool:
         """If this still stands, mark the flow as synced by a fetch that `started_at` that time."""

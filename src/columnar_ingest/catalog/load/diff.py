@@ -28,6 +28,11 @@ class Candidates:
     def live(self) -> int:
         return self.identical + int(self.stored["live"].sum())
 
+    def left_alone(self, archived: pl.Series) -> pl.Series:
+        """The hashes of the stored rows that neither came nor are `archived`, such as those of a rejected product."""
+        stays = ~is_in(self.stored["external_id"], self.incoming["external_id"]) & ~is_in(self.stored["id"], archived)
+        return self.stored["stored_hash"].filter(stays)
+
 
 @dataclass(frozen=True)
 class RowIds:

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import cast
+
+import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
@@ -17,6 +20,7 @@ from columnar_ingest.catalog.load.tables import FlowTables, UnmappedError
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.load.undone import relapse
 from columnar_ingest.catalog.model import Batch
+from columnar_ingest.catalog.settled import Settled
 from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.verdict import Verdict
@@ -74,6 +78,13 @@ class _Judged:
         )
         return Outcome(waiting, held=self.hold.reason, changes=self.hold.changes.head(SHOWN).to_dicts())
 
+    def checksum(self, incoming: Batch) -> int:
+        """The XOR of the hashes of all rows that are live after the load, if nothing is held."""
+        (products, skus), archived = self.candidates, self.changes.plan.archive
+        came = incoming.products["content_hash"], incoming.skus["content_hash"]
+        hashes = pl.concat([*came, products.left_alone(archived.products), skus.left_alone(archived.skus)])
+        return cast(int, hashes.bitwise_xor() or 0)
+
 
 class Loader:
     """Loads the rows of one snapshot, whose fetch `started_at` that time.
@@ -113,9 +124,9 @@ class Loader:
         return outcome
 
     def load(
-        self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: str | None = None
+        self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: Settled | None = None
     ) -> Outcome | None:
-        """`settled` is JSON to keep if the same snapshot would leave nothing more to do.
+        """`settled` is kept if the same snapshot would leave nothing more to do.
 
         Returns None, and writes nothing, if `incoming` has to be mapped in full.
         """
@@ -145,7 +156,7 @@ class Loader:
                 if judged.recovered:
                     self._tables.forget_undone()
                 is_open = state.has_undone and not judged.recovered
-                self._mark_synced(judged.changes, incoming, state, None if is_open else settled)
+                self._mark_synced(judged, incoming, state, None if is_open else settled)
             return outcome
 
     def _state(self, incoming: Batch) -> _State:
@@ -171,6 +182,8 @@ class Loader:
         return state.synced_at is not None and self._started_at < state.synced_at
 
     def _judge(self, incoming: Batch, state: _State, approved: Hold | None) -> _Judged:
+        if state.has_undone and incoming.skus["attributes_hash"].has_nulls():  # the undo came after the mapping
+            raise UnmappedError
         config, candidates = self._config, self._tables.compare(incoming)
         changes = diff(
             *candidates,
@@ -219,7 +232,8 @@ class Loader:
         elif not self._complete and not plan.archive:
             step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {self._verdict}."
 
-    def _mark_synced(self, changes: Changes, incoming: Batch, state: _State, settled: str | None) -> None:
+    def _mark_synced(self, judged: _Judged, incoming: Batch, state: _State, settled: Settled | None) -> None:
+        changes = judged.changes
         is_believed = self._complete and changes.plan.hold is None
         believed = WithoutId.of(incoming) if is_believed else state.believed
         share = rejected_share(changes, incoming)
@@ -227,6 +241,9 @@ class Loader:
         usual = share if self._approved and self._approved.rejected_share else state.rejected_share
         if self._complete and share <= self._config.max_reject_fraction:
             usual = 0
+        kept = ""
+        if settled and is_believed and share < 1:
+            kept = settled.model_copy(update={"checksum": judged.checksum(incoming)}).model_dump_json()
         # A worker whose clock runs ahead must not make every later snapshot look old.
         self._tx.execute(
             "UPDATE catalog.data_flow SET synced_at = least($2::text::timestamptz, clock_timestamp()), "
@@ -235,5 +252,5 @@ class Loader:
             f"snapshot_id = $1, settled = nullif($3, '')::jsonb WHERE id = {self._flow_id:d}",
             self._snapshot_id,
             self._started_at.isoformat(),
-            (is_believed and share < 1 and settled) or "",
+            kept,
         )
