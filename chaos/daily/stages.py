@@ -22,12 +22,13 @@ def run_day(
     stages = Stages(pipeline, Partitions(store), as_day(day or pipeline.today()))
     noon = datetime.combine(stages.day, time(12), ZoneInfo(pipeline.timezone))
     results = []
-    for source in pipeline.sources:
+    unused = set(filter(stages.leaves_out, pipeline.keys))
+    for source in (one for one in pipeline.sources if pipeline.raw_key(one) not in unused):
         results += run_checks(stages.raw(source, noon, **how))
         for entity in pipeline.entities:
             for transform in (one for one in entity.transforms if one.source is source):
                 results += run_checks(stages.transformed(entity, transform))
-    for entity in pipeline.entities:
+    for entity in (one for one in pipeline.entities if pipeline.consolidated_key(one) not in unused):
         results += stages.compare(entity)
         results += run_checks(stages.consolidated(entity))
     return {(result.asset, result.name): result for result in results}

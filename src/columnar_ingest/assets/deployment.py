@@ -18,6 +18,7 @@ from columnar_ingest.errors import IngestError
 from columnar_ingest.pipeline.checks import AssetCheck, CheckDefinition, Subject, checks_across, checks_on, run_checks
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.entity_checks import WithheldError
+from columnar_ingest.pipeline.periods import entity_on, forms_of
 from columnar_ingest.pipeline.pipeline import Pipeline, load_pipelines
 from columnar_ingest.pipeline.stages import Stages, observation
 from columnar_ingest.raw.landing import Progress
@@ -26,6 +27,8 @@ from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.layout import as_day
 
 DAILY = "0 6 * * *"
+# Metadata, always false, of an asset or a check on a day on which its sources are not in use.
+IN_USE = "in_use"
 
 # Told when work on an asset begins, and as a fetch goes on.
 OnProgress = Callable[[str, Progress | None], None]
@@ -95,7 +98,7 @@ class Deployment:
                 *(self._transformed(entity, one) for entity in pipeline.entities for one in entity.transforms),
                 *map(self._consolidated, pipeline.entities),
             ]
-            checks = [self._cross_source(entity) for entity in pipeline.entities if checks_across(entity)]
+            checks = [self._cross_source(entity) for entity in pipeline.entities if _checks_across(entity)]
         keys = list(map(asset_key, pipeline.keys))
         return dg.Definitions(
             assets=assets,
@@ -118,6 +121,9 @@ class Deployment:
         def raw(context: dg.AssetExecutionContext, config: FetchConfig) -> Iterator[Any]:
             self.on_progress(key, None)
             with self._stages(context) as stages:
+                if stages.leaves_out(key):
+                    yield from _unused(key)
+                    return
                 started_at = self.started_at or _started_at(context)
                 built = stages.raw(source, started_at, **dict(config), on_progress=partial(self.on_progress, key))
                 seen = observation(source, built.footer)
@@ -136,7 +142,7 @@ class Deployment:
         def transformed(context: dg.AssetExecutionContext) -> Iterator[Any]:
             self.on_progress(key, None)
             with self._stages(context) as stages:
-                yield from _events(stages.transformed(entity, transform))
+                yield from _unused(key) if stages.leaves_out(key) else _events(stages.transformed(entity, transform))
 
         return transformed
 
@@ -150,12 +156,17 @@ class Deployment:
         def consolidated(context: dg.AssetExecutionContext) -> Iterator[Any]:
             self.on_progress(key, None)
             with self._stages(context) as stages:
+                if stages.leaves_out(key):
+                    yield from _unused(key, entity)
+                    return
+                kept = (entity_on(entity, stages.day) or entity).checks
                 try:
                     built = stages.consolidated(entity)
                 except WithheldError as error:
                     yield from map(_check_result, error.results)
                     raise
                 yield from _events(built)
+                yield from (_not_run(asset_key(key), one.name) for one in entity.checks if one not in kept)
 
         return consolidated
 
@@ -172,7 +183,7 @@ class Deployment:
                 additional_deps=[asset_key(key) for other, key in keys.items() if other is not one],
                 blocking=check.blocks(entity, one) and not followed,
             )
-            for check, one in checks_across(entity)
+            for check, one in _checks_across(entity)
         ]
 
         @dg.multi_asset_check(
@@ -186,13 +197,21 @@ class Deployment:
                 return dg.AssetCheckKey(asset_key(key), name) in context.selected_asset_check_keys
 
             with self._stages(context) as stages:
-                yield from map(_check_result, stages.compare(entity, selected))
+                results = stages.compare(entity, selected) if entity_on(entity, stages.day) else []
+                yield from map(_check_result, results)
+                made = {dg.AssetCheckKey(asset_key(one.asset), one.name) for one in results}
+                yield from (
+                    _not_run(one.asset_key, one.name) for one in sorted(context.selected_asset_check_keys - made)
+                )
 
         return checks
 
     def _schedule(self, cron: str) -> dg.ScheduleDefinition:
-        def today(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-            return dg.RunRequest(partition_key=self.pipeline.today(context.scheduled_execution_time).isoformat())
+        def today(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+            day = self.pipeline.today(context.scheduled_execution_time)
+            if not self.pipeline.fetches_on(day):
+                return dg.SkipReason(f"No source is fetched on {day}.")
+            return dg.RunRequest(partition_key=day.isoformat())
 
         return dg.ScheduleDefinition(
             f"{self.name}_daily",
@@ -260,6 +279,24 @@ def _events(built: Subject, **metadata: Any) -> Iterator[Any]:
     metadata |= describe(built.partitions, built.key, built.day)
     yield dg.MaterializeResult(asset_key=asset_key(built.key), metadata=metadata)
     yield from map(_check_result, run_checks(built))
+
+
+def _unused(key: str, entity: Entity | None = None) -> Iterator[Any]:
+    """Nothing is stored. Dagster is still told that the step is done, or it would hold back the assets that follow."""
+    yield dg.MaterializeResult(asset_key=asset_key(key), metadata={IN_USE: False})
+    yield from (_not_run(asset_key(key), check.name) for check in checks_on(key, entity))
+
+
+def _not_run(key: dg.AssetKey, name: str) -> dg.AssetCheckResult:
+    description = "Not run: a source is not in use on this day."
+    return dg.AssetCheckResult(
+        asset_key=key, check_name=name, passed=True, description=description, metadata={IN_USE: False}
+    )
+
+
+def _checks_across(entity: Entity) -> list[tuple[CheckDefinition, Transform]]:
+    """Those that run on some day."""
+    return list(dict.fromkeys(pair for form in forms_of(entity) for pair in checks_across(form)))
 
 
 def _check_result(result: AssetCheck) -> dg.AssetCheckResult:

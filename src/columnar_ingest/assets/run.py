@@ -1,74 +1,22 @@
 """One day of one pipeline, through Dagster, in this process, and what it came to."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 import dagster as dg
 
-from columnar_ingest.assets.deployment import Deployment, OnProgress, asset_key
+from columnar_ingest.assets.deployment import IN_USE, Deployment, OnProgress, asset_key
 from columnar_ingest.assets.instance import dagster_home, explained, open_instance
 from columnar_ingest.assets.sensor import as_asset_check
 from columnar_ingest.errors import OUT_OF_MEMORY
-from columnar_ingest.pipeline import checks
-from columnar_ingest.pipeline.checks import AssetCheck, urgency
+from columnar_ingest.pipeline.outcome import AssetOutcome, RunReport
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.stages import Stages
 from columnar_ingest.store.blobs import Location
-from columnar_ingest.store.layout import Day, as_day, is_raw
+from columnar_ingest.store.layout import Day, as_day
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
 _QUIET = {"console": {"config": {"log_level": "CRITICAL"}}}
-
-
-@dataclass(frozen=True)
-class AssetOutcome:
-    """An asset's count of `rows`, and its verdict."""
-
-    rows: int
-    completeness: Verdict
-
-
-@dataclass(frozen=True)
-class RunReport:
-    """What a run of one day came to.
-
-    Attributes:
-        day: The day that was built.
-        assets: The `rows` and `completeness` of each asset that was written, by key.
-        checks: The result of every check that ran.
-        errors: A message for each step that raised, by key.
-        unwritten: The keys of the assets that were not written.
-    """
-
-    day: date
-    assets: Mapping[str, AssetOutcome]
-    checks: Sequence[AssetCheck]
-    errors: Mapping[str, str]
-    unwritten: Sequence[str]
-
-    @property
-    def failed_checks(self) -> list[AssetCheck]:
-        """Raw trouble first, since only raw gaps are permanent."""
-        return sorted((check for check in self.checks if not check.passed), key=urgency)
-
-    @property
-    def remarks(self) -> dict[str, list[str]]:
-        """What is said of raw that is not short, such as why it is unknown, and the assets that it is said of."""
-        said: dict[str, list[str]] = {}
-        for check in self.checks:
-            if check.name == checks.completeness.name and check.passed:
-                for text in (*check.metadata["reasons"], *check.metadata["notes"]):
-                    said.setdefault(text, []).append(check.asset)
-        return said
-
-    @property
-    def ok(self) -> bool:
-        """False if a step failed or was blocked, or if a source gave nothing at all."""
-        lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())
-        blocked = any(check.severity == "ERROR" for check in self.failed_checks)
-        return not (self.errors or self.unwritten or lost or blocked)
 
 
 def materialize(
@@ -112,6 +60,8 @@ def _report(pipeline: Pipeline, day: date, result: dg.ExecuteInProcessResult) ->
     made = {}
     for event in result.get_asset_materialization_events():
         asset = event.step_materialization_data.materialization
+        if IN_USE in asset.metadata:
+            continue
         rows, verdict = (asset.metadata[name].value for name in ("dagster/row_count", "completeness"))
         made[asset.asset_key.to_user_string()] = AssetOutcome(int(str(rows)), Verdict(str(verdict)))
     keys = {asset_key(key).to_python_identifier(): key for key in pipeline.keys}
@@ -122,9 +72,9 @@ def _report(pipeline: Pipeline, day: date, result: dg.ExecuteInProcessResult) ->
     return RunReport(
         day=day,
         assets={key: made[key] for key in pipeline.keys if key in made},
-        checks=list(map(as_asset_check, result.get_asset_check_evaluations())),
+        checks=[as_asset_check(one) for one in result.get_asset_check_evaluations() if IN_USE not in one.metadata],
         errors={key: message for key, message in failures.items() if message},
-        unwritten=[key for key in pipeline.keys if key not in made],
+        unwritten=[key for key in pipeline.keys_on(day) if key not in made],
     )
 
 

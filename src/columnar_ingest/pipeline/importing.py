@@ -8,7 +8,7 @@ from typing import Any
 
 from columnar_ingest.errors import InputError
 from columnar_ingest.pipeline.pipeline import Pipeline
-from columnar_ingest.raw.capture import ImportReport, import_capture
+from columnar_ingest.raw.capture import ImportReport, NothingMatchedError, import_capture
 from columnar_ingest.raw.har import capture_days
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.partitions import Partitions
@@ -49,10 +49,16 @@ def import_day(
     pipelines: Sequence[Pipeline], files: Sequence[Path], store: Location | None, day: date | None
 ) -> Imported:
     day = day or _captured_on(files, pipelines[0].timezone)
+    pipelines = [one for one in pipelines if one.keys_on(day)] or pipelines
     for pipeline in pipelines:
         pipeline.require_day(day)
-    targets = {pipeline.raw_key(source): source for pipeline in pipelines for source in pipeline.sources}
-    report = import_capture(targets, files, Partitions(store), day)
+    sources = {pipeline.raw_key(source): source for pipeline in pipelines for source in pipeline.sources}
+    targets = {key: source for key, source in sources.items() if source.in_use(day)}
+    try:
+        report = import_capture(targets, files, Partitions(store), day)
+    except NothingMatchedError as error:
+        unused = [f"{one.name} ({one.period})" for key, one in sources.items() if key not in targets and one.period]
+        raise InputError(f"{error} Not in use on {day}: {', '.join(unused)}." if unused else str(error)) from None
     fed = [one for one in pipelines if any(report.entries.get(one.raw_key(source)) for source in one.sources)]
     return Imported(day, fed, report)
 

@@ -4,15 +4,17 @@ import runpy
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from importlib.metadata import entry_points
+from itertools import pairwise
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from columnar_ingest.declarations import all_of, require_distinct, require_name
 from columnar_ingest.errors import ConfigurationError, DeclarationError, nearest
 from columnar_ingest.pipeline.entity import Entity, Transform
+from columnar_ingest.pipeline.periods import turning_days
 from columnar_ingest.raw.source import Source
 from columnar_ingest.store.layout import Day, as_day
 
@@ -68,8 +70,8 @@ class Pipeline:
 
         def add(source: Source) -> None:
             if source not in found:
-                for upstream in source.after:
-                    add(upstream.source if isinstance(upstream, Transform) else upstream)
+                for upstream in source.upstream_sources:
+                    add(upstream)
                 found[source] = None
 
         for entity in self.entities:
@@ -87,13 +89,32 @@ class Pipeline:
         """Whether a fetch is due every day."""
         return self.daily and self.fetchable
 
+    def fetches_on(self, day: date) -> bool:
+        """Whether a source that can be fetched is in use on `day`."""
+        return any(source.fetchable and source.in_use(day) for source in self.sources)
+
+    @property
+    def last_day(self) -> date | None:
+        """The last day on which a source is fetched, if all of them end."""
+        periods = pairwise(turning_days(self.sources))
+        ends = [following - timedelta(1) for first, following in periods if self.fetches_on(first)]
+        return None if self.fetches_on(date.max) else max(ends, default=None)
+
     @property
     def keys(self) -> list[str]:
         """The keys of the assets that are stored, tier by tier."""
+        return self._keys(self.sources)
+
+    def keys_on(self, day: date) -> list[str]:
+        """Those of `keys` that are built for `day`, by the `start` and `end` of the sources."""
+        return self._keys([source for source in self.sources if source.in_use(day)])
+
+    def _keys(self, sources: Sequence[Source]) -> list[str]:
+        fed = {entity: [one for one in entity.transforms if one.source in sources] for entity in self.entities}
         return [
-            *map(self.raw_key, self.sources),
-            *(self.transformed_key(entity, one) for entity in self.entities for one in entity.transforms),
-            *map(self.consolidated_key, self.entities),
+            *map(self.raw_key, sources),
+            *(self.transformed_key(entity, one) for entity in self.entities for one in fed[entity]),
+            *(self.consolidated_key(entity) for entity in self.entities if fed[entity]),
         ]
 
     def source_key(self, source: Source) -> str:
@@ -125,11 +146,14 @@ class Pipeline:
         return (now or datetime.now(zone)).astimezone(zone).date()
 
     def require_day(self, day: date) -> None:
-        """Raise `ConfigurationError` if `day` is before the start, or has not come yet."""
+        """Raise `ConfigurationError` if `day` is before the start, has not come yet, or has no source in use."""
         if day < as_day(self.start):
             raise ConfigurationError(f"{day} is before {self.name} starts, on {self.start}. See Pipeline's `start`.")
         if day > self.today():
             raise ConfigurationError(f"{day} has not come yet: in {self.timezone} it is {self.today()}.")
+        if not self.keys_on(day):
+            periods = "; ".join(f"{one.name} runs {one.period}" for one in self.sources if one.period)
+            raise ConfigurationError(f"No source of {self.name} is in use on {day}: {periods}.")
 
     def _entity_of(self, transform: Transform, follower: Source) -> Entity:
         owners = [entity for entity in self.entities if transform in entity.transforms]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,16 +10,18 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
+from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.entity_checks import Gate
+from columnar_ingest.pipeline.periods import entity_on, followers
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
 from columnar_ingest.raw.landing import Progress, land, land_nothing
 from columnar_ingest.raw.rebuild import rebuild
 from columnar_ingest.raw.source import Source
-from columnar_ingest.store import layout
+from columnar_ingest.store import layout, schemas
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -54,8 +56,22 @@ class Stages:
             )
         elif self.day != pipeline.today(started_at):
             raise _not_today(pipeline, self.day)
+        elif not pipeline.fetches_on(self.day):
+            raise ConfigurationError(f"The sources of {pipeline.name} that are in use on {self.day} are fed by import.")
         elif origin:
             stand_in_site(origin)
+
+    def leaves_out(self, key: str) -> bool:
+        """Whether the asset has no source in use on the day. What an earlier declaration built of it is then removed.
+
+        Responses are never removed, only the empty raw that stood for a source that was not fetched.
+        """
+        if key in self.pipeline.keys_on(self.day):
+            return False
+        stored = self.partitions.footer(key, self.day)
+        if stored and not (layout.is_raw(key) and (stored.rows or stored.raw.attempts)):
+            self.partitions.blobs.delete(layout.day_folder(key, self.day))
+        return True
 
     def raw(
         self,
@@ -84,6 +100,7 @@ class Stages:
 
     def compare(self, entity: Entity, wanted: Callable[[str, str], bool] = lambda *_: True) -> list[AssetCheck]:
         """Run the checks across the entity's stored transforms: those whose asset key and name are `wanted`."""
+        entity = self._on_the_day(entity)
         keys = {one: self.pipeline.transformed_key(entity, one) for one in entity.transforms}
         checks = [(check, one) for check, one in checks_across(entity) if wanted(keys[one], check.name)]
         if not checks:
@@ -101,15 +118,29 @@ class Stages:
 
     def consolidated(self, entity: Entity) -> TierSubject:
         """Raises `BlockedError` if a blocking overlap or check fails, of this entity or of one that it refers to."""
+        entity = self._on_the_day(entity)
         key_of, tiers = self.pipeline.consolidated_key, self.read_transforms(entity)
         self._require_targets_unblocked(entity)
         targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
         tier = consolidate(self.pipeline, entity, tiers, targets, *self._join(entity, tiers))
+        assets, last_day = self.pipeline.keys_on(self.day), self.pipeline.last_day
+        tier = _noting(
+            tier,
+            assets=assets,
+            unused=[key for key in self.pipeline.keys if key not in assets],
+            last_day=last_day.isoformat() if last_day else None,
+            followers=followers(entity),
+        )
         return self._write(key_of(entity), entity, tier, self._gate(entity, tiers))
 
     def read_transforms(self, entity: Entity) -> dict[Transform, Tier]:
         key_of = self.pipeline.transformed_key
         return {one: Tier.read(self.partitions, key_of(entity, one), self.day) for one in entity.transforms}
+
+    def _on_the_day(self, entity: Entity) -> Entity:
+        if narrowed := entity_on(entity, self.day):
+            return narrowed
+        raise ConfigurationError(f"No source of {entity.name} is in use on {self.day}.")
 
     def _join(self, entity: Entity, tiers: Mapping[Transform, Tier]) -> Joined:
         """The checks across sources and the merge need the same join. In one run, the first leaves it for the other."""
@@ -155,15 +186,25 @@ class Stages:
     def _upstream(self, source: Source) -> tuple[dict[str, Footer], list[pl.DataFrame]]:
         """From one opening each, or another run could put a complete verdict beside a short version's rows."""
         inputs, frames = {}, []
-        for key in self.pipeline.upstream_keys(source):
+        in_use = self.pipeline.keys_on(self.day)
+        for entry, key in zip(source.after, self.pipeline.upstream_keys(source), strict=True):
+            if key not in in_use:
+                frames.append(self._no_rows(entry))
+                continue
             with self.partitions.open(key, self.day) as upstream:
                 inputs[key] = upstream.footer
                 frames.append(upstream.read())
         return inputs, frames
 
+    def _no_rows(self, upstream: Source | Transform) -> pl.DataFrame:
+        if isinstance(upstream, Source):
+            return pl.DataFrame(schemas.RAW.empty_table())
+        [entity] = [one for one in self.pipeline.entities if upstream in one.transforms]
+        return pl.DataFrame(schema={ID: pl.String(), **entity.extractors[upstream].schema})
+
     def _require_some_raw(self) -> None:
         pipeline, partitions, day = self.pipeline, self.partitions, self.day
-        for key in map(pipeline.raw_key, pipeline.sources):
+        for key in filter(layout.is_raw, pipeline.keys_on(day)):
             if partitions.footer(key, day) or partitions.blobs.list(layout.journal_folder(key, day)):
                 return
         raise MissingPartitionError(
@@ -173,12 +214,16 @@ class Stages:
 
     def _require_targets_unblocked(self, entity: Entity) -> None:
         """An entity that is blocked may still have an older partition, which must not be referred to."""
-        for target in {key.entity: None for key in entity.foreign_keys}:
+        for target in {self._on_the_day(key.entity): None for key in entity.foreign_keys}:
             self._require_targets_unblocked(target)
             if any(pair.blocking for pair in target.overlaps):
                 require_overlap(target, join_sources(target, self.read_transforms(target), only=())[0])
             if any(one.blocking for one in target.checks):
                 self._gate(target, self.read_transforms(target)).require_open()
+
+
+def _noting(tier: Tier, **details: Any) -> Tier:
+    return replace(tier, footer=replace(tier.footer, details=replace(tier.footer.tier, **details)))
 
 
 def observation(source: Source, footer: Footer) -> dict[str, Any]:

@@ -359,10 +359,14 @@ def _pipeline_of(key: str) -> str:
     return key.rpartition("/raw/")[0]
 
 
+class NothingMatchedError(InputError):
+    """No entry of a capture belongs to any of the sources."""
+
+
 def _nothing_matched(files: Sequence[Path], importer: Importer, samples: list[str]) -> InputError:
     count = importer.unmatched.total() + importer.skipped.total()
     found = f" Of its {count:,} entries, the commonest are: {'; '.join(samples)}." if samples else ""
-    return InputError(
+    return NothingMatchedError(
         f"No entry of {', '.join(map(str, files))} belongs to any source, so nothing was written.{found} "
         "Check that the capture is of this maker, or give the source matches=."
     )

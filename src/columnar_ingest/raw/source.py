@@ -4,14 +4,16 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from columnar_ingest.declarations import require_name, suggesting_options
-from columnar_ingest.errors import DeclarationError, IngestError
+from columnar_ingest.errors import ConfigurationError, DeclarationError, IngestError
 from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.options import FetchOptions
 from columnar_ingest.http.queries import make_queries
+from columnar_ingest.store.layout import Day, as_day
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,6 +58,9 @@ class Source(FetchOptions):
             them. None for a source that is fed only by `import`.
         after: The sources or transforms whose rows the requests are made from.
         matches: The entries of a capture that belong to it: a URL or a `Match`, or several.
+        start: The first day on which it is used, as a `date` or "2026-03-01". Before it, it is neither fetched nor
+            expected.
+        end: The last day on which it is used, likewise. Keep a source that has ended declared: its days need it.
         paging: How to get from one page to the next: `Offset`, `PageNumber`, `Cursor`, `NextLink`, `LinkHeader` or
             a `Paging` of your own. By default there is one page.
         parse: For answers that are not JSON: is given each `Response`, and returns its records, or a document that the
@@ -92,6 +97,8 @@ class Source(FetchOptions):
     _: KW_ONLY
     after: "Sequence[Source | Transform]" = ()
     matches: Match | str | Sequence[Match | str] = ()
+    start: Day | None = None
+    end: Day | None = None
 
     def __post_init__(self) -> None:
         require_name(self.name, "a source")
@@ -100,6 +107,7 @@ class Source(FetchOptions):
             object.__setattr__(self, "after", tuple(map(_upstream, _listed(self.after))))
             object.__setattr__(self, "matches", self.match_rules)
             self._check_requests()
+            self._check_period()
         except DeclarationError as error:
             raise DeclarationError(f"Source {self.name!r}: {error}") from None
 
@@ -114,6 +122,21 @@ class Source(FetchOptions):
     @property
     def match_rules(self) -> tuple[Match, ...]:
         return tuple(rule if isinstance(rule, Match) else Match(rule) for rule in _listed(self.matches))
+
+    @property
+    def upstream_sources(self) -> "list[Source]":
+        """The source of each entry of `after`."""
+        return [one if isinstance(one, Source) else one.source for one in self.after]
+
+    @property
+    def period(self) -> str:
+        """Its `start` and `end` in words, or nothing if it has neither."""
+        return " ".join(f"{word} {day}" for word, day in (("from", self.start), ("up to", self.end)) if day)
+
+    def in_use(self, day: date) -> bool:
+        """Whether `day` is within `start` and `end` and, if it comes `after` others, one of those is in use too."""
+        within = as_day(self.start or date.min) <= day <= as_day(self.end or date.max)
+        return within and (not self.after or any(one.in_use(day) for one in self.upstream_sources))
 
     def build_requests(self, *frames: "pl.DataFrame") -> list[Request]:
         """The day's requests, given one frame for each entry of `after`."""
@@ -131,6 +154,15 @@ class Source(FetchOptions):
                 kind = type(request).__name__
                 raise DeclarationError(f"Source {self.name!r}: its function must return Requests, not a {kind}.")
         return requests
+
+    def _check_period(self) -> None:
+        try:
+            start = date.min if self.start is None else as_day(self.start)
+            end = date.max if self.end is None else as_day(self.end)
+        except ConfigurationError as error:
+            raise DeclarationError(f"start= and end= take days. {error}") from None
+        if start > end:
+            raise DeclarationError(f"it would end on {end}, before it starts on {start}.")
 
     def _check_requests(self) -> None:
         if callable(self.requests):
