@@ -10,6 +10,7 @@ import polars as pl
 
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.frames.merge import SideBySide
+from columnar_ingest.frames.structs import compared
 from columnar_ingest.frames.values import as_text
 
 SAMPLES = 50
@@ -25,7 +26,12 @@ def conflicts_within(rows: pl.LazyFrame, fields: Sequence[str], side: pl.Expr) -
     if not fields:
         return pl.LazyFrame(schema=DISCREPANCIES)
     schema = rows.collect_schema()
-    differs = [(pl.col(name).drop_nulls().n_unique() > 1).alias(_flag(name)) for name in fields]
+    differs = [
+        pl.any_horizontal(part.drop_nulls().n_unique() > 1 for part in compared(pl.col(name), schema[name])).alias(
+            _flag(name)
+        )
+        for name in fields
+    ]
     flags = _patterned(rows.filter(pl.col(ID).is_not_null()).group_by(ID).agg(differs), fields)
     conflicting = rows.join(flags, on=ID, maintain_order="left")
     return _listed(conflicting, [(name, side, as_text(pl.col(name), schema[name])) for name in fields])
@@ -39,8 +45,8 @@ def conflicts_across(wide: pl.LazyFrame, sides: Mapping[str, Mapping[str, str]])
     schema = wide.collect_schema()
 
     def differs(columns: Mapping[str, str]) -> pl.Expr:
-        first = pl.coalesce(*columns.values())
-        return pl.any_horizontal(pl.col(column) != first for column in list(columns.values())[1:]).fill_null(False)
+        parts = zip(*(compared(pl.col(column), schema[column]) for column in columns.values()), strict=True)
+        return pl.any_horizontal(other != pl.coalesce(said) for said in parts for other in said[1:]).fill_null(False)
 
     conflicting = _patterned(wide.with_columns(differs(shared[name]).alias(_flag(name)) for name in shared), [*shared])
     return _listed(

@@ -12,15 +12,16 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.errors import DeclarationError
-from columnar_ingest.frames import values
+from columnar_ingest.frames import structs, values
 from columnar_ingest.frames.expressions import reads_other_rows, try_condition, try_expression
+from columnar_ingest.frames.structs import LEAF
+from columnar_ingest.frames.structs import Field as Field
 from columnar_ingest.frames.values import as_text
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader.columns import DOCUMENT, ColumnReader, Columns, Wanted
 from columnar_ingest.reader.columns import RECORD as RECORD
-from columnar_ingest.reader.kernel import Texts
-
-Field = str | pl.Expr
+from columnar_ingest.reader.flaws import REASONS
+from columnar_ingest.reader.kernel import Flaw, Texts
 
 REJECTS = pl.Schema(
     {
@@ -37,6 +38,7 @@ REJECTS = pl.Schema(
 RESPONSE = "$response"
 
 _PATH, _LIST, _TEXT, _FAILURE = "$path:", "$list:", "$text:", "$failure:"
+_MISSHAPEN = [REASONS[Flaw.NOT_LIST], REASONS[Flaw.NOT_OBJECT]]
 
 # Typing costs a few milliseconds a call, whatever the number of rows.
 _VALUES_TYPED_AT_ONCE = 1_000_000
@@ -65,6 +67,24 @@ class _TypedField:
     def text(self) -> str:
         return self.inputs[0] if self.computed is None else _TEXT + self.name
 
+    @property
+    def label(self) -> str:
+        return self.name.removeprefix(LEAF)
+
+    @property
+    def paths(self) -> list[str]:
+        return [name.partition(":")[2] for name in self.inputs]
+
+
+@dataclass(frozen=True)
+class _StructField:
+    """A struct or a list of them, as it was `declared`, and its `leaves`, each of which is typed by itself."""
+
+    name: str
+    dtype: pl.DataType
+    declared: Field
+    leaves: tuple[_TypedField, ...]
+
 
 class Fields:
     """A transform's fields, checked against their types. Expressions see the paths and the fields before them."""
@@ -73,33 +93,43 @@ class Fields:
         self.schema = pl.Schema({name: dtype for name, dtype in schema.items() if name in fields})
         self.wanted: dict[str, Wanted] = {}
         self._where = where
-        columns = [self._declare(name, field, schema[name]) for name, field in fields.items()]
+        declared = [self._declare_whole(name, field, schema[name]) for name, field in fields.items()]
+        self._structs = [one for one in declared if isinstance(one, _StructField)]
+        columns = [leaf for one in declared for leaf in (one.leaves if isinstance(one, _StructField) else [one])]
         self._plain = [column for column in columns if column.computed is None]
         self._computed = [column for column in columns if column.computed is not None]
         self._want_inputs(pl.lit(True) if where is None else where)
-        self.paths = {column.name: [name.partition(":")[2] for name in column.inputs] for column in columns}
+        self.paths = {column.label: column.paths for column in columns}
+        self.paths |= {one.name: [path for leaf in one.leaves for path in leaf.paths] for one in self._structs}
         self.need_all_rows = self._try_expressions()
 
     def __call__(self, found: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The typed rows, and the rejects of their values."""
         frame = self._with_plain(found.records)
         for column in self._computed:
-            frame = _with_computed(frame, column)
+            frame = self._with_structs(_with_computed(frame, column))
         flaws = found.flaws.rename({"document": RESPONSE, "record": RECORD})
         if self._where is not None:
             frame = frame.filter(_row_by_row(frame, self._where, pl.Boolean())["value"].fill_null(True))
             flaws = flaws.join(frame, on=[RESPONSE, RECORD], how="semi", maintain_order="left")
-        rejects = [one for column in (*self._plain, *self._computed) for one in _rejects(frame, flaws, column)]
+        whole = [column for column in (*self._plain, *self._computed) if column.name == column.label]
+        rejects = [one for column in whole for one in _rejects(frame, flaws, column)]
+        rejects += [one for struct in self._structs for one in _struct_rejects(frame, flaws, struct)]
         return frame.select(RESPONSE, RECORD, *self.schema), pl.concat([pl.DataFrame(schema=REJECTS), *rejects])
 
-    def _declare(self, name: str, field: Field, dtype: pl.DataType) -> _TypedField:
+    def _declare_whole(self, name: str, field: Field, dtype: pl.DataType) -> _TypedField | _StructField:
+        prefix = LEAF if values.members(dtype) else ""
+        leaves = [self._declare(prefix + leaf, part, kind) for leaf, part, kind in structs.leaves(name, field, dtype)]
+        return _StructField(name, dtype, field, tuple(leaves)) if prefix else leaves[0]
+
+    def _declare(self, name: str, field: str | pl.Expr, dtype: pl.DataType) -> _TypedField:
         if isinstance(field, pl.Expr):
             return _TypedField(name, dtype, self._want_inputs(field), field)
         is_list = isinstance(dtype, pl.List)
         wanted = Wanted.parse(field, as_list=is_list)
         if wanted.path.many and not is_list:
             raise DeclarationError(
-                f"The path {field!r} has a wildcard, so it gives a list, but {name!r} is {dtype}. "
+                f"The path {field!r} has a wildcard, so it gives a list, but {name.removeprefix(LEAF)!r} is {dtype}. "
                 "Declare a pl.List, or pick one element with [0] or [key=value]."
             )
         source = (_LIST if is_list else _PATH) + field
@@ -117,12 +147,16 @@ class Fields:
         frame = self._with_plain(pl.DataFrame(schema={DOCUMENT: pl.UInt32, RECORD: pl.UInt32, **kinds}))
         for column in self._computed:
             assert column.computed is not None
-            gives = try_expression(column.computed, frame, f"the field {column.name!r}")
+            for struct in self._structs:
+                if column is struct.leaves[0] and isinstance(struct.declared, pl.Expr):
+                    gives = try_expression(struct.declared, frame, f"the field {struct.name!r}")
+                    structs.require_shape(struct.name, gives, struct.dtype)
+            gives = try_expression(column.computed, frame, f"the field {column.label!r}")
             if gives != pl.Null and (gives.is_nested() or column.dtype.is_nested()):
                 lists = isinstance(gives, pl.List) and isinstance(column.dtype, pl.List)
                 if not lists or values.element_type(gives).is_nested():
-                    raise DeclarationError(f"The expression of {column.name!r} gives {gives}, not {column.dtype}.")
-            frame = _with_computed(frame, column)
+                    raise DeclarationError(f"The expression of {column.label!r} gives {gives}, not {column.dtype}.")
+            frame = self._with_structs(_with_computed(frame, column))
         if self._where is not None:
             try_condition(self._where, frame, "`where`")
         expressions = [self._where, *(column.computed for column in self._computed)]
@@ -130,7 +164,16 @@ class Fields:
 
     def _with_plain(self, records: pl.DataFrame) -> pl.DataFrame:
         typed = [values.typed(records[column.text], column.dtype).alias(column.name) for column in self._plain]
-        return pl.DataFrame([records[DOCUMENT].alias(RESPONSE), *records.get_columns()[1:], *typed])
+        return self._with_structs(pl.DataFrame([records[DOCUMENT].alias(RESPONSE), *records.get_columns()[1:], *typed]))
+
+    def _with_structs(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Each is put together once its leaves are there, so that later expressions see it."""
+        for struct in self._structs:
+            if struct.name not in frame and all(leaf.name in frame for leaf in struct.leaves):
+                leaves = frame.select(leaf.name for leaf in struct.leaves)
+                whole, uneven = structs.assemble(leaves, struct.name, struct.dtype)
+                frame = frame.hstack([whole, uneven.alias(_FAILURE + struct.name)])
+        return frame
 
 
 def _with_computed(frame: pl.DataFrame, column: _TypedField) -> pl.DataFrame:
@@ -155,12 +198,12 @@ def _row_by_row(frame: pl.DataFrame, expression: pl.Expr, dtype: pl.DataType) ->
 
 
 def _rejects(frame: pl.DataFrame, flaws: pl.DataFrame, column: _TypedField) -> list[pl.DataFrame]:
-    paths = ", ".join(name.partition(":")[2] for name in column.inputs) or None
+    paths = ", ".join(column.paths) or None
     found = []
 
     def add(rows: pl.DataFrame, path: str | None, text: pl.Expr, reason: pl.Expr) -> None:
         if rows.height:
-            labels = {"kind": pl.lit("value"), "field": pl.lit(column.name), "path": pl.lit(path, pl.String)}
+            labels = {"kind": pl.lit("value"), "field": pl.lit(column.label), "path": pl.lit(path, pl.String)}
             found.append(rows.select(**labels, text=text, reason=reason, response=RESPONSE, record=RECORD))
 
     for name in column.inputs if flaws.height else ():
@@ -176,6 +219,33 @@ def _rejects(frame: pl.DataFrame, flaws: pl.DataFrame, column: _TypedField) -> l
         read = [pl.col(name) for name in column.inputs if frame[name].dtype == pl.String] or [pl.lit(None, pl.String)]
         shown = pl.concat_str(read, separator=", ", ignore_nulls=True).str.head(500)
         add(frame.filter(failure.is_not_null()), paths, shown, "the expression raised " + failure)
+    return found
+
+
+def _struct_rejects(frame: pl.DataFrame, flaws: pl.DataFrame, struct: _StructField) -> list[pl.DataFrame]:
+    found = [one for leaf in struct.leaves for one in _rejects(frame, flaws, leaf)]
+    declared = pl.lit(struct.declared if isinstance(struct.declared, str) else None, pl.String)
+    if found:
+        # Every leaf below a value that is no object, or no list, finds that fault. It is one reject, of the column.
+        same = ["response", "record", "text", "reason"]
+        shared = pl.col("reason").is_in(_MISSHAPEN) & (pl.col("field").n_unique().over(same) > 1)
+        kept = ~shared | (pl.col("field") == pl.col("field").first().over(same))
+        field, path = (pl.when(shared).then(whole) for whole in (pl.lit(struct.name), declared))
+        relabelled = {"field": field.otherwise("field"), "path": pl.coalesce(path, "path"), "$kept": kept}
+        found = [pl.concat(found).with_columns(**relabelled).filter("$kept").drop("$kept")]
+    if frame[_FAILURE + struct.name].any():
+        lists = [leaf for leaf in struct.leaves if isinstance(leaf.dtype, pl.List)]
+        lengths = [pl.lit(f"{leaf.label}: ") + pl.col(leaf.name).list.len().cast(pl.String) for leaf in lists]
+        uneven = frame.filter(_FAILURE + struct.name).select(
+            kind=pl.lit("value"),
+            field=pl.lit(struct.name),
+            path=declared,
+            text=pl.concat_str(lengths, separator=", ", ignore_nulls=True).str.head(500),
+            reason=pl.lit("its lists differ in length"),
+            response=RESPONSE,
+            record=RECORD,
+        )
+        found.append(uneven)
     return found
 
 

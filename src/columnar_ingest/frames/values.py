@@ -3,7 +3,7 @@
 Text that does not fit its type exactly becomes null: nothing is rounded, truncated or guessed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -11,8 +11,22 @@ _DAY = r"^\d{4}-\d\d-\d\d"
 
 
 def is_supported(dtype: pl.DataType) -> bool:
-    inner = dtype.inner if isinstance(dtype, pl.List) else dtype
+    """Whether it is a scalar that text can be typed as, a struct, or a list of either with no list inside."""
+    inner = element_type(dtype)
+    if isinstance(inner, pl.Struct):
+        parts = members(inner).values()
+        return bool(parts) and all(map(is_supported, parts)) and (inner == dtype or not _has_list(inner))
     return inner.is_numeric() or inner.base_type() in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Enum)
+
+
+def _has_list(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List) or any(map(_has_list, members(dtype).values()))
+
+
+def members(dtype: pl.DataType) -> dict[str, pl.DataType]:
+    """The fields of a struct, or of a list's structs. Any other type has none."""
+    inner = element_type(dtype)
+    return dict(pl.Schema(inner.to_schema())) if isinstance(inner, pl.Struct) else {}
 
 
 def is_blank(text: pl.Expr) -> pl.Expr:
@@ -119,7 +133,9 @@ def _datetime(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
 def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A typed value as text, for tables in which one column holds the values of many fields."""
     if isinstance(dtype, pl.List):
-        return "[" + value.list.eval(pl.element().cast(pl.String).fill_null("null")).list.join(", ") + "]"
+        return "[" + value.list.eval(as_text(pl.element(), element_type(dtype)).fill_null("null")).list.join(", ") + "]"
+    if isinstance(dtype, pl.Struct):
+        return pl.when(value.is_not_null()).then(value.struct.json_encode())
     return value.cast(pl.String)
 
 
@@ -132,18 +148,18 @@ def harmonize(frames: Sequence[pl.LazyFrame], *, respell: bool = False) -> list[
     """The frames, with each column that several of them have in one type.
 
     To be compared, they `respell`: a value comes out the same whichever type held it, so the text `100` is `100.00`
-    beside a column of decimals.
+    beside a column of decimals. A struct then keeps only the members that it has in all of them.
     """
     schemas = [frame.collect_schema() for frame in frames]
     types: dict[str, dict[pl.DataType, None]] = {}
     for schema in schemas:
         for name, dtype in schema.items():
             types.setdefault(name, {})[dtype] = None
-    wider = {name: _common_type(list(found)) for name, found in types.items() if len(found) > 1}
+    wider = {name: _common_type(list(found), shared=respell) for name, found in types.items() if len(found) > 1}
 
     def widened(name: str, own: pl.DataType) -> pl.Expr:
         if respell:
-            return _respelled(name, own, wider[name], [one for one in types[name] if not _is_text(one)])
+            return _respelled(pl.col(name), own, wider[name], list(types[name]))
         return _widened(pl.col(name), own, wider[name])
 
     return [
@@ -156,7 +172,16 @@ def _is_text(dtype: pl.DataType) -> bool:
     return element_type(dtype).base_type() in (pl.String, pl.Enum, pl.Null)
 
 
-def _respelled(name: str, own: pl.DataType, wider: pl.DataType, typed_as: Sequence[pl.DataType]) -> pl.Expr:
+def _respelled(column: pl.Expr, own: pl.DataType, wider: pl.DataType, types: Sequence[pl.DataType]) -> pl.Expr:
+    if members(own) and members(wider):
+
+        def member(value: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
+            return _respelled(value, members(own)[name], dtype, [members(one)[name] for one in types if members(one)])
+
+        return _restructured(column, own, wider, member)
+    if any(map(members, types)):
+        return _widened(column, own, wider)
+    typed_as = [one for one in types if not _is_text(one)]
     meant, element = element_type(_common_type(typed_as or [wider])), element_type(own)
 
     def respelled(value: pl.Expr) -> pl.Expr:
@@ -168,20 +193,27 @@ def _respelled(name: str, own: pl.DataType, wider: pl.DataType, typed_as: Sequen
         number = _typed(text, meant)
         return pl.coalesce(number.cast(pl.String), text) if _is_text(wider) else number
 
-    column = pl.col(name)
     return _widened(column.list.eval(respelled(pl.element())) if own == pl.List else respelled(column), own, wider)
 
 
-def _common_type(types: Sequence[pl.DataType]) -> pl.DataType:
+def _common_type(types: Sequence[pl.DataType], *, shared: bool = False) -> pl.DataType:
     """Polars' own supertype makes a number of a date, and has none for two enums, or for a value and a list."""
     types = [dtype for dtype in types if dtype != pl.Null] or types
     if any(isinstance(dtype, pl.List) for dtype in types):
-        return pl.List(_common_type([element_type(dtype) for dtype in types]))
+        return pl.List(_common_type([element_type(dtype) for dtype in types], shared=shared))
+    if all(isinstance(dtype, pl.Struct) for dtype in types):
+        each = [members(dtype) for dtype in types]
+        found = {name: [one[name] for one in each if name in one] for struct in each for name in struct}
+        kept = {name: kinds for name, kinds in found.items() if not shared or len(kinds) == len(each)}
+        return (
+            pl.Struct({name: _common_type(kinds, shared=shared) for name, kinds in kept.items()})
+            if kept
+            else pl.String()
+        )
     zones = {dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime)}
     related = (
         all(dtype == types[0] for dtype in types)
         or all(dtype.is_numeric() for dtype in types)
-        or all(dtype == pl.Struct for dtype in types)
         or (all(dtype in (pl.Date, pl.Datetime) for dtype in types) and len(zones) == 1)
     )
     if not related:
@@ -190,6 +222,35 @@ def _common_type(types: Sequence[pl.DataType]) -> pl.DataType:
 
 
 def _widened(value: pl.Expr, own: pl.DataType, wider: pl.DataType) -> pl.Expr:
+    if members(own) and members(wider) and own != wider:
+        return _restructured(value, own, wider, lambda part, name, dtype: _widened(part, members(own)[name], dtype))
+    if members(own) and not members(wider):
+        value = _each(value, own, lambda struct: as_text(struct, element_type(own)))
+    return _as_listed(value, own, wider).cast(wider)
+
+
+def _restructured(
+    value: pl.Expr, own: pl.DataType, wider: pl.DataType, member: Callable[[pl.Expr, str, pl.DataType], pl.Expr]
+) -> pl.Expr:
+    """Structs with the members of `wider`: by `member` those that they have, and the others null."""
+
+    def rebuilt(struct: pl.Expr) -> pl.Expr:
+        parts = (
+            (member(struct.struct.field(name), name, dtype) if name in members(own) else pl.lit(None, dtype)).alias(
+                name
+            )
+            for name, dtype in members(wider).items()
+        )
+        return pl.when(struct.is_not_null()).then(pl.struct(parts))
+
+    return _as_listed(_each(value, own, rebuilt), own, wider)
+
+
+def _each(value: pl.Expr, dtype: pl.DataType, change: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
+    return value.list.eval(change(pl.element())) if isinstance(dtype, pl.List) else change(value)
+
+
+def _as_listed(value: pl.Expr, own: pl.DataType, wider: pl.DataType) -> pl.Expr:
     if isinstance(wider, pl.List) and not isinstance(own, pl.List):
-        value = pl.when(value.is_not_null()).then(pl.concat_list(value))
-    return value.cast(wider)
+        return pl.when(value.is_not_null()).then(pl.concat_list(value))
+    return value

@@ -15,6 +15,7 @@ from columnar_ingest.frames.expressions import try_condition
 from columnar_ingest.frames.extract import Extractor, Field
 from columnar_ingest.frames.identity import ID, can_be_key
 from columnar_ingest.frames.merge import SOURCES
+from columnar_ingest.frames.structs import having
 from columnar_ingest.frames.values import element_type
 from columnar_ingest.paths import parse_path
 from columnar_ingest.pipeline.entity_checks import Check
@@ -32,7 +33,8 @@ class Transform:
         name: Names the transformed asset, `<name>_<entity>`, and this source in a merged row.
         source: The source whose responses are read.
         fields: For each column, a path in the record, or a Polars expression over `path(...)` and earlier fields.
-            A path can also start at `$envelope`, `$parent`, `$request` or `$key`.
+            A path can also start at `$envelope`, `$parent`, `$request` or `$key`. A struct takes the path of an
+            object that has its members' names, or a mapping with a path or an expression for each member.
         records: The path of this entity's records, if they are not at the source's `records`.
         where: Records for which this expression is false are left out.
         rules: Named expressions that a good row satisfies, besides the entity's.
@@ -53,18 +55,23 @@ class Transform:
         all_of(Source, [self.source], f"The transform {self.name!r}")
         if not isinstance(self.fields, Mapping) or not self.fields:
             raise DeclarationError(f"The transform {self.name!r} needs `fields`, such as {{'vin': 'vehicle.vin'}}.")
-        for name, value in self.fields.items():
+        self._check_fields(self.fields)
+        all_of(pl.Expr, self.where, f"`where` of the transform {self.name!r}")
+        object.__setattr__(self, "optional", all_of(str, self.optional, f"`optional` of the transform {self.name!r}"))
+        if self.records is not None:
+            parse_path(self.records)
+
+    def _check_fields(self, fields: Mapping[str, Field]) -> None:
+        for name, value in fields.items():
             if isinstance(value, str):
                 Wanted.parse(value)
+            elif isinstance(value, Mapping):
+                self._check_fields(value)
             elif not isinstance(value, pl.Expr):
                 raise DeclarationError(
                     f"The field {name!r} of the transform {self.name!r} is {value!r}. Give a path or a Polars "
                     "expression; a constant is pl.lit(...)."
                 )
-        all_of(pl.Expr, self.where, f"`where` of the transform {self.name!r}")
-        object.__setattr__(self, "optional", all_of(str, self.optional, f"`optional` of the transform {self.name!r}"))
-        if self.records is not None:
-            parse_path(self.records)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +118,8 @@ class ForeignKey:
             raise DeclarationError(f"{what} has more than one list column, so its references have no order.")
         for ours, theirs in self.pairs.items():
             left, right = element_type(columns[ours]), element_type(self.entity.columns.get(theirs, pl.String()))
+            if left.is_nested():
+                raise DeclarationError(f"{what} is on the struct {ours!r}. Give what it matches by its own column.")
             if left != right and not (left.is_integer() and right.is_integer()):
                 raise DeclarationError(f"{what} compares {ours!r} ({left}) with {theirs!r} ({right}). Use one type.")
 
@@ -244,8 +253,11 @@ class Entity:
             if not values.is_supported(dtype):
                 raise DeclarationError(
                     f"The column {name!r} of {self.name!r} is {dtype}. Use a string, enum, number, boolean, date or "
-                    "time type, or a list of one; give each part of a nested object its own column."
+                    "time type, a struct, or a list of one. What is in a list cannot hold a list again: give that a "
+                    "column of its own, with a path such as 'packages[*].options[*]'."
                 )
+        named = [leaf for name, dtype in self.columns.items() for leaf, _ in having(name, pl.col(name), dtype)]
+        require_distinct([*self.columns, *named], f"With the members of its structs, {self.name!r}")
         require_known(self.uncompared, self.columns, f"`uncompared` of {self.name!r}")
         together = [name for group in self.together_groups for name in group]
         require_known(together, self.columns, f"`together` of {self.name!r}")
@@ -272,7 +284,7 @@ class Entity:
         _check_rules(self.rules, self.columns)
         for transform, extractor in self.extractors.items():
             _check_rules(transform.rules, extractor.schema)
-            known = {*transform.fields, *extractor.wanted}
+            known = {*extractor.paths, *extractor.wanted}
             for name in set(transform.optional) - known:
                 raise DeclarationError(
                     f"`optional` of the transform {transform.name!r} names {name!r}, which is none of its fields or "

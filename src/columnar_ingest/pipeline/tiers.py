@@ -23,6 +23,7 @@ from columnar_ingest.frames.extract import RECORD, RESPONSE, Extracted, Extracto
 from columnar_ingest.frames.identity import ID, REPEATED, deduplicate, id_order, identify, mark_repeats
 from columnar_ingest.frames.merge import SideBySide, align, count_references, merge, resolve_references, side_by_side
 from columnar_ingest.frames.rereads import distinct_rejects, readings, reread_rows
+from columnar_ingest.frames.structs import having
 from columnar_ingest.frames.unmatched import unmatched
 from columnar_ingest.pipeline.checks import measure_overlaps
 from columnar_ingest.pipeline.entity import Entity, Transform
@@ -64,8 +65,11 @@ class Tier:
 
 
 def filled(frame: pl.DataFrame) -> dict[str, int]:
-    """The number of non-null values in each column."""
-    return {column.name: column.count() for column in frame}
+    """The number of rows that have a value in each column, and in each leaf of a struct."""
+    leaves = [has.sum().alias(leaf) for one in frame for leaf, has in having(one.name, pl.col(one.name), one.dtype)]
+    return {column.name: column.count() for column in frame} | (
+        frame.select(leaves).row(0, named=True) if leaves else {}
+    )
 
 
 def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions: Partitions, day: date) -> Tier:
