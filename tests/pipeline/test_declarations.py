@@ -37,7 +37,7 @@ MISTAKES = {
     "rule 'cheap' reads the column 'prize'.*'price'": lambda: inventory_with(rules={"cheap": pl.col("prize") < 1}),
     "gives Decimal.*not Boolean": lambda: inventory_with(rules={"cheap": pl.col("price")}),
     "cannot have a column 'day'": lambda: entity({"id": pl.String, "day": pl.Date}),
-    "its own column": lambda: entity({"id": pl.String, "geo": pl.Struct({"lat": pl.Float64})}),
+    "a column of its own": lambda: entity({"id": pl.String, "geo": pl.List(pl.Struct({"at": pl.List(pl.Float64)}))}),
     "must map names to Polars types": lambda: entity({"id": "text"}),
     "no one stable spelling": lambda: entity({"id": pl.Float64}),
     "cannot be read at": lambda: ci.Transform("graph", stock, {"vin": "a..b"}),

@@ -173,5 +173,8 @@ def _own_fields(entities: Entities, other: Entities, day: date) -> Iterator[str]
 
 
 def _spelled(change: dict[str, Any]) -> str:
-    before, after = ("null" if change[side] is None else change[side][:40] for side in ("before", "after"))
+    texts = ["null" if change[side] is None else change[side] for side in ("before", "after")]
+    # Of long values, the place where they part is shown.
+    alike = next((n for n, pair in enumerate(zip(*texts, strict=False)) if pair[0] != pair[1]), min(map(len, texts)))
+    before, after = (text[:40] if alike < 30 else "…" + text[alike - 24 : alike + 16] for text in texts)
     return f"{change[ID]}: {before} → {after}"

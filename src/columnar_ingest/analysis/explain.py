@@ -111,7 +111,7 @@ class Explanation(Shown):
         def others(origin: FieldOrigin) -> list[Span]:
             spans = []
             for claim in origin.others:
-                said = f"{claim.value!r} was rejected ({claim.rejected})" if claim.rejected else claim.value
+                said = f"{claim.value!r} was rejected ({claim.rejected})" if claim.rejected else _spelled(claim.value)
                 agrees = not claim.rejected and claim.value == origin.value
                 text = cited(claim.source, claim.response)
                 spans += [Span("; "), Span(f"{text} agrees", "faint") if agrees else Span(f"{text}: {said}", "doubt")]
@@ -122,7 +122,7 @@ class Explanation(Shown):
         rows = [
             (
                 name,
-                Span("null", "faint") if one.value is None else str(one.value),
+                Span("null", "faint") if one.value is None else _spelled(one.value),
                 cited(one.source, one.response),
                 others(one),
             )
@@ -133,6 +133,14 @@ class Explanation(Shown):
             request = " ".join(f"{response.method} {response.url} {response.request_body or ''}".split())
             yield Span(f"[{number}] {response.asset}, row {response.row}, fetched {response.fetched_at:%F %T} UTC")
             yield Span(f"    {request[:_WIDEST_REQUEST]}{'…' if len(request) > _WIDEST_REQUEST else ''}", "faint")
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_spelled(inner)}" for name, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_spelled, value)) + "]"
+    return "null" if value is None else str(value)
 
 
 def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -> Explanation:
@@ -190,7 +198,11 @@ def _claims(
             if value is not None:
                 yield name, Claim(source, value, responses[response], record)
     for row in rejects.drop_nulls("field").to_dicts():
-        yield row["field"], Claim(source, row["text"], responses[row["response"]], row["record"], row["reason"])
+        # A leaf of a struct, such as `options.price`, is told with its column.
+        name = max((one for one in entities.fields if f"{row['field']}.".startswith(f"{one}.")), key=len, default="")
+        leaf = row["field"].removeprefix(name).removeprefix(".")
+        reason = f"{leaf}: {row['reason']}" if leaf else row["reason"]
+        yield name, Claim(source, row["text"], responses[row["response"]], row["record"], reason)
 
 
 def _responses(partitions: Partitions, source: Version, numbers: Sequence[int]) -> dict[int, RawResponse]:
