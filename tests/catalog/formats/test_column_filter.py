@@ -87,3 +87,15 @@ def test_tests_and_words_hold_for_numbers_and_truth_values_as_a_spreadsheet_spel
     columns = {"id": "no", "title": {"column": "stock", "words": {"1": "one"}}}
     result = mapped(feed, columns=columns, where={"on": True, "stock": {"not": 0}})
     assert result.products["external_id", "title"].rows() == [("1", "one"), ("4", "1.000")]
+
+
+def test_a_number_that_reads_two_ways_is_a_reject_only_if_that_matters():
+    feed = "no;stock\n1;1,500\n2;3\n"
+    assert mapped(feed, columns={"id": "no"}, where={"stock": {"above": 0}}).ids == ["1", "2"]
+    result = mapped(feed, columns={"id": "no"}, where={"stock": {"above": 2}})
+    assert (result.ids, result.rejects["external_id"].to_list()) == (["2"], ["1"])
+
+
+def test_a_word_matches_with_any_kind_of_space_or_accent():
+    feed = "no;state\n1;Jetzt\xa0verfu\u0308gbar\n2;alt\n"
+    assert mapped(feed, columns={"id": "no"}, where={"state": "jetzt verfügbar"}).ids == ["1"]

@@ -12,7 +12,7 @@ from columnar_ingest.catalog.formats.column_values import (
     check_keys,
     parse_number,
     parse_regex,
-    parse_text,
+    parse_word,
     spellings,
 )
 from columnar_ingest.catalog.syntax.base import FAULT, Findings, examples
@@ -53,12 +53,16 @@ class Condition:
         if self.filled is not None:
             tests.append(cells.is_not_null() == self.filled)
         if self.above is not None or self.below is not None:
-            numbers = read_signed(cells, separator or decimal_separator([cells.str.strip_chars_start("'+-−")]))[0]
-            if self.above is not None:
-                tests.append(cells.is_not_null() & (numbers.cast(EXACT) > self.above))
-            if self.below is not None:
-                tests.append(cells.is_not_null() & (numbers.cast(EXACT) < self.below))
+            separator = separator or decimal_separator([cells.str.strip_chars_start("'+-−")])
+            # 1,500 is above zero, however it is read.
+            one, *other = (self._is_between(read_signed(cells, sign)[0].cast(EXACT)) for sign in separator or ".,")
+            tests.append(cells.is_not_null() & (one.set(one != other[0], None) if other else one))
         return pl.select(pl.all_horizontal(map(pl.lit, tests))).to_series()
+
+    def _is_between(self, numbers: pl.Series) -> pl.Series:
+        if self.above is None or self.below is None:
+            return numbers < self.below if self.above is None else numbers > self.above
+        return (numbers > self.above) & (numbers < self.below)
 
 
 def parse_condition(data: object, depth: int = 0) -> Condition:
@@ -69,7 +73,7 @@ def parse_condition(data: object, depth: int = 0) -> Condition:
         return Condition(among=tuple((YES if data else NO).split(",")))
     if not isinstance(data, dict):
         texts = data if isinstance(data, list) else [data]
-        return Condition(among=tuple(parse_text(text).strip().lower() for text in texts))
+        return Condition(among=tuple(map(parse_word, texts)))
     check_keys(data, _KEYS)
     if not isinstance(data.get("filled", True), bool):
         raise ValueError("`filled` is true or false")

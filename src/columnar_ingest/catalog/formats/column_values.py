@@ -1,6 +1,7 @@
 """The values of a column mapping: checking the stored data of one, and the expression that it stands for."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
@@ -150,6 +151,11 @@ def parse_text(data: object) -> str:
     return text
 
 
+def parse_word(data: object) -> str:
+    """For comparing: in lower case, and with one spelling of each accent, space and letter."""
+    return unicodedata.normalize("NFKC", parse_text(data)).strip().lower()
+
+
 def parse_column(data: object) -> str:
     if not isinstance(data, str) or not data.strip() or position(data.strip()) == 0:
         raise ValueError(f'{repr(data)[:80]} names no column: give a header, a path, or a position from "#1" on')
@@ -202,7 +208,7 @@ def _words(data: object, beside: Mapping[str, object]) -> dict[str | None, str]:
         raise ValueError('`words` takes a table such as {"ja": "in_stock"}')
     words: dict[str | None, str] = {None: parse_text(beside["otherwise"])} if "otherwise" in beside else {}
     for said, meant in data.items():
-        if words.setdefault(parse_text(said).strip().lower(), parse_text(meant)) != parse_text(meant):
+        if words.setdefault(parse_word(said), parse_text(meant)) != parse_text(meant):
             raise ValueError(f"`words` has {said!r} twice, since letter case does not count")
     return words
 
@@ -300,8 +306,8 @@ def _source(value: Value, column: Lookup) -> Cells:
 
 
 def spellings(text: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """A cell in lower case, and that again without the decimals that a spreadsheet gives a whole number."""
-    said = word(text).fill_null("")
+    """A cell as `parse_word` spells, and that again without the decimals that a spreadsheet gives a whole number."""
+    said = word(text.str.normalize("NFKC")).fill_null("")
     return said, said.str.replace(r"^(-?[0-9]+)[.,]00?$", "$1")
 
 
