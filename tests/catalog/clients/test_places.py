@@ -228,7 +228,9 @@ def test_any_of_a_servers_keys_may_be_known_in_any_way(place, tmp_path):
     for key in (place.key, place.other_key):
         line = f"[127.0.0.1]:{place.port} {key.export_public_key().decode()}"
         (tmp_path / ".ssh/known_hosts").write_text(f"# mine\ndamaged\n{line}")
-        for given in (None, line, line.partition(" ")[2], key.get_fingerprint()):
+        scanned = f"# 127.0.0.1 SSH-2.0\n127.0.0.1 {place.key.export_public_key().decode()}{line}"
+        listed = f"256 {key.get_fingerprint()} root@files (ED25519)\n"
+        for given in (None, line, line.partition(" ")[2], key.get_fingerprint(), scanned, listed):
             assert place.sync(host_key=given).ids == ["1", "2"]
     (tmp_path / ".ssh/known_hosts").write_text(f"{line}@revoked {line}")
     with pytest.raises(ConfigurationError, match="revoked"):
@@ -272,6 +274,10 @@ def test_on_its_own_port_tls_begins_at_once(place, monkeypatch):
         connection.handle_ssl_established = lambda: greet(connection)
 
     monkeypatch.setattr(place.handler, "handle", handle)
+    assert place.sync(timeout=30, implicit_tls=True).ids == ["1", "2"]
+    with monkeypatch.context() as patch, pytest.raises(FetchError, match=r"options\.implicit_tls"):  # noqa: PT012
+        patch.setattr(ftp, "_GREETING", 0.05)
+        place.fetch()
     monkeypatch.setattr(ftp, "_IMPLICIT_TLS_PORT", place.port)
     assert place.sync(timeout=30).ids == ["1", "2"]
 
@@ -282,6 +288,41 @@ def test_ftps_never_falls_back_to_plain_text_and_ftp_may_be_anonymous(place):
         place.fetch(url=place.url.replace("ftp", "ftps"))
     assert not place.logins
     assert place.sync(user_env=None, password_env=None).ids == ["1", "2"]
+
+
+@on("ftp")
+def test_a_server_that_confirms_a_transfer_only_once_we_hang_up_is_not_kept_waiting(place, monkeypatch):
+    class Lingering(place.handler.dtp_handler):
+        """As ProFTPD does."""
+
+        def handle_close(self):
+            self.socket.shutdown(socket.SHUT_WR)
+            self.socket.settimeout(30)
+            self.socket.recv(1)
+            super().handle_close()
+
+    monkeypatch.setattr(place.handler, "dtp_handler", Lingering)
+    assert place.sync("*.csv", timeout=20, attempts=1).ids == ["1", "2"]
+
+
+@on("ftp")
+def test_no_newest_file_is_chosen_from_a_listing_that_the_server_cut(place, monkeypatch):
+    def respond(connection, reply, respond=place.handler.respond, **more):
+        respond(connection, "226 Output truncated to 10000 matches" if reply.startswith("226") else reply, **more)
+
+    monkeypatch.setattr(place.handler, "respond", respond)
+    with pytest.raises(LimitError, match="only a part of the folder"):
+        place.fetch("*.csv")
+
+
+@on("sftp")
+def test_usual_mix_ups_with_sftp_are_named(place):
+    with pytest.raises(ConfigurationError, match="Use sftp://"):
+        place.fetch(url=place.url.replace("sftp", "ftp"), host_key=None, timeout=20)
+    with pytest.raises(ConfigurationError, match="starts with SHA256:"):
+        place.fetch(host_key="MD5:" + ":".join(["aa"] * 16))
+    with pytest.raises(InputError, match="begin it with /~/"):
+        place.fetch("out/feed.csv")
 
 
 @on("disk", *SERVERS)
@@ -341,6 +382,17 @@ def test_a_flows_own_key_and_endpoint_are_used(bucket, s3_gateway, tmp_path, mon
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     assert synced(tmp_path, "file", url, **LOGIN, endpoint_url=s3_gateway.url, region="eu-west-1").ids == ["1", "2"]
     assert all(f"Credential={USER}/" in header and "/eu-west-1/" in header for header in signed)
+
+
+def test_a_public_object_needs_no_credentials(bucket, tmp_path, monkeypatch):
+    public, private = bucket("feed.csv", ACL="public-read"), bucket("private.csv")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert synced(tmp_path, "file", public).ids == ["1", "2"]
+    with pytest.raises(AuthError, match="has no AWS credentials"):
+        extracted(tmp_path, "file", private)
+    with pytest.raises(ConfigurationError, match="no bucket's name"):
+        extracted(tmp_path, "file", "s3://my bucket/feed.csv")
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut, no length", "stall", (503, {"content-length": "0"})])

@@ -1,5 +1,6 @@
 """The `file` client's options, and which of them suit which kind of URL."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -14,9 +15,19 @@ _USED_BY = {
     **dict.fromkeys(("headers", "header_env", "query_env"), ("http", "https", "")),
     **dict.fromkeys(("private_key_env", "passphrase_env", "host_key", "known_hosts"), ("sftp",)),
     **dict.fromkeys(("endpoint_url", "region"), ("s3",)),
-    "ca_bundle": ("ftps",),
+    **dict.fromkeys(("ca_bundle", "implicit_tls"), ("ftps",)),
     "settle": ("sftp", "ftp", "ftps", "s3", ""),
 }
+
+# As `ssh-keygen -l` and `ssh-keyscan` print them, among other words.
+FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}(?![A-Za-z0-9+/])")
+PUBLIC_KEY = re.compile(r"\S+ AAAA\S+")
+
+
+def _host_key(text: str) -> str:
+    if not (FINGERPRINT.search(text) or PUBLIC_KEY.search(text)):
+        raise ValueError("give a fingerprint that starts with SHA256:, or the public keys that ssh-keyscan prints")
+    return text
 
 
 def _absolute(path: str) -> str:
@@ -46,9 +57,10 @@ class FileOptions(WebOptions):
     settle: float | None = Field(default=None, ge=0, le=3600)
     private_key_env: Variable | None = None
     passphrase_env: Variable | None = None
-    host_key: str | None = Field(default=None, pattern=r"^(SHA256:[A-Za-z0-9+/]{43}=?|(\S+ )?\S+ AAAA[^\n]+)\s*$")
+    host_key: Annotated[str, AfterValidator(_host_key)] | None = None
     known_hosts: Annotated[str, AfterValidator(_absolute)] | None = None
     ca_bundle: Annotated[str, AfterValidator(_absolute)] | None = None
+    implicit_tls: bool | None = None
     endpoint_url: Annotated[str, AfterValidator(_endpoint)] | None = None
     region: str | None = Field(default=None, pattern=r"^[\w-]+$")
 

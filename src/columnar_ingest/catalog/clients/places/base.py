@@ -74,12 +74,15 @@ class Visit:
         self._lines.append(connection.dup())
         return connection
 
+    def hang_up_last(self) -> None:
+        """End the newest connection. Closing its socket does not, while our copy is open."""
+        with suppress(IndexError), self._lines.pop() as line, suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
     def hang_up(self) -> None:
         """End every connection, and so any call that waits on one. For any thread."""
-        with suppress(IndexError):
-            while True:
-                with self._lines.pop() as line, suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
+        while self._lines:
+            self.hang_up_last()
 
 
 class Place(ABC):

@@ -11,14 +11,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit, check_count
 from columnar_ingest.catalog.clients.places.wildcards import fits
-from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.errors import ConfigurationError, LimitError
 from columnar_ingest.http.errors import AuthError, TransportError
 
 _PORT, _IMPLICIT_TLS_PORT = 21, 990
 _NOT_IMPLEMENTED = ("500", "502", "504")
+_GREETING = 60.0
 _PIECE = 2**20
 _LONGEST_LISTING = 32 * 2**20
 
@@ -52,9 +54,10 @@ class _Connection(ftplib.FTP):
     def begin(self, user: str, password: str) -> None:
         host, port = self._visit.location.host, self._visit.location.port or _PORT
         line = self._visit.dial(host, port)
-        self._use(self._secured(line) if port == _IMPLICIT_TLS_PORT else line)
-        self.getresp()
-        if self._trust and port != _IMPLICIT_TLS_PORT:
+        is_implicit = port == _IMPLICIT_TLS_PORT if (said := self._visit.options.implicit_tls) is None else said
+        self._use(self._secured(line) if is_implicit else line)
+        self._await_greeting()
+        if self._trust and not is_implicit:
             try:
                 self.voidcmd("AUTH TLS")
             except ftplib.error_perm as error:
@@ -63,7 +66,8 @@ class _Connection(ftplib.FTP):
         try:
             self.login(user, password)
         except ftplib.error_perm as error:
-            advice = "Use ftps://" if re.search("TLS|SSL|encrypt", str(error)) else "Check the user and the password"
+            advice = "Check the user and the password" if user else "Give options.user_env and options.password_env"
+            advice = "Use ftps://" if re.search("TLS|SSL|encrypt", str(error)) else advice
             raise AuthError(f"The server refused the login: {_said(error)}. {advice}.") from None
         if self._trust:
             self.voidcmd("PBSZ 0")
@@ -71,6 +75,21 @@ class _Connection(ftplib.FTP):
         with suppress(ftplib.error_perm):
             self.sendcmd("OPTS UTF8 ON")
         self.voidcmd("TYPE I")
+
+    def _await_greeting(self) -> None:
+        assert self.sock is not None
+        whole = self.sock.gettimeout()
+        self.sock.settimeout(min(_GREETING, whole or _GREETING))
+        try:
+            # ftplib would take "SSH-" for the start of a reply of several lines, and wait for its end.
+            if cast("io.BufferedReader", cast("io.TextIOWrapper", self.file).buffer).peek(4).startswith(b"SSH-"):
+                raise ConfigurationError("The server speaks SSH, not FTP. Use sftp://.")
+            self.getresp()
+        except TimeoutError:
+            raise TransportError(
+                "No FTP server greeted us. If this one begins with TLS, use ftps:// and set options.implicit_tls."
+            ) from None
+        self.sock.settimeout(whole)
 
     def transfer(self, command: str, most: int) -> bytes:
         assert self.sock is not None
@@ -89,7 +108,10 @@ class _Connection(ftplib.FTP):
                 if isinstance(data, ssl.SSLSocket):
                     with suppress(OSError):
                         data.unwrap()
-        self.voidresp()
+        self._visit.hang_up_last()  # ProFTPD confirms a transfer only then
+        # Pure-FTPd lists only so many names, in no order of time, and calls that a success.
+        if "Output truncated" in (reply := self.voidresp()):
+            raise LimitError(f"The server lists only a part of the folder: {_said(reply)}. Clear out old files.")
         return received.getvalue()
 
     def putcmd(self, line: str) -> None:
@@ -190,7 +212,7 @@ def _time(text: str) -> float | None:
         return None
 
 
-def _said(error: Exception) -> str:
+def _said(error: Exception | str) -> str:
     return " ".join(str(error).split()).rstrip(".")
 
 

@@ -54,6 +54,8 @@ def locate(url: str) -> Location:
         raise ConfigurationError(f"The flow's url must name a file, as in {scheme}://NAME/exports/feed-*.csv.")
     if scheme == "s3" and site.netloc.lower() != host:
         raise ConfigurationError("An s3:// URL has only a bucket and a key. Give the server as options.endpoint_url.")
+    if scheme == "s3" and not re.fullmatch(r"[\w.-]{1,255}", host, re.ASCII):
+        raise ConfigurationError(f"{host[:80]!r} is no bucket's name: that has only letters, digits, dots and hyphens.")
     if scheme == "sftp":
         path = path.removeprefix("~/") if path.startswith("~/") else f"/{path.lstrip('/')}"
     return Location(scheme, path, found["site"], site.netloc if scheme == "s3" else host, port, site.username)

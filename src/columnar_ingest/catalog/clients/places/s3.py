@@ -33,11 +33,15 @@ _CREDENTIALS = "Give the access key's id as options.user_env and its secret as o
 
 @contextmanager
 def opened(visit: Visit) -> Iterator[Place]:
+    is_anonymous = False
     try:
-        with _client(visit) as client:
+        session = botocore.session.Session()
+        # Where strangers name the bucket, the machine's own credentials would open the operator's to them.
+        is_anonymous = not visit.user and (visit.public or session.get_credentials() is None)
+        with _client(visit, session, is_anonymous=is_anonymous) as client:
             yield _Bucket(client, visit.location.host)
     except ClientError as error:
-        raise _explained(error, is_anonymous=visit.public and not visit.user) from None
+        raise _explained(error, is_anonymous=is_anonymous, is_public=visit.public) from None
     except (IncompleteReadError, ResponseParserError, httpx.TransportError) as error:
         lasts = isinstance(error, httpx.TransportError) and default_request_error_handler(error) is Decision.FAIL
         raise (FetchError if lasts else TransportError)(f"The transfer failed: {str(error)[:200]}.") from None
@@ -46,15 +50,13 @@ def opened(visit: Visit) -> Iterator[Place]:
 
 
 @contextmanager
-def _client(visit: Visit) -> Iterator["S3Client"]:
+def _client(visit: Visit, session: botocore.session.Session, *, is_anonymous: bool) -> Iterator["S3Client"]:
     key, secret = visit.user, visit.secret(visit.options.password_env)
-    # Where strangers name the bucket, the machine's own credentials would open the operator's to them.
     config = Config(
-        signature_version=UNSIGNED if visit.public and not key else None,
+        signature_version=UNSIGNED if is_anonymous else None,
         retries={"total_max_attempts": 1},
         response_checksum_validation="when_required",
     )
-    session = botocore.session.Session()
     session.set_config_variable("defaults_mode", "legacy")  # `auto` would ask the instance's metadata service
     client = boto3.Session(key, secret, botocore_session=session).client(
         "s3", visit.options.region, endpoint_url=visit.options.endpoint_url, config=config
@@ -104,7 +106,7 @@ class _Bucket(Place):
         return self._client.get_object(Bucket=self._name, Key=path)["Body"].read()[:most]
 
 
-def _explained(error: ClientError, *, is_anonymous: bool) -> Exception:
+def _explained(error: ClientError, *, is_anonymous: bool, is_public: bool) -> Exception:
     status, told = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
     said = f"S3 answered {told.get('Code')}: {told.get('Message')}".rstrip(".")
     if status == 404:
@@ -114,5 +116,6 @@ def _explained(error: ClientError, *, is_anonymous: bool) -> Exception:
     if status not in (401, 403):
         return FetchError(f"{said}. Check the flow's url, options.region and options.endpoint_url.")
     if is_anonymous:
-        return AuthError(f"{said}. This machine's own credentials are not used, since {RULE}. {_CREDENTIALS}.")
+        cause = f"'s own credentials are not used, since {RULE}" if is_public else " has no AWS credentials"
+        return AuthError(f"{said}. This machine{cause}. {_CREDENTIALS}.")
     return AuthError(f"{said}. Check the name, and that the credentials may read the object and list the bucket.")

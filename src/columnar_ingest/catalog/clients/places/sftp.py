@@ -9,6 +9,7 @@ from typing import Any
 
 import asyncssh
 
+from columnar_ingest.catalog.clients.file_options import FINGERPRINT, PUBLIC_KEY
 from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit, check_count
 from columnar_ingest.catalog.clients.places.wildcards import fits
 from columnar_ingest.errors import ConfigurationError
@@ -76,7 +77,7 @@ class _HostCheck(asyncssh.SSHClient):
     """Is asked about a key that is not among the known ones."""
 
     def __init__(self, expected: str | None) -> None:
-        self._expected = expected and expected.strip().rstrip("=")
+        self._expected = expected
         self._offered = ""
         self.tried: set[bytes] = set()
         self._connection: asyncssh.SSHClientConnection | None = None
@@ -92,7 +93,7 @@ class _HostCheck(asyncssh.SSHClient):
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
         self._offered = self._offered or key.get_fingerprint()
         self.tried.update(key.sig_algorithms)
-        return key.get_fingerprint() == self._expected
+        return key.get_fingerprint() in FINGERPRINT.findall(self._expected or "")
 
     def refusal(self, visit: Visit, error: asyncssh.Error, *, is_listed: bool) -> str:
         if not self._offered:
@@ -114,11 +115,8 @@ def _known_hosts(visit: Visit) -> tuple[list[asyncssh.SSHKey], ...]:
     """This server's keys, the authorities that may vouch for it, and the revoked keys."""
     options, location = visit.options, visit.location
     if options.host_key:
-        if options.host_key.startswith("SHA256:"):
-            return [], [], []
-        kind, _, key = options.host_key.partition(" AAAA")  # ssh-keyscan puts the host before it
         try:
-            return [asyncssh.import_public_key(f"{kind.split()[-1]} AAAA{key}")], [], []
+            return [*map(asyncssh.import_public_key, PUBLIC_KEY.findall(options.host_key))], [], []
         except asyncssh.KeyImportError:
             raise ConfigurationError("options.host_key is neither a SHA256: fingerprint nor a public key.") from None
     file, hosts = Path(options.known_hosts or _USERS_HOSTS).expanduser(), asyncssh.SSHKnownHosts()
@@ -151,7 +149,7 @@ class _Sftp(Place):
         self._run, self._client = runner.run, client
 
     def stat(self, path: str) -> Entry:
-        with _as_os_errors():
+        with _as_os_errors(path):
             return _entry(path, self._run(self._client.stat(path)))
 
     def entries(self, folder: str, pattern: str) -> Iterator[Entry]:
@@ -162,7 +160,7 @@ class _Sftp(Place):
                 check_count(len(found))
             return found
 
-        with _as_os_errors():
+        with _as_os_errors(folder):
             names = self._run(scan())
         for one in names:
             path = posixpath.join(folder, str(one.filename))
@@ -182,7 +180,7 @@ class _Sftp(Place):
                     size += len(piece)
             return b"".join(found)
 
-        with _as_os_errors():
+        with _as_os_errors(path):
             return self._run(pieces())
 
 
@@ -192,10 +190,11 @@ def _entry(path: str, told: asyncssh.SFTPAttrs) -> Entry:
 
 
 @contextmanager
-def _as_os_errors() -> Iterator[None]:
+def _as_os_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
-        raise FileNotFoundError(None, "No such file or directory") from None
+        hint = ". The path starts at the root; for the user's home, begin it with /~/" * path.startswith("/")
+        raise FileNotFoundError(None, f"No such file or directory{hint}") from None
     except asyncssh.SFTPPermissionDenied:
         raise PermissionError(None, "Permission denied") from None
