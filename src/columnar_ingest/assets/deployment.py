@@ -105,7 +105,7 @@ class Deployment:
             asset_checks=checks,
             jobs=[dg.define_asset_job(self.name, keys, description=f"One day of {pipeline.name}.")],
             schedules=[self._schedule(cron)] if cron and pipeline.scheduled else [],
-            sensors=[failed_checks_sensor(pipeline.name, f"{self.name}_failed_checks")],
+            sensors=[failed_checks_sensor(pipeline.name, f"{self.name}_failed_checks", store)],
             resources={self._store_key: StoreIOManager(base_dir=os.fspath(store) if store else None)},
         )
 

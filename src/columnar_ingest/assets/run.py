@@ -6,7 +6,7 @@ import dagster as dg
 
 from columnar_ingest.assets.deployment import IN_USE, Deployment, OnProgress, asset_key
 from columnar_ingest.assets.instance import dagster_home, explained, open_instance
-from columnar_ingest.assets.sensor import as_asset_check
+from columnar_ingest.assets.sensor import STORE_TAG, as_asset_check
 from columnar_ingest.errors import OUT_OF_MEMORY
 from columnar_ingest.pipeline.outcome import AssetOutcome, RunReport
 from columnar_ingest.pipeline.pipeline import Pipeline
@@ -51,7 +51,11 @@ def materialize(
     home = dagster_home(partitions)
     with explained(home), open_instance(home) as instance:
         result = job.execute_in_process(
-            {"ops": steps, "loggers": _QUIET}, instance, chosen.isoformat(), raise_on_error=False
+            {"ops": steps, "loggers": _QUIET},
+            instance,
+            chosen.isoformat(),
+            raise_on_error=False,
+            tags={STORE_TAG: partitions.location},
         )
     return _report(pipeline, chosen, result)
 

@@ -14,7 +14,7 @@ from columnar_ingest.errors import OUT_OF_MEMORY, IngestError
 _MODULES = {
     "demo": "demo",
     "run": "run:run_command",
-    "import": "run:import_command",
+    "import": "importing",
     "status": "analysis:status_command",
     "diff": "analysis:diff_command",
     "explain": "analysis:explain_command",

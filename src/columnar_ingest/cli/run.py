@@ -1,13 +1,13 @@
-"""`run`, `import` and `ui`, with the progress, summary and exit code that `demo` shares."""
+"""`run` and `ui`, with the progress, summary, alerts and exit code that `import` and `demo` share."""
 
 import gc
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import date
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -91,11 +91,30 @@ def finish(
     reports: Sequence["RunReport"], *, strict: bool, as_json: bool, more: Mapping[str, Any] | None = None
 ) -> None:
     if as_json:
-        emit_json({**_document(reports), **(more or {})})
+        emit_json({**report_document(reports), **(more or {})})
     for report in reports:
         show(report, only_errors=as_json)
     if not all(report.ok and not (strict and report.failed_checks) for report in reports):
         click.get_current_context().exit(1)
+
+
+def post_failed_checks(reports: Sequence["RunReport"], store: str | None) -> None:
+    """One post for each pipeline. A webhook that is down is warned of, and changes no exit code."""
+    from columnar_ingest.pipeline.alerts import Failure, post_failures
+    from columnar_ingest.store.partitions import Partitions
+    from columnar_ingest.webhook import WEBHOOK_SETTING, WebhookError
+
+    if not (url := os.environ.get(WEBHOOK_SETTING)):
+        return
+    failures: dict[str, list[Failure]] = {}
+    for report in reports:
+        for check in report.failed_checks:
+            failures.setdefault(check.asset.rsplit("/", 2)[0], []).append((report.day.isoformat(), check))
+    for pipeline, own in failures.items():
+        try:
+            post_failures(url, pipeline, own, Partitions(store).blobs)
+        except WebhookError as error:
+            click.echo(f"Warning: {error} The next run of that day tries again.", err=True)
 
 
 def show(report: "RunReport", *, only_errors: bool = False) -> None:
@@ -136,7 +155,7 @@ def _show_results(report: "RunReport") -> None:
         out.print(f"{len(report.checks) - len(failed)} of {len(report.checks)} checks passed.")
 
 
-def _document(reports: Sequence["RunReport"]) -> dict[str, Any]:
+def report_document(reports: Sequence["RunReport"]) -> dict[str, Any]:
     document: dict[str, Any] = {
         "day": reports[0].day,
         "assets": {key: asdict(one) for report in reports for key, one in report.assets.items()},
@@ -188,42 +207,8 @@ def run_command(
                 if len(pipelines) == 1:
                     raise
                 reports.append(RunReport(day or one.today(), {}, [], {one.name: str(error)}, one.keys))
+    post_failed_checks(reports, store)
     finish(reports, strict=strict, as_json=as_json)
-
-
-@click.command("import")
-@click.argument("pipeline")
-@click.argument(
-    "files", metavar="FILE.har...", nargs=-1, required=True, type=click.Path(True, dir_okay=False, path_type=Path)
-)
-@click.option("--day", type=DayType(), help="The day to file it under.  [default: the day on which it was captured]")
-@strict_option
-@store_option
-@json_option
-def import_command(
-    pipeline: str, files: tuple[Path, ...], day: date | None, strict: bool, store: str | None, as_json: bool
-) -> None:
-    """File a browser's HAR capture as a day's raw, and build the later tiers.
-
-    It uses no network, and drops cookies and credentials. Files may be gzipped.
-    """
-    expect_report(day)
-    pipelines = pipelines_named(pipeline)
-
-    from columnar_ingest.assets import materialize
-    from columnar_ingest.pipeline.importing import import_day
-
-    with progress() as on_progress:
-        on_progress("reading the capture", None)
-        imported = import_day(pipelines, files, store, day)
-        reports = [
-            materialize(one, day=imported.day, store=store, from_raw=True, on_progress=on_progress)
-            for one in imported.pipelines
-        ]
-    say = console(stderr=as_json).print
-    for line in imported.sentences():
-        say(plain(line))
-    finish(reports, strict=strict, as_json=as_json, more=imported.counts())
 
 
 @click.command("ui")

@@ -1,0 +1,1 @@
+"""Tables that were kept before there was a pipeline, brought in as its days."""
