@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from columnar_ingest.cli._common import config_option, console, emit_json, flow_settings, json_option, plain, table
-from columnar_ingest.errors import ConfigurationError, counted
+from columnar_ingest.errors import ConfigurationError, InputError, counted
 
 if TYPE_CHECKING:
     from columnar_ingest.catalog.inspection.proposal import Guess
@@ -61,7 +61,10 @@ def command(
         if not force:
             raise ConfigurationError(f"{output} exists. Choose another name, or overwrite it with --force.")
     settings = {"client": "file"} | flow_settings(config, url=feed, **flags)
-    found = asyncio.run(inspect(settings, samples=samples, always_propose=propose))
+    try:
+        found = asyncio.run(inspect(settings, samples=samples, always_propose=propose))
+    except InputError as error:
+        raise InputError(re.sub(r"as `(member|sheet)`", r"with --\1", str(error))) from None
     if written := output if found.config else None:
         _write(written, found, force=force)
     if as_json:

@@ -100,7 +100,14 @@ _BULK = {
 
 def _is_csv(table: Table) -> bool:
     own = table.has("URL handle", "Variant Price", "Variant SKU", "Option1 Value", "Body (HTML)")
-    return table.has(*_HANDLE) and (own or (table.has("Title") and not table.has("id")))
+    if not table.has(*_HANDLE) or own:
+        return table.has(*_HANDLE)
+    if not (table.has("Title") and table.has(*_PRICE)) or table.has("id"):
+        return False
+    # A list of doors or pans has a column Handle too. There it has words, or one handle has many titles.
+    named = table.frame.select(handle=clean(table.column(*_HANDLE)), title=clean(table.column("Title"))).drop_nulls()
+    handles = named["handle"]
+    return handles.str.contains(" ").sum() * 2 <= handles.len() and handles.n_unique() * 2 >= named.n_unique()
 
 
 def _csv_rows(table: Table) -> Rows:

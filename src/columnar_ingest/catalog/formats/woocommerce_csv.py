@@ -45,12 +45,17 @@ _FROM_WEIGHT = "- - - - - - sale_price price categories tags - images - - parent
 _UNIT = re.compile(r"[(（][^)）]*[)）]$")
 _LIST_ITEM = r"(?:\\,|[^,])+"
 _STATUS = {"1": "active", "0": "private", "2": "pending", "true": "active"}
+_KINDS = r"(?i)^\s*(?:simple|variable|variation|grouped|external|subscription|bundle|composite|booking|virtual)"
 
 
 def _is_csv(table: Table) -> bool:
     found = _columns(table)
     own = table.has("Regular price") or "published" in found or "in_stock" in found
-    return own and {"type", "name"} <= found.keys() and bool(found.keys() & {"id", "code"})
+    if not (own and {"type", "name"} <= found.keys() and found.keys() & {"id", "code"}):
+        return False
+    # Any price list may have a Type and a Regular price, so without the export's other columns the types decide.
+    kinds = table.frame[found["type"]].cast(pl.String).drop_nulls()
+    return bool(found.keys() & {"published", "parent"}) or kinds.is_empty() or kinds.str.contains(_KINDS).any()
 
 
 def _csv_rows(table: Table) -> Rows:

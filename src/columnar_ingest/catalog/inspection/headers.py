@@ -32,7 +32,7 @@ _NAMES = {
     "article no,article code,product code,product number,product no,stock code,part number,part no,*bestellnummer,"
     "Best Nr,Bestellnr,*produktnummer,Produktnr,*varenummer,Varenr,*tuotenumero,tuotekoodi,référence,réf,code article,"
     "referencia,referência,código,cod,codice,артикул,код,kod,indeks,symbol,kodu,cikkszám,šifra,κωδικός,code,=item,"
-    "=article,=Artikel,=number,=Nummer,=no,=nr,=key,mpn",
+    "=article,=Artikel,=number,=Nummer,=no,=nr,mpn",
     "variant": "variant id,variation id,variant sku,sku id,Varianten ID,Variantennummer,child sku,id variante",
     "group": _GROUP,
     "gtin": "*gtin,ean,ean13,upc,*barcode,bar code,isbn,code barre,code barres,código de barras,codice a barre,"
@@ -40,10 +40,11 @@ _NAMES = {
     "title": "product name,product title,=title,=name,item name,article name,*artikelname,*produktname,*bezeichnung,"
     "Titel,désignation,libellé,nom,titre,nombre,denominación,título,nome,titolo,denominazione,designação,*naam,*namn,"
     "*navn,benämning,*nimi,nazwa,název,názov,naziv,наименование,название,назва,ürün adı,megnevezés,terméknév,denumire,"
-    "title,name,Kurztext,=product,=Produkt,=produit,=producto,=prodotto,=produto,=товар,=Artikel,=item,=article,=label",
+    "title,name,Kurztext,=product,=Produkt,=produit,=producto,=prodotto,=produto,=товар,"
+    "=имя,=Artikel,=item,=article,=label",
     "description": "=description,long description,product description,*beschreibung,Langtext,description,descriptif,"
     "descripción,descrizione,descrição,*omschrijving,*beschrijving,*beskriv,kuvaus,opis,popis,описание,опис,açıklama,"
-    "leírás,descriere,desc,=details,=body,=text",
+    "leírás,descriere,desc,=details,body html,=body,=text",
     "brand": "brand,Marke,Markenname,marque,marca,merk,marka,značka,märke,varumärke,mærke,бренд,manufacturer,"
     "Hersteller,Herstellername,fabricant,fabricante,produttore,fabrikant,producent,výrobce,производитель,gyártó,vendor,=make",
     "category": "category,categories,*kategori,catégorie,catégories,categoría,*warengruppe,*produktgruppe,"
@@ -59,17 +60,23 @@ _NAMES = {
     "quantité,qté,cantidad,quantità,quantidade,aantal,antal,ilość,množství,количество,кол во,adet,наличие",
     "availability": "availability,in stock,stock status,*verfügbar,*verfuegbar,*lieferbar,*lieferstatus,*disponib,"
     "*beschikbaar,*leverbaar,*dostępn,*dostupn,*наличи,available,*stock,*lager,*voorraad,*bestand,*sklad,=status",
+    "flag": "availability,in stock,available,*verfügbar,*verfuegbar,*lieferbar,*disponib,auf Lager,en stock",
     "status": "=status,=active,is active,=aktiv,=actif,=activo,=attivo,=actief,=aktywny,=published,=enabled,=visible",
     "color": "color,colour,Farbe,couleur,colore,cor,kleur,färg,farve,kolor,barva,цвет,renk",
     "size": "size,Größe,Groesse,taille,pointure,talla,taglia,tamanho,maat,storlek,størrelse,rozmiar,"
     "velikost,размер,beden",
+    "option": "option1 value,option2 value,option3 value,option value,=option,=variant,=Variante,=variation,"
+    "Ausführung,=déclinaison,=wariant,=вариант",
     # What kind of price it is.
     "cost": "cost,costs,*purchase,buy,buying,*wholesale,trade,dealer,invoice,supplier,*einkauf,EK,HEK,*händler,achat,"
     "compra,coste,costo,custo,acquisto,*inkoop,*inköp,*indkøb,*zakup,*nákup,*hurt,*закуп,*опт,alış",
-    "former": "RRP,MSRP,SRP,UVP,PVC,PVPR,old,was,former,original,compare,regular,list,*listprice,*oldprice,"
-    "recommended,suggested,*listenpreis,*streich,*statt,alter,*empf,barré,conseillé,ancien,anterior,recomendado,listino,"
+    "measure": "*grundpreis,base price,unit pricing,kg,kilo,litre,liter,litro",
+    "former": "before,vor,RRP,MSRP,SRP,UVP,PVC,PVPR,old,was,former,original,compare,regular,list,*listprice,*oldprice,"
+    "recommended,suggested,"
+    "*listenpreis,*streich,*statt,alter,*empf,barré,conseillé,ancien,anterior,recomendado,listino,"
     "*advies,oude,stara,původní,старая,РРЦ",
-    "sale": "sale,*saleprice,special,*promo,offer,discounted,reduced,*aktion,*angebot,*sonder,soldé,remisé,oferta,"
+    "sale": "sale,*saleprice,special,*promo,offer,discount,discounted,*rabatt,reduced,"
+    "*aktion,*angebot,*sonder,soldé,remisé,oferta,"
     "offerta,scontato,*actie,*aanbieding,*kampanj,*tilbud,akční,акция,скидкой,indirimli",
     "gross": "*brutto,gross,incl,inc,inkl,including,with,TTC,con,com,ivato,s DPH,с НДС,dahil,retail,*розн,PVP",
     "net": "*netto,net,excl,ex,exkl,excluding,without,zzgl,ohne,HT,sin,sem,bez,без,hariç,esclusa",
@@ -80,20 +87,21 @@ _ALSO = {"price": "RRP,MSRP,SRP,UVP,PVC,PVPR,РРЦ,EK,HEK,listino,=cost"}
 _NEVER = {
     "id": f"{_NOT_OURS},parent,group,variant",
     "code": f"{_NOT_OURS.replace('supplier,vendor,', '').replace('*lieferant,fournisseur,', '')},{_GROUP},ean,bar,"
-    "barre,barres,barras,kreskowy,postal,zip,vat",
+    "barre,barres,barras,kreskowy,postal,zip,vat,price,delivery",
     "group": "category,*kategorie,name,url",
     "title": f"{_NOT_OURS},file,meta,seo,parent,id",
     "description": "meta,seo,category,image",
     "brand": "id,code,number,no,nr,sku,part,url,logo,*nummer",
     "category": "id,code,nr,url",
     "url": "*image,*bild,*photo,*thumb,video,pdf,brand,category,logo,datasheet,Datenblatt",
-    "images": "alt,count,position,width,height,id,title",
-    "price": "shipping,delivery,*versand,*liefer,port,livraison,envío,*grundpreis,base price,unit pricing,*einheit,"
-    "per kg,kg,litre,liter,*pfand,deposit,*umsatz,total,*gesamt,margin,marge,tax amount,vat amount,discount,*rabatt,"
+    "images": "srcset,alt,download",
+    "price": "shipping,delivery,*versand,*liefer,port,livraison,envío,=price unit,"
+    "*pfand,deposit,*umsatz,total,*gesamt,margin,marge,tax amount,vat amount,discount amount,"
+    "*rabattbetrag,"
     "weight,*gewicht,poids,peso,waga,date,*datum,id,group,*gruppe,percent,différence,różnica",
     "quantity": "min,minimum,max,maximum,*mindest,order,pack,package,carton,box,VPE,*verpack,sold,code,id,date,price,"
     "*platz,*ort,location,low",
-    "availability": "date,*datum,manage",
+    "availability": "date,*datum,manage,low",
     "color": "code,id,hex",
     "size": "system,type,pack,package,file,id,code,chart",
 }

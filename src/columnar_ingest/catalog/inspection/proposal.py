@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import FIELDS
-from columnar_ingest.catalog.inspection.headers import WORDS, fit, rules_out
+from columnar_ingest.catalog.inspection.headers import fit, rules_out
 from columnar_ingest.catalog.inspection.survey import EACH, Column, Survey
 from columnar_ingest.catalog.values import CODES, currencies
 from columnar_ingest.catalog.words import AVAILABILITY, STATUS, is_known
@@ -23,7 +23,9 @@ _IMAGE = r"(?i)\.(?:jpe?g|png|gif|webp|avif)(?:$|[?,;|\s])"
 _MONEY = r"^\D{0,4}[0-9][0-9.,'\s]*[.,](?:[0-9]{1,2}|-)\D{0,4}$|\p{Sc}"
 _COUNT = r"(?i)^[<>-]?\s*[0-9][0-9.,\s]{0,9}(?:\+|\pL{1,6}\.?)?$"
 _GTIN = r"^'?(?:[0-9]{8}|[0-9]{11,14})(?:\.0)?$"
-_NO_SKUS = re.compile(r"(?i)image|picture|photo|media|bild|[ck]ategor|review|tag|attribut|propert|param|price|relat")
+_NO_SKUS = re.compile(
+    r"(?i)image|picture|photo|media|meta|bild|[ck]ategor|review|tag|attribut|propert|param|price|relat"
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,10 @@ def _is_amount(column: Column) -> bool:
     return column.amounts.count() >= 0.6 * column.sample.len() and bool((column.amounts > 0).any())
 
 
+def _is_link(column: Column) -> bool:
+    return column.share(_URL) >= _MOST and column.filled >= 0.5
+
+
 def _is_text(column: Column) -> bool:
     return column.share(r"\pL") >= _MOST and column.share(_URL) < 0.5
 
@@ -94,7 +100,8 @@ def _price_rank(column: Column) -> tuple[bool, int, bool, int]:
     """What a buyer pays includes tax, and of two years' prices the later one holds."""
     tax = -1 if fit(column.header, "net") else bool(fit(column.header, "gross"))
     year = max(map(int, re.findall(r"\b20\d\d\b", column.header)), default=9999)
-    return column.filled >= 0.5, tax, not re.search(r"(?i)\b(?:ab|from|od|от)\s*\d", column.header), year
+    is_usual = column.filled * (column.amounts > 0).sum() * 2 >= column.sample.len()
+    return is_usual, tax, not re.search(r"(?i)\b(?:ab|from|od|от)\s*\d", column.header), year
 
 
 def _sku_list(columns: Sequence[Column]) -> str | None:
@@ -127,6 +134,7 @@ class _Guesser:
         self._prices()
         self._images()
         options = [column for name in ("color", "size") for column in self._named(name, _is_option, of_sku=True)[:1]]
+        options = list(dict.fromkeys(options)) or self._named("option", _is_option, of_sku=True)
         self._keys(options)
         self._texts()
         self._stock()
@@ -168,7 +176,7 @@ class _Guesser:
     def _prices(self) -> None:
         named = sorted(self._named("price", _is_amount, of_sku=True), key=_price_rank, reverse=True)
         named = [column for column in named if column.holder] or named
-        costs = [column for column in named if fit(column.header, "cost")]
+        costs = [column for column in named if fit(column.header, "cost") or fit(column.header, "measure")]
         former = [column for column in named if column not in costs and fit(column.header, "former")]
         sales = [column for column in named if column not in costs + former and fit(column.header, "sale")]
         plain = [column for column in named if column not in costs + former + sales]
@@ -182,7 +190,9 @@ class _Guesser:
         self._price("regular_price", former, "its header names a former or recommended price")
         self._price("sale_price", sales, "its header names a reduced price")
         header = plain[0].header
-        if plain[0] in costs:
+        if fit(header, "measure"):
+            self.doubts.append(f"{header!r} may be the price of a measure, and not of the product.")
+        elif plain[0] in costs:
             self.doubts.append(f"{header!r} may be what the shop pays. A `factor` can add a margin.")
         elif fit(header, "net"):
             self.doubts.append(f"{header!r} seems to be without tax. A `factor`, such as 1.19, can add it.")
@@ -204,6 +214,11 @@ class _Guesser:
 
         found = [column for column in self.free if has_images(column)]
         self.free = [column for column in self.free if column not in found]
+        found = [
+            one
+            for one in found
+            if not rules_out(one.name, "images") and not re.search(r"\w[./]name$|\]\.name$", one.name)
+        ]
         # In XML, a path without the wildcard has every element too.
         plain = {column.name for column in found if EACH not in column.name}
         found = [column for column in found if column.name in plain or column.name.replace(EACH, "") not in plain]
@@ -213,7 +228,7 @@ class _Guesser:
         self._take("images", found[:1], "addresses of images", {"all": names} if len(names) > 1 else None)
 
     def _keys(self, options: Sequence[Column]) -> None:
-        groups = self._named("group", lambda column: column.uniqueness < 1 and column.share(r"^\S{1,64}$") >= _MOST)
+        groups = self._named("group", _is_group)
         gtins = self._named("gtin", lambda column: column.share(_GTIN) >= 0.5, of_sku=True)
         keys = {name: self._named(name, _is_key, of_sku=True) for name in ("variant", "id", "code")}
         codes = [one for one in keys["code"] if one not in gtins and not _counts_rows(one)]
@@ -222,12 +237,13 @@ class _Guesser:
         named.sort(key=lambda column: column.filled < _NEARLY_ALL * fullest)
         if self.holder:
             self._take("sku_id", [one for one in named if one.holder and _is_unique(one)], "an id of each element")
+            self.doubts.append(f"SKUs are read from {self.holder!r}, so a record without any has no price.")
             self._take("id", [one for one in named if not one.holder and _is_unique(one)] or self._unnamed_keys())
-        elif named:
+        elif named := named or (groups and [*self._unnamed_keys()[:1], *groups]):
             self._flat_keys(named, groups, options)
         else:
             self._take("id", self._unnamed_keys(), "its values alone: codes that hardly repeat")
-        self._take("code", [one for one in codes if one.holder] or codes[:1])
+        self._take("code", [one for one in codes if one.uniqueness >= 0.2 and (one.holder or not self.holder)][:1])
         self._take("gtin", gtins, "its header, and barcodes")
 
     def _flat_keys(self, named: Sequence[Column], groups: Sequence[Column], options: Sequence[Column]) -> None:
@@ -245,7 +261,7 @@ class _Guesser:
             template = "/".join(f"{{{column.name}}}" for column in [first, *options])
             self._take("id", [first], "its header; it repeats for a product's SKUs")
             self._take("sku_id", [first], "the id and the options tell the SKUs apart", {"template": template})
-        elif groups and _is_unique(first):
+        elif groups and first not in groups and _is_unique(first):
             value = None if groups[0].filled == 1 else {"first": [groups[0].name, first.name]}
             self._take("id", groups, "its header names a group of SKUs", value)
             self._take("sku_id", named)
@@ -261,10 +277,13 @@ class _Guesser:
             return _is_key(column) and _is_unique(column) and is_code and not is_other
 
         found = filter(may_be_key, self._within(of_sku=False))
-        return sorted(found, key=lambda column: (column.filled < _NEARLY_ALL, column.share(_GTIN) >= _MOST))
+        # Small numbers are more likely stock or a size, and a barcode may be changed.
+        return sorted(
+            found, key=lambda one: (one.filled < _NEARLY_ALL, one.share(r"^\d{1,3}$") > 0.2, _has_barcodes(one))
+        )
 
     def _texts(self) -> None:
-        self._take("url", self._named("url", lambda column: column.share(_URL) >= _MOST), "its header, and addresses")
+        self._take("url", self._named("url", _is_link), "its header, and addresses")
         self._take("brand", self._named("brand", _is_short_text))
         self._take("category", self._named("category", _is_text))
         self._take("title", self._named("title", _is_text))
@@ -275,8 +294,7 @@ class _Guesser:
 
     def _stock(self) -> None:
         def counts(column: Column) -> bool:
-            is_flag = column.share("^[01]$") == 1 and (found := fit(column.header, "availability")) and found.rank > -3
-            return column.share(_COUNT) >= _MOST and not is_flag
+            return column.share(_COUNT) >= _MOST and not (column.share("^[01]$") == 1 and fit(column.header, "flag"))
 
         self._take("quantity", self._named("quantity", counts, of_sku=True), "its header, and numbers")
         self._take("status", self._named("status", _in_words(STATUS, 1)), "its header, and its words")
@@ -303,7 +321,7 @@ class _Guesser:
         self._take("gtin", unnamed("gtin", _has_barcodes, of_sku=True), f"{why}barcodes with their check digits")
         names = sorted(unnamed("title", is_name), key=lambda one: -round(one.uniqueness + one.share(" "), 1))
         self._take("title", names, f"{why}short texts that differ")
-        self._take("url", unnamed("url", lambda one: one.share(_URL) >= _MOST and _is_unique(one)), f"{why}addresses")
+        self._take("url", unnamed("url", lambda one: _is_link(one) and _is_unique(one)), f"{why}addresses")
         if (
             "id" not in self.taken
             and (title := self.taken.get("title"))
@@ -316,8 +334,8 @@ class _Guesser:
     def _options(self, options: Sequence[Column]) -> None:
         options = [column for column in options if column in self.free]
         for column in options:
-            name = "color" if fit(column.header, "color") else "size"
-            self._guess(f"attributes.{name}", column.name, "its header", column)
+            if name := next((name for name in ("color", "size") if fit(column.header, name)), None):
+                self._guess(f"attributes.{name}", column.name, "its header", column)
         if "sku_id" in self.taken and options:
             filled = [one for one in options if one.filled >= _NEARLY_ALL] or [max(options, key=lambda one: one.filled)]
             template = {"template": " / ".join(f"{{{column.name}}}" for column in filled)}
@@ -340,8 +358,12 @@ class _Guesser:
 
 
 def _is_option(column: Column) -> bool:
-    named = (fit(column.header, name) for name in ("color", "size"))
-    return column.share(r"^.{1,40}$") >= _MOST and any(found and found.level >= WORDS for found in named)
+    return column.share(r"^.{1,40}$") >= _MOST
+
+
+def _is_group(column: Column) -> bool:
+    """A shop may write 0 for "no parent"."""
+    return column.distinct > 1 and column.uniqueness < 1 and column.share(r"^\S+$") >= _MOST and not column.share("^0$")
 
 
 def _has_barcodes(column: Column) -> bool:
@@ -353,4 +375,4 @@ def _has_barcodes(column: Column) -> bool:
 
 
 def _without_acronyms(header: str) -> str:
-    return re.sub(rf"(?i)\b({CODES})\b|[a-z]{{3,}}", lambda word: word[1] or "", header)
+    return re.sub(rf"(?i)\b({CODES})\b|[a-z]{{3,}}", lambda word: word[1] or "", header.replace("_", " "))

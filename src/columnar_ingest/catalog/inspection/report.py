@@ -28,6 +28,10 @@ from columnar_ingest.store.partitions import Partitions
 _REJECTS = 20
 _SKUS = 10
 _MAPPING = ("mapper", "columns", "attributes", "where")
+_BARELY_GOOGLE = (
+    "The feed has Google's id, title and price, but no links. If it is a list of another kind, only the columns that "
+    "Google knows were read: `--propose` looks at them all."
+)
 
 
 @dataclass(frozen=True)
@@ -119,11 +123,12 @@ async def _tried(fetched: Fetched, config: FlowConfig, settings: Settings, sampl
     findings, parallelism = Findings(config.max_records, config.footer), settings.transform_parallelism
     mapped = await transform(fetched, config, now=datetime.now(UTC), parallelism=parallelism, findings=findings)
     batch = Batch(*(pl.concat(frames) for frames in zip(*(mapped.batches or [EMPTY]), strict=True)))
+    format = findings.read_as.get("format")
     price, rejected = pl.col("price"), batch.rejects["external_id"]
     ranges = batch.skus.drop_nulls("price").group_by("currency").agg(skus=pl.len(), min=price.min(), max=price.max())
     lowest, highest, total = batch.skus.select(a=price.min(), b=price.max(), c=price.sum()).row(0)
     return Inspection(
-        format=findings.read_as.get("format"),
+        format=format,
         **_read_as(findings),
         completeness=str(mapped.verdict),
         reasons=list(dict.fromkeys(mapped.reasons)),
@@ -139,6 +144,7 @@ async def _tried(fetched: Fetched, config: FlowConfig, settings: Settings, sampl
         samples=[_sample(product, batch) for product in batch.products.head(samples).to_dicts()],
         notes=list(dict.fromkeys([*fetched.notes, *mapped.notes])),
         rejects=batch.rejects.head(_REJECTS).to_dicts(),
+        doubts=[_BARELY_GOOGLE] if format == "google" and not batch.products["url"].count() else [],
     )
 
 

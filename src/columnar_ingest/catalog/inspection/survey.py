@@ -30,6 +30,7 @@ _SAMPLE = 500
 _MOST_COLUMNS = 500
 _DEPTH = 4
 _NUMBER = re.compile(r"\W{0,2}\d[\d.,\s]*(?:\W{1,2}|[A-Z]{3})?")
+_MARKUP = re.compile(r"(?i)/(?:p|br|b|i|em|strong|ul|ol|li|div|span|a|h[1-6]|table)(?:[/@]|$)")
 # The last step of a path such as `price.amount`, which says less than the one before it.
 _INNER = re.compile(r"(?i)[./](?:name|title|value|amount|url|src|href|text|label|[a-z]{2}(?<!id|no|nr)(?:[-_]\w\w)?)$")
 
@@ -137,7 +138,10 @@ def _at_path(path: str, cells: pl.Series, holder: str | None) -> Column:
 
 def _of_xml(table: XmlTable) -> Survey:
     columns = []
-    for path in table.header[:_MOST_COLUMNS]:
+    paths = [path for path in table.header[:_MOST_COLUMNS] if not _MARKUP.search(path)]
+    # An element that has others inside reads as all their text.
+    outer = {path[: step.start()] for path in paths for step in re.finditer("/(?!@)", path)}
+    for path in (path for path in paths if path not in outer):
         columns.append(_at_path(path, table.every(path).list.first(), None))
         above = [path[: step.start()] for step in re.finditer("/?@|/", path) if step.start()]
         if holder := next((one for one in above if table.inside(one)["record"].is_duplicated().any()), None):
