@@ -299,12 +299,20 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         regular_price=pl.max_horizontal(usual, former),
         currency=currency,
         # A spreadsheet that wrote 4.00638E+12 has lost the digits for good.
-        gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then("gtin"),
+        gtin=pl.when(~pl.col("gtin").str.contains(r"^[0-9][.,]?[0-9]*[eE]\+[0-9]+$")).then(
+            _without_grouping(texts["gtin"])
+        ),
         availability=pl.when(status == ACTIVE).then("availability").otherwise(pl.lit("out_of_stock")),
         quantity=checked("quantity", *_quantities(texts["quantity"], rows, locale)),
         status=status,
     )
     return skus, unreadable
+
+
+def _without_grouping(barcodes: pl.Series) -> pl.Series:
+    """A spreadsheet may show one as 4,006,381,333,931."""
+    grouped = barcodes.str.contains(r"^[0-9]{1,3}(?:[.,'\s][0-9]{3}){2,4}$")
+    return barcodes.str.replace_all(r"[^0-9]", "").zip_with(grouped, barcodes) if grouped.any() else barcodes
 
 
 def _quantities(texts: pl.Series, rows: Rows, locale: Locale) -> tuple[pl.Series, pl.Series | None]:

@@ -168,3 +168,32 @@ def test_a_woocommerce_dump_that_was_cut_down_to_names(categories, tags):
 def test_further_lookalikes_are_refused(feed):
     with pytest.raises(InputError, match="not in a format that is known"):
         mapped(feed)
+
+
+@pytest.mark.parametrize(
+    ("ends", "prices"), [("30/06/2026", {"1": "9", "2": "9"}), ("6/30/26", {"1": "10", "2": "9"}), ("", {"2": "9"})]
+)
+def test_prestashops_dates_as_a_spreadsheet_saves_them_are_settled_by_the_others_or_rejected(ends, prices):
+    header = "ID;Name *;Price tax included;Discount amount;Discount to (yyyy-mm-dd)"
+    assert mapped(f"{header}\n1;Mug;10;1;01/07/2026\n2;Cup;10;1;{ends}\n").prices == prices
+
+
+def test_magentos_sale_dates_outrank_its_other_dates():
+    result = mapped(
+        "sku,attribute_set_code,product_type,price,special_price,special_from_date,special_to_date,created_at\n"
+        "A,Top,simple,5,4,01/07/2026,31/12/2026,10/21/16\n"
+    )
+    assert (result.prices, result.notes) == ({"A": "5"}, "")
+
+
+def test_numbers_that_a_spreadsheet_or_a_data_frame_respelt():
+    header = ["Item", "ID", "Name", "Type", "SKU", "Price", "Brand ID", "UPC/EAN"]
+    rows = [
+        ["Product", "1.0", "Mug", "", "364215.0", 5, "36.0", "4,006,381,333,931"],
+        ["Product", 2, "Cup", "", "2.0", 5],
+    ]
+    result = mapped(delimited(header, *rows))
+    assert result.products.select("external_id", "brand").rows() == [("1", "36"), ("2", None)]
+    assert result.skus.select("code", "gtin").rows() == [("364215", "4006381333931"), ("2.0", None)]
+    dump = mapped([woo_product(1.0, "", type="Variable", variations=[{"id": 2.0, "price": "5"}])])
+    assert (dump.ids, dump.prices) == (["1"], {"2": "5"})

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, fault, listed, of_product, unguarded, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, fault, listed, of_product
 from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     Cells,
@@ -54,13 +54,13 @@ def _rows(table: Table) -> Rows:
         raise InputError("The BigCommerce CSV has no Price column. Export the products with all columns.")
     cell, kind, owner = Cells(table), pl.col("_kind"), pl.col("_owner")
     is_product, is_variant = kind == "product", kind == "variant"
-    code = unguarded(cell("SKU"))
-    ids, key = whole(cell("ID")), pl.col("_key")
+    code = cell.code("SKU")
+    ids, key = cell.number("ID"), pl.col("_key")
     frame = table.frame.with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
     if ids is NO_TEXT:
         frame = frame.with_columns(_key=pl.coalesce(code, pl.when(is_product).then(cell("Name"))))
     else:
-        frame = frame.with_columns(_key=id_or(ids, code))
+        frame = frame.with_columns(_key=id_or(frame, ids, code))
     frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
     has_variants = is_variant.any().over("_block")
     unknown = fault(~kind.is_in(_KINDS), "Item", cell("Item"), "neither a product, a variant, an image nor a video")
@@ -98,9 +98,9 @@ def _rows(table: Table) -> Rows:
         fields={
             "title": cell("Name"),
             "description": cell.raw("Description"),
-            "brand": cell("Brand Name", "Brand", "Brand ID"),
-            "category": first_item(cell("Categories"), ";"),
-            "status": whole(cell("Is Visible")),
+            "brand": cell.number("Brand Name", "Brand", "Brand ID"),
+            "category": first_item(cell.number("Categories"), ";"),
+            "status": cell.number("Is Visible"),
             "url": cell("Product URL"),
             "image_url": pl.coalesce("_main", cell("Variant Image URL")),
             "images": listed(cell("Variant Image URL")),
@@ -111,7 +111,7 @@ def _rows(table: Table) -> Rows:
             .then(sale)
             .otherwise(inherited("Price")),
             "regular_price": inherited("Price"),
-            "gtin": whole(cell("UPC/EAN", "Global Trade Number")),
+            "gtin": cell.number("UPC/EAN", "Global Trade Number"),
             "quantity": pl.when(~is_untracked & ~is_pooled).then(stock),
             "availability": pl.when(is_untracked).then(IN_STOCK).otherwise(by_quantity(counted)),
         },

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed
 from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, group_id, with_params
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
@@ -39,7 +39,7 @@ def _rows(table: Table) -> Rows:
         "price": cell("PRICE_VAT"),
         "regular_price": cell("PRICE_BEFORE_DISCOUNT"),
         "currency": cell("CURRENCY"),
-        "gtin": whole(cell("EAN", "ISBN")),
+        "gtin": cell.number("EAN", "ISBN"),
         "availability": pl.when(days.str.contains("^0+$"))
         .then(IN_STOCK)
         .when(days.str.contains(r"^[0-9]{1,3}(?:\s*-\s*[0-9]{1,3})?$"))

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references, unguarded, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references, whole
+from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
     IN_STOCK,
@@ -23,8 +24,6 @@ from columnar_ingest.errors import InputError
 
 _STARTS, _ENDS = ("special_price_from_date", "special_from_date"), ("special_price_to_date", "special_to_date")
 _OTHER_DATES = ("created_at", "updated_at", "new_from_date", "new_to_date")
-_DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
-_CLOCK = r"(?i)[\sT]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:\s*[AP]M)?)$"
 
 
 def _recognises(table: Table) -> bool:
@@ -39,12 +38,12 @@ def _rows(table: Table) -> Rows:
         raise InputError("The Magento CSV has no price column. Export the products with all attributes.")
     cell, key, parent = Cells(table), pl.col("_key"), pl.col("_parent")
     kind = cell("product_type").str.to_lowercase().fill_null("simple")
-    frame = _without_store_views(cell, table.frame.with_columns(_key=unguarded(cell("sku"))))
+    frame = _without_store_views(cell, table.frame.with_columns(_key=cell.code("sku")))
     frame = _with_parents(cell, frame)
     is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
     if table.findings.cut:  # their parents may be in the part that is missing
         frame = frame.remove(is_hidden & ~is_child)
-    online = whole(cell("product_online", "status"))
+    online = cell.number("product_online", "status")
     is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
     is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
     sold_out = ~above_zero(cell("qty"))
@@ -135,13 +134,13 @@ def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
-    """With each child's `_parent` and `_options`, and each row's attributes."""
+    """By product, with each child's `_parent` and `_options`, and each row's attributes."""
     findings, keys = cell.table.findings, frame["_key"]
     texts = frame.select("_key", named=cell("configurable_variations"), more=cell("additional_attributes"))
     variations = each_of(texts["named"].str.split("|")).rename({"record": "owner"}).with_row_index("record")
     named = _pairs(variations)
     children = named.filter(name="sku").select(
-        "record", _key=pl.col("value").str.strip_chars(), _parent=pl.lit(keys).gather("owner")
+        "record", "owner", _key=pl.col("value").str.strip_chars(), _parent=pl.lit(keys).gather("owner")
     )
     children = children.drop_nulls().remove(pl.col("_key") == pl.col("_parent"))
     if children["_key"].n_unique() < children.height:
@@ -171,9 +170,12 @@ def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
     )
     options = pl.concat([options, further]).sort("record", maintain_order=True)
     frame = with_pairs(frame, pl.concat([options, more]).sort("record", maintain_order=True))
-    return frame.with_columns(
+    frame = frame.with_columns(
         _parent=parents, _options=as_options(options, frame.height) if further.height else names["name"]
     )
+    # Each parent before its children, which by their rows' numbers is quicker than by their codes.
+    place = (spread(owners["owner"], owners["row"], frame.height) * 2 + 1).fill_null(rows["row"] * 2)
+    return frame[place.to_frame("place").with_row_index().sort("place", maintain_order=True)["index"]]
 
 
 def _among_additional(cell: Cells, names: str) -> pl.Expr:
@@ -181,32 +183,14 @@ def _among_additional(cell: Cells, names: str) -> pl.Expr:
 
 
 def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
-    """Dates are written as the admin's locale has them, which only those with a day past the 12th can show."""
+    """They are written as the admin's locale has them."""
     dates = [cell(*_STARTS), cell(*_ENDS)]
-    if cell("special_price") is NO_TEXT or all(date is NO_TEXT for date in dates):
+    if (special := cell("special_price")) is NO_TEXT:
         return NO_TEXT, NO_TEXT
-
-    def parts(*texts: pl.Expr) -> pl.DataFrame:
-        distinct = pl.concat(frame.select(text=text.unique()) for text in texts).drop_nulls().unique()
-        found = distinct.with_columns(part=pl.col("text").str.extract_groups(_DATE)).unnest("part").drop_nulls()
-        return found.with_columns(pl.col("a", "b", "year").cast(pl.Int32))
-
-    a, b, year, sign = map(pl.col, ("a", "b", "year", "sign"))
-    own = parts(*(pl.when(cell("special_price").is_not_null()).then(date) for date in dates))
-    shown = parts(*dates, *(cell.table.column(name).str.head(10) for name in _OTHER_DATES))
-    day_first, month_first = shown.select(a=(a > 12).any(), b=(b > 12).any()).row(0)
-    if day_first == month_first and (open_ := own.filter(a <= 12, b <= 12, a != b, sign == "/")["text"].sort()).len():
-        cell.table.findings.notes.append(
-            f"No date shows whether the day or the month comes first, and the month was taken: {examples(open_)}."
-        )
-    swapped = (a > 12) | ((b <= 12) & (pl.lit(day_first) if day_first != month_first else sign != "/"))
-    month, day = pl.when(swapped).then(b).otherwise(a), pl.when(swapped).then(a).otherwise(b)
-    iso = pl.format("{}-{}-{}", pl.when(year < 100).then(year + 2000).otherwise(year), month, day)
-    clock = pl.col("text").str.extract(_CLOCK)
-    spelt = own.select("text", day=iso, moment=pl.concat_str(iso, clock, separator=" ", ignore_nulls=True))
+    own = [date if date is NO_TEXT else pl.when(special.is_not_null()).then(date) for date in dates]
+    starts, ends = in_iso_order(frame, own, [*dates, *map(cell.table.column, _OTHER_DATES)], cell.table.findings)
     # Magento honours the whole of a sale's last day.
-    ends = dates[1].replace(spelt["text"], spelt["day"]).str.replace(r",?[\sT][0-9]{1,2}:[0-9:]+(?:\s*[AP]M)?$", "")
-    return dates[0].replace(spelt["text"], spelt["moment"]).str.replace(", ", " "), ends
+    return starts.str.replace(", ", " ", literal=True), ends.str.replace(r",?[\sT][0-9]{1,2}:[0-9:]+(?:\s*[AP]M)?$", "")
 
 
 FORMATS = [Format("magento2_csv", Table, _recognises, _rows)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import clean
+from columnar_ingest.catalog.formats.base import clean, unguarded, whole
 from columnar_ingest.catalog.lists import gathered, spread
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
@@ -27,6 +27,22 @@ class Cells:
         found = [self._clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
         return pl.coalesce(found) if len(found) > 1 else next(iter(found), NO_TEXT)
 
+    def number(self, *names: str) -> pl.Expr:
+        """An id or a coded value, as by `whole`."""
+        return whole(self(*names)) if self._is_respelt(names) else self(*names)
+
+    def code(self, *names: str) -> pl.Expr:
+        """An article's code. A long number never ends in ".0" by itself, though a size may."""
+        if not self._is_respelt(names):
+            return self(*names)
+        return unguarded(self(*names)).str.replace(r"^([0-9]{5,})\.0$", "$1")
+
+    def _is_respelt(self, names: tuple[str, ...]) -> bool:
+        if (text := self(*names)) is NO_TEXT:
+            return False
+        texts = self.table.frame.select(text).to_series()
+        return bool((texts.str.starts_with("'") | texts.str.ends_with(".0")).any())
+
     def _clean(self, column: pl.Expr) -> pl.Expr:
         """Most columns are clean, and an expression may read one many times."""
         if (name := column.meta.output_name()) not in self._cleaned:
@@ -47,8 +63,8 @@ class Cells:
 
 
 def _is_stripped(texts: pl.Series) -> bool:
-    lengths = texts.str.strip_chars().str.len_bytes()
-    return bool(((lengths > 0) & (lengths == texts.str.len_bytes())).all())
+    lengths = texts.str.len_bytes()
+    return lengths.min() != 0 and texts.str.strip_chars().str.len_bytes().equals(lengths)
 
 
 def is_yes(text: pl.Expr) -> pl.Expr:
@@ -91,12 +107,13 @@ def filled(text: pl.Expr) -> pl.Expr:
     return pl.when(text != "").then(text)
 
 
-def id_or(ids: pl.Expr, stand_in: pl.Expr) -> pl.Expr:
+def id_or(frame: pl.DataFrame, ids: pl.Expr, stand_in: pl.Expr) -> pl.Expr:
     """A row that was written for import has no id yet. Its `stand_in` counts, unless that is another row's id."""
     if ids is NO_TEXT:
         return stand_in
-    wanted = pl.when(ids.is_null()).then(stand_in)
-    return pl.coalesce(ids, pl.when(~wanted.is_in(ids.filter(wanted.count() > 0).implode())).then(wanted))
+    if not frame.select((ids.is_null() & stand_in.is_not_null()).any()).item():
+        return ids
+    return pl.coalesce(ids, pl.when(~stand_in.is_in(ids.implode())).then(stand_in))
 
 
 def lacking(ids: pl.Expr, among: pl.Expr) -> pl.Expr | None:

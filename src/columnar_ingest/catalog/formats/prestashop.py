@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, references, unguarded, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, references, whole
+from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
     OUT_OF_STOCK,
@@ -77,7 +78,7 @@ _OWN_PRICES = {"pricetaxexcluded", "pricetaxincluded", "pricetaxexcl", "pricetax
 def _columns(table: Table) -> dict[str, str]:
     """The header for each meaning."""
     meanings = (
-        (_MEANINGS.get(plain_name(name)) or _MEANINGS.get(plain_name(name.partition("(")[0])), name)
+        (_MEANINGS.get(plain_name(name)) or _MEANINGS.get(plain_name(re.split("[(（]", name)[0])), name)
         for name in reversed(table.header)
     )
     named = {meaning: name for meaning, name in meanings if meaning}
@@ -118,11 +119,14 @@ def _recognises(table: Table) -> bool:
 def _rows(table: Table) -> Rows:
     found, cells = _columns(table), Cells(table)
 
-    def cell(*meanings: str) -> pl.Expr:
-        return cells(*(found[meaning] for meaning in meanings if meaning in found))
+    def headers(*meanings: str) -> list[str]:
+        return [found[meaning] for meaning in meanings if meaning in found]
 
-    ids, name = whole(cell("id")), cell("name")
-    frame = table.frame.with_columns(_key=id_or(ids, unguarded(cell("reference"))))
+    def cell(*meanings: str) -> pl.Expr:
+        return cells(*headers(*meanings))
+
+    ids, code, name = cells.number(*headers("id")), cells.code(*headers("reference")), cell("name")
+    frame = table.frame.with_columns(_key=id_or(table.frame, ids, code))
     key = pl.col("_key")
     if (unkeyed := frame.filter(key.is_null(), name.is_not_null())).height:
         table.findings.notes.append(
@@ -139,18 +143,19 @@ def _rows(table: Table) -> Rows:
     sold_out = pl.when(whole(cell("backorders")) == "1").then(BACKORDER).otherwise(OUT_OF_STOCK)
     is_hidden = cell("visibility").str.to_lowercase() == "none"
     description, summary = (cells.raw(found[name]) if name in found else NO_TEXT for name in ("description", "summary"))
+    starts, ends = in_iso_order(frame, [cell("from"), cell("to")])
     fields = {
         "title": cell("name"),
         "description": pl.coalesce(description, summary),
         "brand": cell("brand"),
-        "category": cell("categories").str.extract(r"^[^,;|]*", 0),
+        "category": cells.number(*headers("categories")).str.extract(r"^[^,;|]*", 0),
         "status": pl.when(is_hidden & ~is_no(active)).then(pl.lit("unlisted")).otherwise(active),
         "images": references(cell("images")),
         "tags": cell("tags"),
-        "code": unguarded(cell("reference")),
-        "sale_starts": cell("from"),
-        "sale_ends": cell("to"),
-        "gtin": whole(cell("ean", "upc")),
+        "code": code,
+        "sale_starts": starts,
+        "sale_ends": ends,
+        "gtin": cells.number(*headers("ean", "upc")),
         "quantity": cell("quantity"),
         "availability": pl.when(is_no(cell("orderable")))
         .then(OUT_OF_STOCK)

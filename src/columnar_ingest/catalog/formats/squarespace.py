@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, joined, of_product, unguarded, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, joined, of_product
 from columnar_ingest.catalog.formats.parts import (
     Cells,
     by_quantity,
@@ -29,7 +29,7 @@ def _rows(table: Table) -> Rows:
     if not table.has("Price"):
         raise InputError("The Squarespace CSV has no Price column. Export the products with all columns.")
     cell = Cells(table)
-    code, title, slug = unguarded(cell("SKU")), cell("Title"), cell("Product URL")
+    code, title, slug = cell.code("SKU"), cell("Title"), cell("Product URL")
     product, variant = cell(_PRODUCT, "Product ID"), cell(_VARIANT, "Variant ID")
     starts = product.is_not_null()
     for name in (title, slug):
@@ -41,7 +41,7 @@ def _rows(table: Table) -> Rows:
     frame = table.frame.with_columns(_starts=starts)
     starts, owner, options = pl.col("_starts"), pl.col("_owner"), joined(NO_TEXT, *values)
     stand_in = pl.when(starts).then(pl.coalesce(slug, code, title))
-    frame = frame.with_columns(_owner=from_above(id_or(product, stand_in), starts))
+    frame = frame.with_columns(_owner=from_above(id_or(frame, product, stand_in), starts))
     # Squarespace makes up a code that an imported row lacks.
     code_or_name = pl.coalesce(code, pl.concat_str(owner, filled(options), separator="/", ignore_nulls=True))
     on_sale = is_yes(cell("On Sale"))
@@ -49,7 +49,7 @@ def _rows(table: Table) -> Rows:
     return Rows(
         frame,
         product=owner,
-        sku=code_or_name if variant is NO_TEXT else id_or(variant, code),
+        sku=code_or_name if variant is NO_TEXT else id_or(frame, variant, code),
         lacks_id=lacking(product, starts),
         lacks_sku_id=lacking(variant, code.is_not_null()),
         gallery=cell("Hosted Image URLs").str.extract_all(r"\S*[^\s,]"),
@@ -57,13 +57,13 @@ def _rows(table: Table) -> Rows:
             "title": title,
             "description": cell.raw("Description"),
             "category": first_item(cell("Categories"), ",").str.strip_prefix("/"),
-            "status": whole(cell("Visible")),
+            "status": cell.number("Visible"),
             "tags": cell("Tags"),
             "code": code,
             "options": options,
             "price": pl.coalesce(pl.when(on_sale).then(cell("Sale Price")), cell("Price")),
             "regular_price": pl.when(on_sale).then(cell("Price")),
-            "gtin": whole(cell("GTIN")),
+            "gtin": cell.number("GTIN"),
             "quantity": figure(cell("Stock")),
             "availability": by_quantity(cell("Stock")),
         },

@@ -9,8 +9,6 @@ from columnar_ingest.catalog.formats.base import (
     fault,
     joined,
     of_product,
-    unguarded,
-    whole,
 )
 from columnar_ingest.catalog.formats.parts import (
     OUT_OF_STOCK,
@@ -61,7 +59,7 @@ def _rows(table: Table) -> Rows:
     # Where the file lacks the choices, only their codes tell a product's variants apart.
     if (alike := frame.filter(is_variant, ~has_choices)["_handle"]).is_duplicated().any():
         several = handle.is_in(alike.filter(alike.is_duplicated()).implode()) & ~has_choices
-        key = pl.coalesce(pl.when(several).then(handle + "/" + unguarded(cell("sku"))), key)
+        key = pl.coalesce(pl.when(several).then(handle + "/" + cell.code("sku")), key)
     stock = pl.coalesce(cell("inventory"), of_product(cell("inventory")))
     sold_out = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder")).otherwise(OUT_OF_STOCK)
     media = cell("productImageUrl", "media").str.split(";").list.eval(_url(pl.element().str.strip_chars()))
@@ -70,11 +68,11 @@ def _rows(table: Table) -> Rows:
         "description": pl.coalesce(cell.raw("description"), cell.raw("plainDescription")),
         "brand": cell("brand"),
         "category": first_item(cell("collection", "primaryCategorySlug", "categorySlugs"), ";"),
-        "status": whole(cell("visible")),
-        "sku_status": pl.when(is_variant).then(whole(cell("visible"))),
-        "code": unguarded(cell("sku")),
+        "status": cell.number("visible"),
+        "sku_status": pl.when(is_variant).then(cell.number("visible")),
+        "code": cell.code("sku"),
         "options": pl.when(is_variant).then(joined(NO_TEXT, *values)),
-        "gtin": whole(cell("barcode")),
+        "gtin": cell.number("barcode"),
         "quantity": figure(cell("inventory")),
         "availability": pl.when(stock.str.contains("(?i)^out")).then(sold_out).otherwise(by_quantity(stock, sold_out)),
         **(_older_prices(cell, frame, is_variant) if is_older else _newer_prices(cell)),

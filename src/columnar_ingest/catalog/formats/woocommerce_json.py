@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references, word
 from columnar_ingest.catalog.syntax.base import examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
@@ -190,7 +190,7 @@ def _major_units(minor: pl.Expr) -> pl.Expr:
 
 def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFrame:
     """A row for each product and variation, with the `names` and `values` of its attributes."""
-    frame = records.read(paths, optional=_OPTIONAL, numeric=_NUMERIC)
+    frame = records.read(paths, optional=_OPTIONAL, numeric=_NUMERIC).with_columns(word(pl.col("type")))
     holders = ["attributes"]
     if key := _other_variations_key(records):
         frame = _with_variations_at(key, records, frame, paths)
@@ -303,10 +303,12 @@ def _with_attributes(frame: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
 
 def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> Rows:
     is_variation = _IS_VARIATION & parent.is_not_null()
+    # A round through a data frame adds ".0".
+    key, parent = pl.col("id").str.strip_suffix(".0"), parent.str.strip_suffix(".0")
     return Rows(
         without_entities(frame, "title", "brand", "category", "tags", "names", "values"),
-        product=pl.when(is_variation).then(parent).otherwise("id"),
-        sku=pl.col("id"),
+        product=pl.when(is_variation).then(parent).otherwise(key),
+        sku=key,
         is_product=~is_variation,
         is_sku=is_variation | ~pl.col("type").str.contains("^(variable|grouped)").fill_null(False),
         fields={

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows
 from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     OUT_OF_STOCK,
@@ -54,7 +54,7 @@ def _rows(table: Table) -> Rows:
             "price": cell("price"),
             "regular_price": cell("oldprice", "old_price", "price_old"),
             "currency": _currency(table, cell("currencyId")).str.to_uppercase().replace(_CURRENCIES),
-            "gtin": whole(cell("barcode")).str.extract(r"^[^,]*", 0),
+            "gtin": cell.number("barcode").str.extract(r"^[^,]*", 0),
             "quantity": count,
             "availability": pl.when(is_no(cell("@available", "available")))
             .then(OUT_OF_STOCK)

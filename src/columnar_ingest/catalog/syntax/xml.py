@@ -221,9 +221,11 @@ def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], finding
     unclosed: dict[int, str] = {}
     parts: dict[Path, list[pl.DataFrame]] = {}
     for number, piece in enumerate(pieces):
-        moved = pl.col("record") + count, pl.col("place").cast(pl.Int64) + number * 2**32
         for path, frames in piece.values.items():
-            parts.setdefault(path, []).extend(frame.with_columns(moved) for frame in frames)
+            parts.setdefault(path, []).extend(
+                pl.DataFrame([one["record"] + count, one["place"].cast(pl.Int64) + number * 2**32, one["text"]])
+                for one in frames
+            )
         unclosed |= {count + row: name for row, name in piece.unclosed.items()}
         count += piece.count
         check_fields(len(parts))
@@ -248,9 +250,11 @@ def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], finding
 
 def _beside(text: bytes, root: str, findings: Findings, records: str) -> XmlTable:
     parent, names = _named(records)
-    pieces = (
-        _pieces(text, parent, names, findings, 1, is_cut=False) if _start([parent or names[0]]).search(text) else []
-    )
+    pieces, holder = [], (parent or names[0]).encode()
+    if (start := text.find(b"<" + holder)) >= 0:
+        end = text.find(b"</%b>" % holder, start) if parent else -1
+        part = text[start : end + len(holder) + 3 if end > 0 else None]
+        pieces = _pieces(part, parent, names, findings, 1, is_cut=False)
     return _table(text, root, names[0], pieces, findings)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import polars as pl
@@ -17,6 +18,7 @@ _SELECTS = re.compile(r"""([^\[\]]+)\[([^\[\]=]+)=\s*["']?([^\[\]]*?)["']?\s*\](
 _PLACES = 2**48
 
 
+@lru_cache(maxsize=4096)
 def key_of(path: str) -> str:
     """The same for all spellings of a path."""
     steps = path.replace("@", "/@").split("/")

@@ -8,8 +8,9 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from html.entities import html5
+from operator import and_, or_
 from typing import NamedTuple
 
 import polars as pl
@@ -23,6 +24,7 @@ _WELL_QUOTED = re.compile(r'(?:\s+[\w:.-]+\s*=\s*"")*\s*')
 _WHOLE_TAG = re.compile(rb"""<[^<>"']*+(?:(?:"[^"<]*+"|'[^'<]*+')[^<>"']*+)++>""")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 _PREDEFINED = {"lt", "gt", "amp", "quot", "apos"}
+_STEP = 2**18
 _CDATA = "<![CDATA["
 
 
@@ -52,7 +54,7 @@ class Tags:
         unfinished: Whether the piece ends inside a comment or a CDATA section.
     """
 
-    written: pl.Series
+    written: pa.LargeStringArray
     shape: pl.Series
     shapes: Sequence[Shape]
     texts: pa.LargeStringArray
@@ -61,20 +63,23 @@ class Tags:
 
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
-        _, offsets, content = self.texts.buffers()
-        places = pl.Series(pa.Array.from_buffers(pa.int64(), len(self.texts) + 1, [None, offsets]))
-        return _stripped(_slices(content, places.gather(starts), places.gather(ends)).gather_every(2))
+        content, places = self.texts.buffers()[2], _places(self.texts)
+        return _stripped(pl.Series(_slices(content, places.gather(starts), places.gather(ends))).gather_every(2))
 
     def attributes(self, rows: pl.Series, shape: Shape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
-        written = self.written.gather(rows)
-        if written.str.contains("'", literal=True).any():
+        written = pl.Series(taken := self.written.take(rows.to_arrow()))
+        if b"'" in (content := taken.buffers()[2].to_pybytes()):
             quoted = written.str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
             places = range(2**31)
         else:
             quoted, places = written.str.split('"'), range(1, 2**31, 2)
+
+        def resolved(values: pl.Series) -> pl.Series:
+            return _unescaped(values, self.flaws) if b"&" in content else values
+
         return {
-            name: _stripped(_unescaped(quoted.list.get(places[value]), self.flaws))
+            name: _stripped(resolved(quoted.list.get(places[value])))
             if isinstance(value, int)
             else pl.repeat(value, rows.len(), eager=True)
             for name, value in shape.attributes
@@ -92,10 +97,10 @@ def read_tags(text: bytes, *, mended: bool = False) -> Tags:
         octets = _octets(text := plain)
     spans, unfinished = _spans(octets, flaws)
     pieces = _slices(pa.py_buffer(text), spans["start"], spans["end"], len(text))
-    written, texts = pieces.gather_every(2), pieces.gather_every(2, 1)
+    written, texts = (pieces.take(pl.int_range(n, len(pieces), 2, eager=True).to_arrow()) for n in (0, 1))
     places, distinct = _coded(written)
     outlines = distinct.str.replace_all(_QUOTED, '""').zip_with(~distinct.str.contains("^<[!?]"), pl.Series(["<!"]))
-    kinds, outlines = _coded(outlines)
+    kinds, outlines = _coded(outlines.to_arrow(compat_level=pl.CompatLevel.oldest()))
     shapes = list(map(_shape, outlines))
     shape = kinds.gather(places)
     if not mended and (
@@ -108,17 +113,26 @@ def read_tags(text: bytes, *, mended: bool = False) -> Tags:
         return again
     flaws += filter(None, (one.flaw for one in shapes))
     if b"&" in text:
-        texts = _unescaped(texts, flaws, written != _CDATA)
-    return Tags(written, shape, shapes, texts.to_arrow(compat_level=pl.CompatLevel.oldest()), flaws, unfinished)
+        texts = _with_entities_resolved(texts, (distinct != _CDATA).gather(places), flaws)
+    return Tags(written, shape, shapes, texts, flaws, unfinished)
 
 
-def _octets(text: bytes) -> pl.Series:
+def _octets(text: bytes | pa.Buffer) -> pl.Series:
     return pl.Series(pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)]))
+
+
+def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
+    """Where any of the `wanted` bytes stand. Filtering a range that fits the cache is far quicker than `arg_true`."""
+    places, found = pl.int_range(min(octets.len(), _STEP), dtype=pl.UInt32, eager=True), []
+    for start in range(0, octets.len() or 1, _STEP):
+        part = octets.slice(start, _STEP)
+        found.append(places.slice(0, part.len()).filter(reduce(or_, (part == one for one in wanted))) + start)
+    return pl.concat(found, rechunk=True)
 
 
 def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.DataFrame, bool]:
     """Where each tag starts and ends. A comment counts as one, and so does either end of a CDATA section."""
-    at = ((octets | 2) == ord(">")).arg_true()  # "<" differs from it in that bit alone
+    at = _find(octets, b"<>")
     is_end = octets.gather(at) == ord(">")
     marks = pl.DataFrame({"start": at, "end": at.shift(-1) + 1, "closed": is_end.shift(-1, fill_value=False)})
     marks = marks.filter(~is_end)
@@ -148,18 +162,20 @@ def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.Dat
     """Comments, CDATA sections and declarations. One that never ends does so past the last byte."""
     starts, beyond = marks["start"], pl.Series([octets.len()], dtype=ends.dtype)
 
-    def has(places: pl.Series, offset: int, expected: bytes) -> pl.Series:
-        near = ((places.cast(pl.Int64) + offset + n).clip(0, octets.len() - 1) for n in range(len(expected)))
-        return pl.select(
-            pl.all_horizontal(octets.gather(at) == one for at, one in zip(near, expected, strict=True))
-        ).to_series()
-
     def end_of(closing: bytes, least: int) -> pl.Series:
-        found = pl.concat([ends.filter(has(ends, -len(closing), closing)) if closing else ends, beyond])
+        found = ends[int(ends.search_sorted(len(closing))) :]
+        for back, octet in enumerate(reversed(closing), 1):
+            found = found.filter(octets.gather(found - back) == octet)
+        found = pl.concat([found, beyond], rechunk=True)
         return found.gather(found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)) + 1
 
-    cdata, comment, end = has(starts, 2, b"[CDATA["), has(starts, 2, b"--"), end_of(b"", 0)
-    for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6)):
+    def opens_with(expected: bytes) -> pl.Series:
+        first = (starts + 2).clip(upper_bound=max(octets.len() - len(expected), 0))
+        same = (octets.gather(first + n) == one for n, one in enumerate(expected[: octets.len()]))
+        return reduce(and_, same) & (starts + 2 + len(expected) <= octets.len())
+
+    cdata, comment, end = opens_with(b"[CDATA["), opens_with(b"--"), starts
+    for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6), (~cdata & ~comment, b"", 0)):
         end = end_of(closing, least).zip_with(kind, end) if kind.any() else end
     sections = pl.DataFrame({"start": starts, "end": end, "cdata": cdata})
     if not (starts < end.shift()).any():
@@ -172,19 +188,23 @@ def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.Dat
     return sections[outermost]
 
 
-def _slices(content: pa.Buffer | None, starts: pl.Series, ends: pl.Series, last: int | None = None) -> pl.Series:
+def _slices(
+    content: pa.Buffer | None, starts: pl.Series, ends: pl.Series, last: int | None = None
+) -> pa.LargeStringArray:
     """Without a copy: each range of `content`, and after it what lies before the next, or before `last`."""
     if starts.is_empty():
-        return pl.Series(dtype=pl.String)
-    offsets = pl.select(pl.concat_arr(starts, ends).arr.explode()).to_series().cast(pl.Int64)
-    offsets = offsets.extend_constant(offsets[-1] if last is None else last, 1).rechunk().to_arrow()
+        return pa.array([], pa.large_string())
+    # The quickest way to interleave them: as the halves of 64-bit numbers, the lower of which is stored first.
+    pairs = starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32
+    pairs = pairs.extend_constant(ends[-1] if last is None else last, 1).rechunk().to_arrow()
+    offsets = pa.Array.from_buffers(pa.uint32(), 2 * len(pairs) - 1, [None, pairs.buffers()[1]]).cast(pa.int64())
     buffers = [None, offsets.buffers()[1], content or pa.py_buffer(b"")]
-    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers))
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
-def _coded(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _coded(texts: pa.LargeStringArray) -> tuple[pl.Series, pl.Series]:
     """Each text's place among the distinct ones, and those."""
-    coded = texts.to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode()
+    coded = texts.dictionary_encode()
     return pl.Series(coded.indices).cast(pl.UInt32), pl.Series(coded.dictionary)
 
 
@@ -211,8 +231,25 @@ def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
     return b"".join([*parts, text[done:]])
 
 
-def _unescaped(texts: pl.Series, flaws: list[str], among: pl.Series | bool = True) -> pl.Series:
-    rows = (texts.str.contains("&", literal=True) & among).arg_true()
+def _with_entities_resolved(texts: pa.LargeStringArray, among: pl.Series, flaws: list[str]) -> pa.LargeStringArray:
+    """Few texts have one, and searching all their bytes at once finds those soonest."""
+    places = _places(texts)
+    found = _find(_octets(texts.buffers()[2])[: places[-1]], b"&")
+    rows = (places.search_sorted(found.cast(pl.Int64), "right") - 1).set_sorted().unique(maintain_order=True)
+    if (rows := rows.filter(among.gather(rows))).is_empty():
+        return texts
+    resolved = _unescaped(pl.Series(texts.take(rows.to_arrow())), flaws)
+    picks = pl.int_range(len(texts), eager=True).scatter(rows, pl.int_range(rows.len(), eager=True) + len(texts))
+    return pa.concat_arrays([texts, resolved.to_arrow(compat_level=pl.CompatLevel.oldest())]).take(picks.to_arrow())
+
+
+def _places(texts: pa.LargeStringArray) -> pl.Series:
+    """Where each text starts among their bytes, and where the last ends."""
+    return pl.Series(pa.Array.from_buffers(pa.int64(), len(texts) + 1, [None, texts.buffers()[1]]))
+
+
+def _unescaped(texts: pl.Series, flaws: list[str]) -> pl.Series:
+    rows = texts.str.contains("&", literal=True).arg_true()
     if rows.is_empty():
         return texts
     escaped, characters = texts.gather(rows), {}

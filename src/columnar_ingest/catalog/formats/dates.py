@@ -1,0 +1,49 @@
+"""Dates such as 01/07/26, which only a file's other dates can settle."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, examples
+
+_DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
+_CLOCK = r"(?i)[\sT]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:\s*[AP]M)?)$"
+_A, _B, _YEAR, _SIGN = map(pl.col, ("a", "b", "year", "sign"))
+
+
+def in_iso_order(
+    frame: pl.DataFrame, dates: Sequence[pl.Expr], others: Sequence[pl.Expr] = (), guesses: Findings | None = None
+) -> list[pl.Expr]:
+    """`dates` with the year first. One with a day past the 12th shows their order, or else one among `others`.
+
+    If none does, they stay as they are; or with `guesses`, which gets a note, the month is taken to come first.
+    """
+    if (own := _parts(frame, dates)).is_empty():
+        return list(dates)
+    if (day_first := _is_day_first(own)) is None:
+        day_first = _is_day_first(_parts(frame, [text.str.head(10) for text in others]))
+    is_open = (_A <= 12) & (_B <= 12) & (_A != _B) & (_SIGN != ".")
+    if day_first is None and guesses is None:
+        own = own.remove(is_open)
+    elif day_first is None and guesses and (texts := own.filter(is_open, _SIGN == "/")["text"].sort()).len():
+        guesses.notes.append(
+            f"No date shows whether the day or the month comes first, and the month was taken: {examples(texts)}."
+        )
+    swapped = (_A > 12) | ((_B <= 12) & (_SIGN != "/" if day_first is None else pl.lit(day_first)))
+    month, day = pl.when(swapped).then(_B).otherwise(_A), pl.when(swapped).then(_A).otherwise(_B)
+    iso = pl.format("{}-{}-{}", pl.when(_YEAR < 100).then(_YEAR + 2000).otherwise(_YEAR), month, day)
+    spelt = own.select(
+        "text", iso=pl.concat_str(iso, pl.col("text").str.extract(_CLOCK), separator=" ", ignore_nulls=True)
+    )
+    return [date if date is NO_TEXT else date.replace(spelt["text"], spelt["iso"]) for date in dates]
+
+
+def _parts(frame: pl.DataFrame, texts: Sequence[pl.Expr]) -> pl.DataFrame:
+    distinct = pl.concat(frame.select(text=text.unique()) for text in (NO_TEXT, *texts)).drop_nulls().unique()
+    found = distinct.with_columns(part=pl.col("text").str.extract_groups(_DATE)).unnest("part").drop_nulls()
+    return found.with_columns(pl.col("a", "b", "year").cast(pl.Int32))
+
+
+def _is_day_first(parts: pl.DataFrame) -> bool | None:
+    day_first, month_first = parts.select(a=(_A > 12).any(), b=(_B > 12).any()).row(0)
+    return None if day_first == month_first else bool(day_first)
