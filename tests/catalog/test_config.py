@@ -48,7 +48,7 @@ def test_a_shop_may_be_named_by_its_host_or_its_api(client, given, stored):
         ({"columns": {"id": "a", "prize": "b"}}, "Did you mean 'price'"),
         ({"columns": {"title": "a"}}, "`id`"),
         ({"columns": {"id": "a"}, "mapper": "google"}, "not both"),
-        ({"attributes": {"color": "a"}}, "`columns` too"),
+        ({"attributes": {"color": {"first": ["a", "b"]}}}, "`columns` too"),
         ({"mapper": "csv"}, "shopify_csv"),
         ({"records": "a[*]"}, "only the keys"),
         ({"max_archive_fraction": 20}, "max_archive_fraction"),

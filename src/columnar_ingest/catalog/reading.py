@@ -13,6 +13,7 @@ from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.formats import FORMATS
 from columnar_ingest.catalog.formats.base import ADJUSTMENTS, NUMERIC_FIELDS, Content, Format, Rows
 from columnar_ingest.catalog.formats.columns import column_formats, missing_column
+from columnar_ingest.catalog.formats.extras import with_attributes
 from columnar_ingest.catalog.syntax.base import (
     FAULT,
     Envelope,
@@ -175,7 +176,8 @@ def _mapped(content: Content, config: FlowConfig, names: Sequence[str]) -> Rows:
     for one in _formats(config, type(content)):
         if one.recognises(content):
             content.findings.read_as["format"] = one.name
-            return _table_rows(one, content) if isinstance(content, Table) else one.rows(content)
+            rows = _table_rows(one, content) if isinstance(content, Table) else one.rows(content)
+            return rows if config.columns else with_attributes(rows, content, config.attributes)
     raise _unrecognised(names, config)
 
 

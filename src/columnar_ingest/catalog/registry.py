@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from columnar_ingest.catalog.clients.base import client_class, option_names
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.formats.extras import ALL
 from columnar_ingest.errors import ConfigurationError, nearest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -256,8 +257,12 @@ def parse_config(mapping: Mapping[str, Any]) -> FlowConfig:
     config = _validated(FlowConfig, mapping, "", [f"options.{option}" for option in options])
     if config.columns and config.mapper:
         raise ConfigurationError("Give a flow `mapper` or `columns`, not both.")
-    if config.attributes and not config.columns:
-        raise ConfigurationError("A flow's `attributes` are part of a column mapping: give it `columns` too.")
+    worked_out = [name for name, source in config.attributes.items() if name != ALL and not isinstance(source, str)]
+    if worked_out and not config.columns:
+        raise ConfigurationError(
+            f"In a known format an attribute is a header or a path, but {worked_out[0]!r} is worked out. "
+            "That is part of a column mapping: give the flow `columns` too."
+        )
     if config.where and not config.columns:
         raise ConfigurationError("A flow's `where` is part of a column mapping: give it `columns` too.")
     client = client_class(config.client)

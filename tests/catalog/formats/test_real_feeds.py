@@ -31,7 +31,7 @@ def test_every_real_feed_gives_its_figures_with_no_configuration(feeds, platform
 
 def test_every_further_feed_that_needs_no_mapping_gives_its_figures_and_images(shared):
     expected = json.loads((shared / "feeds/more/expected.json").read_text(encoding="utf-8"))["files"]
-    known = {name: facts for name, facts in expected.items() if not facts["needs_mapping"] and "zip" not in name}
+    known = {name: facts for name, facts in expected.items() if not facts["needs_mapping"]}
     assert known
     for name, facts in known.items():
         result = mapped((shared / "feeds" / name).read_bytes())

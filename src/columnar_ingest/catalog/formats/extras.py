@@ -18,13 +18,11 @@ _VARIANTS = re.compile(r"(?:variants|variations)\[\*\]\.")
 _ID = r"^gid://shopify/\w+/"
 
 
-def with_attributes(rows: Rows, content: Table | Records, wanted: Mapping[str, object]) -> Rows:
+def with_attributes(rows: Rows, content: Table | Records, wanted: Mapping[str, str]) -> Rows:
     """`wanted` has a header or a path for each name. `"*"` stands for every column that the format does not map."""
     if not wanted:
         return rows
-    named = {name: source for name, source in wanted.items() if name != ALL and isinstance(source, str)}
-    if odd := wanted.keys() - named.keys() - {ALL}:
-        raise ConfigurationError(f"Without `columns`, an attribute is a header or a path, but {min(odd)!r} is neither.")
+    named = {name: source for name, source in wanted.items() if name != ALL}
     if isinstance(content, Table):
         rows, added = _of_table(rows, content, named, keep_all=ALL in wanted)
     else:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references, whole
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references
 from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
@@ -70,7 +70,7 @@ def _rows(table: Table) -> Rows:
         fields={
             "title": cell("name"),
             "description": pl.coalesce(cell.raw("description"), cell.raw("short_description")),
-            "brand": pl.coalesce(cell("manufacturer", "brand"), _among_additional(cell, "manufacturer|brand")),
+            "brand": pl.coalesce(cell("manufacturer", "brand"), "_brand"),
             "category": first_item(cell("categories"), ","),
             "status": pl.when(is_off).then(pl.lit("draft")).when(is_hidden).then(pl.lit("unlisted")),
             "sku_status": pl.when(is_child & is_off).then(pl.lit("disabled")),
@@ -82,7 +82,7 @@ def _rows(table: Table) -> Rows:
             "discount_percent": pl.when(is_bundle).then((100 - paid).cast(pl.String)),
             "sale_starts": starts,
             "sale_ends": ends,
-            "gtin": whole(pl.coalesce(cell("gtin", "ean", "upc"), _among_additional(cell, "gtin|ean|ean13|upc"))),
+            "gtin": pl.coalesce(cell.number("gtin", "ean", "upc"), "_gtin"),
             "quantity": pl.when(~is_unmanaged & ~is_bundle).then(cell("qty")),
             "availability": pl.when(is_unmanaged)
             .then(IN_STOCK)
@@ -171,15 +171,20 @@ def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
     options = pl.concat([options, further]).sort("record", maintain_order=True)
     frame = with_pairs(frame, pl.concat([options, more]).sort("record", maintain_order=True))
     frame = frame.with_columns(
-        _parent=parents, _options=as_options(options, frame.height) if further.height else names["name"]
+        _parent=parents,
+        _options=as_options(options, frame.height) if further.height else names["name"],
+        _brand=_first_named(more, ["manufacturer", "brand"], frame.height),
+        _gtin=_first_named(more, ["gtin", "ean", "ean13", "upc"], frame.height),
     )
     # Each parent before its children, which by their rows' numbers is quicker than by their codes.
     place = (spread(owners["owner"], owners["row"], frame.height) * 2 + 1).fill_null(rows["row"] * 2)
     return frame[place.to_frame("place").with_row_index().sort("place", maintain_order=True)["index"]]
 
 
-def _among_additional(cell: Cells, names: str) -> pl.Expr:
-    return cell("additional_attributes").str.extract(rf'(?:^|,)(?:{names})="?([^,"]+)')
+def _first_named(pairs: pl.DataFrame, names: list[str], height: int) -> pl.Series:
+    found = pairs.filter(pl.col("name").is_in(names), pl.col("value") != "")
+    found = found.filter(pl.col("record").ne_missing(pl.col("record").shift()))
+    return spread(found["value"], found["record"], height)
 
 
 def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:

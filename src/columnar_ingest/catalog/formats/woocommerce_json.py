@@ -324,7 +324,7 @@ def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> R
         decimal_separator=".",
         nested=True,
         free_sales=True,
-        used=[*_COMMON.values(), *_REST.values(), *_STORE.values(), "attributes", "images"],
+        used=[*_COMMON.values(), *_REST.values(), *_STORE.values(), "attributes", "images", "categories", "tags"],
         has_variants=pl.col("type").str.starts_with("variable"),
     )
 
