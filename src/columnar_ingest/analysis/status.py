@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import orjson
@@ -21,6 +21,9 @@ from columnar_ingest.store.layout import CONSOLIDATED, RAW, tier_of
 from columnar_ingest.store.marks import Mark, read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
+
+if TYPE_CHECKING:
+    from columnar_ingest.pipeline.pipeline import Pipeline
 
 _FINDINGS_SHOWN = 6
 
@@ -90,7 +93,8 @@ class Finding:
 class PipelineStatus:
     """`days` is oldest first and `findings` worst first. `rows` has each consolidated asset's on the `latest` day.
 
-    `marks` has those of `days` that a person has marked.
+    `marks` has those of `days` that a person has marked. `out_of_date` says why `run --stale` would rebuild a day,
+    and is None if the pipeline's declaration was not at hand.
     """
 
     name: str
@@ -101,6 +105,7 @@ class PipelineStatus:
     days: Mapping[date, DayState]
     findings: Sequence[Finding]
     marks: Mapping[date, Mark] = field(default_factory=dict)
+    out_of_date: Mapping[date, str] | None = None
 
     @property
     def ok(self) -> bool:
@@ -146,6 +151,7 @@ class Status(Shown):
             asdict(one)
             | {"ok": one.ok, "state": one.state, "days": {str(day): s for day, s in one.days.items()}}
             | {"marks": {str(day): asdict(mark) for day, mark in one.marks.items()}}
+            | {"out_of_date": one.out_of_date and {str(day): why for day, why in one.out_of_date.items()}}
             for one in self.pipelines
         ]
         return {"store": self.location, "ok": self.ok, "pipelines": pipelines}
@@ -161,6 +167,10 @@ class Status(Shown):
         yield Span("  ".join(f"{state.mark.text} {state}" for state in DayState if state in used), "faint")
         if findings := [row for one in self.pipelines for row in _findings(one)]:
             yield Grid(["pipeline", "day", "state", "what"], findings)
+        for one in self.pipelines:
+            if one.out_of_date:
+                told = f"{one.name} is out of date on {layout.spelled_days(one.out_of_date)}"
+                yield Span(f"{told}. Rebuild with run --from-raw --stale.", "doubt")
         alarmed = [one.name for one in self.pipelines if not one.ok]
         yield Span(f"Needs attention: {', '.join(alarmed)}.", "bad") if alarmed else Span("No alarms.", "good")
 
@@ -184,16 +194,56 @@ def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:
         yield pipeline.name, day, pipeline.days[day].word, str(mark)
 
 
-def status(partitions: Partitions, keys: Keys | None, *, days: int, due: time, now: datetime) -> Status:
+def status(
+    partitions: Partitions,
+    keys: Keys | None,
+    *,
+    days: int,
+    due: time,
+    now: datetime,
+    declared: "Sequence[Pipeline]" = (),
+    every_day: bool = False,
+) -> Status:
+    """The `declared` pipelines are compared with the days shown, or with `every_day` that is stored."""
     if not 1 <= days <= _MAX_DAYS:
         raise ConfigurationError(f"Status covers from 1 to {_MAX_DAYS} days, not {days}.")
     names = {layout.pipeline_of(key) for key in select(partitions, keys, None, below) if tier_of(key)}
     pipelines = [_StatusReader(partitions, name).status(days, due, now) for name in sorted(names)]
+    code = {one.name: one for one in declared}
+    pipelines = [
+        _compared(one, code[one.name], partitions, every_day) if one.name in code else one for one in pipelines
+    ]
 
     def badness(one: PipelineStatus) -> tuple[bool, int, int, int]:
         return one.ok, one.state.rank, min(state.rank for state in one.days.values()), -one.warnings
 
     return Status(partitions.location, sorted(pipelines, key=badness))
+
+
+def _compared(found: PipelineStatus, pipeline: "Pipeline", partitions: Partitions, every_day: bool) -> PipelineStatus:
+    """A day that is out of date raises no alarm: it is as good as it was before the declaration changed."""
+    from columnar_ingest.pipeline.staleness import UNRECORDED, Staleness
+
+    staleness = Staleness(pipeline, partitions)
+    settled = [day for day, state in found.days.items() if state.rank < DayState.PENDING.rank]
+    days = staleness.days_with_raw() if every_day else [day for day in settled if staleness.has_raw(day)]
+    reasons = {day: one for day in days if (one := staleness.reason(day)) and (every_day or one[1] != UNRECORDED)}
+    fine = (DayState.COMPLETE, DayState.UNKNOWN)
+    news = [
+        Finding(day, DayState.STALE, key, f"{why}; run {found.name} --from-raw --stale")
+        for day, (key, why) in reasons.items()
+        if found.days.get(day) in fine
+    ]
+    return replace(
+        found,
+        days={**found.days, **{one.day: one.state for one in news}},
+        findings=sorted([*found.findings, *news], key=_urgency),
+        out_of_date={day: f"{key} {why}" for day, (key, why) in reasons.items()},
+    )
+
+
+def _urgency(finding: Finding) -> tuple[bool, int, int]:
+    return not finding.alarm, finding.state.rank, -finding.day.toordinal()
 
 
 class _StatusReader:
@@ -229,7 +279,7 @@ class _StatusReader:
             findings += self._findings(last - timedelta(1), expected=last > self._days[0], in_time=False)
         current = max([day for day in window if states[day] is not DayState.PENDING], default=last - timedelta(1))
         findings = [replace(one, alarm=_is_alarm(one, current)) for one in findings]
-        findings.sort(key=lambda one: (not one.alarm, one.state.rank, -one.day.toordinal()))
+        findings.sort(key=_urgency)
         rows = {key: one.rows for key, one in self._footers(latest).items() if tier_of(key) == CONSOLIDATED}
         return PipelineStatus(self._name, zone, fetched, latest, rows, states, findings, marks)
 

@@ -1,7 +1,8 @@
 """`Store`: what analysts and operators read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -27,6 +28,9 @@ from columnar_ingest.errors import DamagedError
 from columnar_ingest.store.blobs import Location
 from columnar_ingest.store.layout import TIERS, Day, tier_of
 from columnar_ingest.store.partitions import Partitions
+
+if TYPE_CHECKING:
+    from columnar_ingest.pipeline.pipeline import Pipeline
 
 _RECENT = 7
 
@@ -134,7 +138,14 @@ class Store(Shown):
         return explain(self._partitions, key, str(entity_id), day)
 
     def status(
-        self, key: Keys | None = None, *, days: int = 7, due: time = time(12), now: datetime | None = None
+        self,
+        key: Keys | None = None,
+        *,
+        days: int = 7,
+        due: time = time(12),
+        now: datetime | None = None,
+        declared: "Sequence[Pipeline]" = (),
+        every_day: bool = False,
     ) -> Status:
         """Each pipeline's recent days, worst first.
 
@@ -143,8 +154,11 @@ class Store(Shown):
             days: How many days to look back on.
             due: From this time on, in each pipeline's zone, today counts as missing.
             now: The time at which to judge; by default, the present.
+            declared: Pipelines as they are declared now, to learn which of their days are `out_of_date`.
+            every_day: Ask that of all their stored days, and not only of the recent ones.
         """
-        return status(self._partitions, key, days=days, due=due, now=now or datetime.now(UTC))
+        now = now or datetime.now(UTC)
+        return status(self._partitions, key, days=days, due=due, now=now, declared=declared, every_day=every_day)
 
     def _versions(self, key: Keys | None, day: Days) -> list[Version]:
         return versions(self._partitions, places(select(self._partitions, key, day, below)), lenient=True)

@@ -19,6 +19,7 @@ _MODULES = {
     "diff": "analysis:diff_command",
     "explain": "analysis:explain_command",
     "report": "analysis:report_command",
+    "mark": "mark",
     "ui": "run:ui_command",
     "services": "services",
     "inspect": "inspect",

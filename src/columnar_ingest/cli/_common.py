@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -30,6 +30,28 @@ class DayType(click.ParamType[date]):
             self.fail(f"{value!r} is not a day. Write it as YYYY-MM-DD.", param, ctx)
 
 
+class DayRange(NamedTuple):
+    """Both ends count, and None leaves one open."""
+
+    first: date | None = None
+    last: date | None = None
+
+    def __str__(self) -> str:
+        return f"{self.first or ''}..{self.last or ''}" if any(self) else "any day"
+
+
+class DaysType(click.ParamType[date | DayRange]):
+    name = "DAY|FROM..TO"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> date | DayRange:
+        if not isinstance(value, str) or ".." not in value:
+            return value if isinstance(value, DayRange) else DayType().convert(value, param, ctx)
+        first, last = (DayType().convert(end, param, ctx) if end else None for end in value.split("..", 1))
+        if first and last and first > last:
+            self.fail(f"The range ends on {last}, before it starts on {first}.", param, ctx)
+        return DayRange(first, last)
+
+
 store_option = click.option(
     "--store",
     metavar="FOLDER|S3_URL",
@@ -37,7 +59,7 @@ store_option = click.option(
     help="Where the Parquet is kept.  [default: $COLUMNAR_INGEST_STORE, or ./data]",
 )
 stored_pipelines_argument = click.argument(
-    "pipelines", nargs=-1, metavar="[PIPELINE]...", callback=lambda _, __, specs: tuple(map(_stored_name, specs))
+    "pipelines", nargs=-1, metavar="[PIPELINE]...", callback=lambda _, __, specs: tuple(map(stored_name, specs))
 )
 config_option = click.option(
     "--config",
@@ -121,7 +143,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: st
     return result
 
 
-def _stored_name(spec: str) -> str:
+def stored_name(spec: str) -> str:
     if not spec.endswith(".py"):
         return spec
     from columnar_ingest.pipeline.pipeline import load_pipelines

@@ -3,6 +3,7 @@
 import sys
 from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,9 +18,12 @@ from columnar_ingest.cli._common import (
     stored_pipelines_argument,
 )
 
+if TYPE_CHECKING:
+    from columnar_ingest.pipeline.pipeline import Pipeline
+
 
 @click.command("status")
-@stored_pipelines_argument
+@click.argument("pipelines", nargs=-1, metavar="[PIPELINE]...")
 @click.option("--days", type=click.IntRange(1), default=7, show_default=True, help="How many days to look back on.")
 @click.option(
     "--due",
@@ -29,28 +33,59 @@ from columnar_ingest.cli._common import (
     metavar="HH:MM",
     help="From this time on, in each pipeline's zone, today counts as missing.",
 )
+@click.option("--stale", is_flag=True, help="List every stored day that is out of date, and exit 1 if there is one.")
 @click.option("--strict", is_flag=True, help="Exit 1 for any finding on those days, failed WARN checks included.")
 @store_option
 @json_option
 def status_command(
-    pipelines: tuple[str, ...], days: int, due: datetime, strict: bool, store: str | None, as_json: bool
+    pipelines: tuple[str, ...], days: int, due: datetime, stale: bool, strict: bool, store: str | None, as_json: bool
 ) -> None:
     """Show each pipeline's recent days, worst first.
 
     PIPELINE is as for `run`; by default, all that are in the store. Exits 1 if a pipeline's current day is missing
-    or short, if any day shown has a failed or stale tier, or if the store is empty.
+    or short, if any day shown has a failed or stale tier, or if the store is empty. A named pipeline's days are also
+    compared with its declaration, if that is at hand.
     """
     on_failure({"ok": False, "pipelines": []})
 
     from columnar_ingest.analysis.store import Store
 
-    status = Store(store).status(pipelines or None, days=days, due=due.time())
+    opened, names, declared = Store(store), [], []
+    for spec in pipelines or (_stored_pipelines(opened.location) if stale else ()):
+        found = _declared(spec, needed=stale and bool(pipelines))
+        names.append(found[0].name if spec.endswith(".py") else spec)
+        declared += found
+    status = opened.status(names or None, days=days, due=due.time(), declared=declared, every_day=stale)
+    if unknown := [one.name for one in status.pipelines if stale and one.out_of_date is None]:
+        click.echo(f"Not installed, so not compared: {', '.join(unknown)}. Name the file that declares it.", err=True)
     if as_json:
         emit_json(status.summary())
     else:
         console().print(status)
-    if not status.ok or (strict and any(one.findings for one in status.pipelines)):
+    behind = stale and any(one.out_of_date != {} for one in status.pipelines)
+    if not status.ok or behind or (strict and any(one.findings for one in status.pipelines)):
         click.get_current_context().exit(1)
+
+
+def _stored_pipelines(location: str) -> list[str]:
+    from columnar_ingest.store.layout import pipeline_of, tier_of
+    from columnar_ingest.store.partitions import Partitions
+
+    return sorted({pipeline_of(key) for key in Partitions(location).listing() if tier_of(key)})
+
+
+def _declared(spec: str, *, needed: bool) -> list["Pipeline"]:
+    """A monitor must go on working where a maker's code is not installed, or is broken."""
+    from columnar_ingest.pipeline.pipeline import UnknownPipelineError, load_pipelines
+
+    try:
+        return load_pipelines(spec)
+    except Exception as error:
+        if needed or spec.endswith(".py"):
+            raise
+        if not isinstance(error, UnknownPipelineError):
+            click.echo(plain(f"Warning: {spec} could not be loaded, so its days are not compared: {error}"), err=True)
+        return []
 
 
 @click.command("diff")

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from columnar_ingest.cli._common import (
-    DayType,
+    DayRange,
+    DaysType,
     console,
     emit_json,
     json_option,
@@ -42,8 +43,8 @@ def expect_report(day: date | None) -> None:
     on_failure({"day": day, "assets": {}, "checks": []})
 
 
-def pipelines_named(spec: str) -> list["Pipeline"]:
-    """It also imports Dagster, which running them takes."""
+def pipelines_named(spec: str, *, with_dagster: bool = True) -> list["Pipeline"]:
+    """It also imports what running them takes."""
     with _only_importing():
         from columnar_ingest.pipeline.pipeline import UnknownPipelineError, load_pipelines
 
@@ -51,8 +52,9 @@ def pipelines_named(spec: str) -> list["Pipeline"]:
             pipelines = load_pipelines(spec)
         except UnknownPipelineError as error:
             raise click.UsageError(str(error)) from None
-        import_module("columnar_ingest.assets")
-        import_module("dagster._core.storage.sqlite_storage")
+        if with_dagster:
+            import_module("columnar_ingest.assets")
+            import_module("dagster._core.storage.sqlite_storage")
     return pipelines
 
 
@@ -168,8 +170,13 @@ def report_document(reports: Sequence["RunReport"]) -> dict[str, Any]:
 
 @click.command("run")
 @click.argument("pipeline")
-@click.option("--day", type=DayType(), help="A past day needs --from-raw.  [default: today, in the pipeline's zone]")
+@click.option(
+    "--day",
+    type=DaysType(),
+    help="A past day, or an inclusive range, needs --from-raw.  [default: today, in the pipeline's zone]",
+)
 @click.option("--from-raw", is_flag=True, help="Rebuild the later tiers from stored responses, with no network.")
+@click.option("--stale", is_flag=True, help="Rebuild only the days that are out of date; without --day, of all days.")
 @click.option("--refetch", is_flag=True, help="Ask for everything again. The earlier raw stays if the new is worse.")
 @click.option("--origin", metavar="URL", help="Send the requests to this scheme, host and port.")
 @strict_option
@@ -177,8 +184,9 @@ def report_document(reports: Sequence["RunReport"]) -> dict[str, Any]:
 @json_option
 def run_command(
     pipeline: str,
-    day: date | None,
+    day: date | DayRange | None,
     from_raw: bool,
+    stale: bool,
     refetch: bool,
     origin: str | None,
     strict: bool,
@@ -188,11 +196,22 @@ def run_command(
     """Fetch a day of a pipeline, and build and check its tiers.
 
     PIPELINE is a registered oem/market, a bare oem for all its markets, or a Python file that defines `pipeline`.
-    A rerun repeats only the queries that did not finish.
+    A rerun repeats only the queries that did not finish. A range, FROM..TO with either end open, passes over days with
+    no raw, and goes on after a day that fails.
     """
-    expect_report(day)
+    expect_report(day if isinstance(day, date) else None)
     if from_raw and (refetch or origin):
         raise click.UsageError("--from-raw fetches nothing, so it goes with neither --refetch nor --origin.")
+    if stale or isinstance(day, DayRange):
+        if not from_raw:
+            raise click.UsageError("--stale and a range of days need --from-raw, since only today can be fetched.")
+        pipelines = pipelines_named(pipeline, with_dagster=False)
+
+        from columnar_ingest.cli.rebuild import rebuild_days
+
+        days = day if isinstance(day, DayRange) else DayRange(day, day)
+        rebuild_days(pipelines, days, store, only_stale=stale, strict=strict, as_json=as_json)
+        return
     pipelines = pipelines_named(pipeline)
 
     from columnar_ingest.assets import RunReport, materialize

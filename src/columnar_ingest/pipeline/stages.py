@@ -12,6 +12,7 @@ import polars as pl
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.session import stand_in_site
+from columnar_ingest.pipeline import staleness
 from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.entity_checks import Gate
@@ -96,6 +97,7 @@ class Stages:
 
     def transformed(self, entity: Entity, transform: Transform) -> TierSubject:
         tier = refine(self.pipeline, entity, transform, self.partitions, self.day)
+        tier = _noting(tier, declaration=staleness.of_transform(entity, transform, self.day))
         return self._write(self.pipeline.transformed_key(entity, transform), entity, tier)
 
     def compare(self, entity: Entity, wanted: Callable[[str, str], bool] = lambda *_: True) -> list[AssetCheck]:
@@ -126,6 +128,7 @@ class Stages:
         assets, last_day = self.pipeline.keys_on(self.day), self.pipeline.last_day
         tier = _noting(
             tier,
+            declaration=staleness.of_entity(entity),
             assets=assets,
             unused=[key for key in self.pipeline.keys if key not in assets],
             last_day=last_day.isoformat() if last_day else None,

@@ -9,7 +9,9 @@ _marks/<oem>/<market>.parquet                       the days of a pipeline that 
 """
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime
+from itertools import groupby
 
 from columnar_ingest.errors import ConfigurationError
 
@@ -20,6 +22,7 @@ RAW, TRANSFORMED, CONSOLIDATED = TIERS = ("raw", "transformed", "consolidated")
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
 _PARTITION = re.compile(rf"(?P<key>{_KEY.pattern})/day=(?P<day>\d{{4}}-\d\d-\d\d)/{DATA}\.parquet")
+_JOURNAL = re.compile(rf"{JOURNALS}/(?P<key>{_KEY.pattern})/day=(?P<day>\d{{4}}-\d\d-\d\d)/.+")
 
 Day = date | str
 
@@ -32,6 +35,13 @@ def as_day(day: Day) -> date:
         return date.fromisoformat(day)
     except (TypeError, ValueError):
         raise ConfigurationError(f"{day!r} is not a day. Write it as YYYY-MM-DD.") from None
+
+
+def spelled_days(days: Iterable[date]) -> str:
+    """In order, with each stretch of days as `first..last`."""
+    stretches = groupby(enumerate(sorted(days)), lambda numbered: numbered[1].toordinal() - numbered[0])
+    ends = ([day for _, day in stretch] for _, stretch in stretches)
+    return ", ".join(f"{own[0]}..{own[-1]}" if own[1:] else str(own[0]) for own in ends)
 
 
 def asset_folder(key: str) -> str:
@@ -80,6 +90,12 @@ def pipeline_of(key: str) -> str:
 def partition_at(path: str) -> tuple[str, date] | None:
     """The key and day whose data is at `path`, if any."""
     match = _PARTITION.fullmatch(path)
+    return (match["key"], as_day(match["day"])) if match else None
+
+
+def journal_at(path: str) -> tuple[str, date] | None:
+    """The key and day whose journal has a part at `path`, if any."""
+    match = _JOURNAL.fullmatch(path)
     return (match["key"], as_day(match["day"])) if match else None
 
 
