@@ -151,7 +151,7 @@ class Status(Shown):
             asdict(one)
             | {"ok": one.ok, "state": one.state, "days": {str(day): s for day, s in one.days.items()}}
             | {"marks": {str(day): asdict(mark) for day, mark in one.marks.items()}}
-            | {"out_of_date": one.out_of_date and {str(day): why for day, why in one.out_of_date.items()}}
+            | {"out_of_date": None if one.out_of_date is None else {str(d): why for d, why in one.out_of_date.items()}}
             for one in self.pipelines
         ]
         return {"store": self.location, "ok": self.ok, "pipelines": pipelines}

@@ -14,7 +14,7 @@ from columnar_ingest.cli._common import console, plain, store_option
 from columnar_ingest.cli.run import progress, show
 
 if TYPE_CHECKING:
-    from columnar_ingest.assets.run import RunReport
+    from columnar_ingest.pipeline.outcome import RunReport
 
 _INVENTORY = "audi_demo/us/consolidated/inventory"
 

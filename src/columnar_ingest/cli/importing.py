@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from columnar_ingest.cli._common import DayType, console, emit_json, json_option, plain, store_option, table
+from columnar_ingest.cli.outcomes import post_failed_checks, report_document
 from columnar_ingest.cli.run import (
     expect_report,
     finish,
     pipelines_named,
-    post_failed_checks,
     progress,
-    report_document,
     strict_option,
 )
 from columnar_ingest.errors import IngestError, counted

@@ -9,7 +9,7 @@ import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from columnar_ingest.cli._common import DayRange, console, emit_json, on_failure, plain
-from columnar_ingest.cli.run import post_failed_checks, report_document
+from columnar_ingest.cli.outcomes import post_failed_checks, report_document
 from columnar_ingest.errors import MissingPartitionError, counted
 from columnar_ingest.pipeline.outcome import RunReport
 from columnar_ingest.pipeline.pipeline import Pipeline

@@ -1,11 +1,9 @@
 """`run` and `ui`, with the progress, summary, alerts and exit code that `import` and `demo` share."""
 
 import gc
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import date
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -23,6 +21,7 @@ from columnar_ingest.cli._common import (
     store_option,
     table,
 )
+from columnar_ingest.cli.outcomes import post_failed_checks, report_document
 from columnar_ingest.errors import IngestError
 from columnar_ingest.store.layout import is_raw
 
@@ -100,25 +99,6 @@ def finish(
         click.get_current_context().exit(1)
 
 
-def post_failed_checks(reports: Sequence["RunReport"], store: str | None) -> None:
-    """One post for each pipeline. A webhook that is down is warned of, and changes no exit code."""
-    from columnar_ingest.pipeline.alerts import Failure, post_failures
-    from columnar_ingest.store.partitions import Partitions
-    from columnar_ingest.webhook import WEBHOOK_SETTING, WebhookError
-
-    if not (url := os.environ.get(WEBHOOK_SETTING)):
-        return
-    failures: dict[str, list[Failure]] = {}
-    for report in reports:
-        for check in report.failed_checks:
-            failures.setdefault(check.asset.rsplit("/", 2)[0], []).append((report.day.isoformat(), check))
-    for pipeline, own in failures.items():
-        try:
-            post_failures(url, pipeline, own, Partitions(store).blobs)
-        except WebhookError as error:
-            click.echo(f"Warning: {error} The next run of that day tries again.", err=True)
-
-
 def show(report: "RunReport", *, only_errors: bool = False) -> None:
     """Raw trouble comes first, since only raw gaps are permanent."""
     if not only_errors:
@@ -155,17 +135,6 @@ def _show_results(report: "RunReport") -> None:
     show_checks("Other checks that failed:", "yellow", raw=False)
     if report.checks:
         out.print(f"{len(report.checks) - len(failed)} of {len(report.checks)} checks passed.")
-
-
-def report_document(reports: Sequence["RunReport"]) -> dict[str, Any]:
-    document: dict[str, Any] = {
-        "day": reports[0].day,
-        "assets": {key: asdict(one) for report in reports for key, one in report.assets.items()},
-        "checks": [asdict(check) for report in reports for check in report.checks],
-    }
-    if errors := [f"{key}: {message}" for report in reports for key, message in report.errors.items()]:
-        document["error"] = "\n".join(errors)
-    return document
 
 
 @click.command("run")

@@ -14,11 +14,11 @@ from unittest import mock
 
 from columnar_ingest.assets import materialize
 from columnar_ingest.assets.deployment import OnProgress
-from columnar_ingest.assets.run import RunReport
 from columnar_ingest.demo import audi
 from columnar_ingest.errors import IngestError
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.importing import import_day
+from columnar_ingest.pipeline.outcome import RunReport
 from columnar_ingest.pipeline.pipeline import Pipeline, load_pipelines
 from columnar_ingest.raw.source import Source
 from columnar_ingest.store.blobs import Location

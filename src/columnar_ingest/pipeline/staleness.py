@@ -42,8 +42,7 @@ def of_entity(entity: Entity) -> str:
 def _options(declared: Entity | Transform | Overlap, *besides: str) -> dict[str, object]:
     """Those that were given, so that one which a later release adds changes nothing."""
     values = ((one, getattr(declared, one.name)) for one in fields(declared) if one.name not in besides)
-    unset = (None, (), {})
-    return {one.name: value for one, value in values if repr(value) not in map(repr, (one.default, *unset))}
+    return {one.name: value for one, value in values if repr(value) not in (repr(one.default), "()", "{}")}
 
 
 class Staleness:

@@ -12,7 +12,9 @@ from columnar_ingest.errors import ConflictError
 from columnar_ingest.store import layout
 from columnar_ingest.store.partitions import Partition, Partitions
 
-_TABLE = pl.Schema({"day": pl.Date, "kind": pl.String, "reason": pl.String, "marked_at": pl.Datetime("us", "UTC")})
+_TABLE = pl.Schema(
+    {"day": pl.Date(), "kind": pl.String(), "reason": pl.String(), "marked_at": pl.Datetime("us", "UTC")}
+)
 
 
 @dataclass(frozen=True)
