@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples, listing
@@ -134,31 +135,34 @@ def _cells(sheet: CalamineSheet, errors: Errors, findings: Findings) -> pl.DataF
     rows, chunks = sheet.iter_rows(), []
     while chunk := list(islice(rows, _CHUNK)):
         findings.check_cancelled()
-        # The library leaves out the empty columns on the left, but not the empty rows at the top.
-        columns = enumerate(zip(*chunk, strict=True), sheet.start[1])
-        chunks.append(pl.DataFrame([_texts(cells, findings).alias(str(n)) for n, cells in columns]))
-    frame = pl.concat(chunks)
-    frame = frame.select(*(pl.lit(None, pl.String).alias(str(n)) for n in range(sheet.start[1])), pl.all())
+        chunks.append([_by_kind(cells) for cells in zip(*chunk, strict=True)])
+    columns = [_texts(parts, findings) for parts in zip(*chunks, strict=True)]
+    # The library leaves out the empty columns on the left, but not the empty rows at the top.
+    columns[:0] = [columns[0].clear(columns[0].len())] * sheet.start[1]
+    frame = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
     for column, texts in errors.items():
         if column < frame.width and (texts := {row: text for row, text in texts.items() if row < frame.height}):
             frame = frame.with_columns(frame[str(column)].scatter(list(texts), list(texts.values())))
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
-def _texts(cells: Sequence[Any], findings: Findings) -> pl.Series:
-    if cells[0] == "" and cells.count("") == len(cells):
-        return pl.Series(dtype=pl.String).clear(len(cells))
+def _by_kind(cells: Sequence[Any]) -> tuple[pa.Array, pa.Array]:
+    """The texts and the numbers, each with null where the other is."""
+    texts, numbers = pa.nulls(len(cells), pa.large_string()), pa.nulls(len(cells), pa.float64())
     kinds = set(map(type, cells))
     if kinds == {str}:
-        return _tidy(pl.Series(cells, dtype=pl.String))
-    texts = pl.Series(dtype=pl.String).clear(len(cells))
-    if kinds != {float}:
-        others = [cell if type(cell) is str else None if type(cell) is float else _spelt(cell) for cell in cells]
-        texts = _tidy(pl.Series(others, dtype=pl.String))
+        return pa.array(cells, texts.type), numbers
+    if kinds == {float}:
+        return texts, pa.array(cells, numbers.type)
+    others = [cell if type(cell) is str else None if type(cell) is float else _spelt(cell) for cell in cells]
     if float in kinds:
-        numbers = cells if len(kinds) == 1 else [cell if type(cell) is float else None for cell in cells]
-        texts = texts.fill_null(_numbers(pl.Series(numbers, dtype=pl.Float64), findings))
-    return texts
+        numbers = pa.array([cell if type(cell) is float else None for cell in cells], numbers.type)
+    return pa.array(others, texts.type), numbers
+
+
+def _texts(parts: Sequence[tuple[pa.Array, pa.Array]], findings: Findings) -> pl.Series:
+    texts, numbers = (pl.Series(pa.chunked_array(kind)) for kind in zip(*parts, strict=True))
+    return _tidy(texts).fill_null(_numbers(numbers, findings)) if numbers.count() else _tidy(texts)
 
 
 def _tidy(texts: pl.Series) -> pl.Series:
