@@ -43,7 +43,7 @@ def _write(path: Path, name: str, products: list[Product]) -> Path:
     if name == _WORKBOOK:
         import csv
 
-        import xlsxwriter
+        import xlsxwriter  # type: ignore[import-untyped]
 
         options = {"constant_memory": True, "strings_to_numbers": True, "strings_to_urls": False}
         with path.open(encoding="utf-8", newline="") as file, xlsxwriter.Workbook(f"{path}.xlsx", options) as book:
@@ -63,7 +63,7 @@ def _mapping(path: Path, warm_up: Path) -> Callable[[], Any]:
 
     config = parse_config({"client": "file", "url": str(path), "max_bytes": 2_000_000_000})
 
-    def work(body: bytes) -> tuple[tuple[int, int, Decimal, int], float]:
+    def work(body: bytes) -> tuple[tuple[object, ...], float]:
         began, fetched = time.process_time(), Fetched(feeds=[Response(url="feed", body=body)], verdict=Verdict.COMPLETE)
         mapped = asyncio.run(transform(fetched, config, now=datetime.now(UTC), parallelism=os.cpu_count() or 1))
         assert mapped.verdict == Verdict.COMPLETE, mapped.reasons

@@ -1,6 +1,7 @@
 """The generated catalogue of `benchmarks.feeds`, as further shop systems export it."""
 
 import csv
+import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 from xml.sax.saxutils import escape
@@ -119,6 +120,37 @@ def _woocommerce(p: Product) -> Rows:
         ]
 
 
+def _woocommerce_dump(file: TextIO, products: Iterable[Product]) -> None:
+    for number, p in enumerate(products):
+        variations = [
+            {
+                "id": v.id,
+                "sku": v.code,
+                "global_unique_id": v.barcode,
+                "price": v.price,
+                "regular_price": v.compare_at or v.price,
+                "stock_status": "instock" if v.quantity else "outofstock",
+                "stock_quantity": v.quantity,
+                "attributes": [{"name": "Size", "option": v.size}],
+            }
+            for v in p.variants
+        ]
+        record = {
+            "id": p.id,
+            "name": p.title,
+            "type": "variable",
+            "status": "publish",
+            "regular_price": "",
+            "description": p.body,
+            "categories": [{"name": p.type}],
+            "tags": [{"name": tag} for tag in p.tags],
+            "images": [{"src": p.image}],
+            "variations": variations,
+        }
+        file.write(("," if number else "[") + json.dumps(record, separators=(",", ":")) + "\n")
+    file.write("]")
+
+
 def _elements(**fields: object) -> str:
     return "".join(f"<{name}>{escape(str(text))}</{name}>\n" for name, text in fields.items() if text is not None)
 
@@ -161,6 +193,7 @@ FORMATS: dict[str, Writer] = {
         "|Attribute 1 value(s)|Description|Categories|Tags|Images",
         _woocommerce,
     ),
+    "woocommerce_json": _woocommerce_dump,
     "wix_csv": _table(
         "handleId|fieldType|visible|sku|inventory|productOptionDescription1|surcharge|name|description|productImageUrl"
         "|collection|brand|price|discountMode|discountValue|productOptionName1",

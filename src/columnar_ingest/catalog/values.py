@@ -52,6 +52,8 @@ AMBIGUOUS = (
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
+_MONTH_NAMED = re.compile(r"(\d\d?)[- ]([A-Z]{3})[A-Z]*[- ](\d{4}|\d\d)\b(.*)")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?")
 
 NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
@@ -214,6 +216,9 @@ def _day(text: str) -> tuple[date, str]:
             return date(year, second, first), match[5]
         if second > 12:
             return date(year, first, second), match[5]
+    if (match := _MONTH_NAMED.fullmatch(text)) and match[2] in _MONTHS:
+        year = int(match[3])
+        return date(year if year > 99 else 2000 + year, _MONTHS.index(match[2]) + 1, int(match[1])), match[4]
     raise ValueError(text)
 
 

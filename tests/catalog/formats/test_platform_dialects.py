@@ -197,3 +197,19 @@ def test_numbers_that_a_spreadsheet_or_a_data_frame_respelt():
     assert result.skus.select("code", "gtin").rows() == [("364215", "4006381333931"), ("2.0", None)]
     dump = mapped([woo_product(1.0, "", type="Variable", variations=[{"id": 2.0, "price": "5"}])])
     assert (dump.ids, dump.prices) == (["1"], {"2": "5"})
+
+
+def test_magentos_dates_in_both_orders_settle_nothing():
+    rows = "".join(
+        f"{sku},Top,simple,5,4,{end}\n" for sku, end in zip("ABC", ["31/12/26", "12/31/26", "1/7/26"], strict=True)
+    )
+    result = mapped("sku,attribute_set_code,product_type,price,special_price,special_to_date\n" + rows)
+    assert (result.prices, result.rejects["external_id"].to_list()) == ({"A": "4", "B": "4"}, ["C"])
+
+
+def test_a_woocommerce_product_with_variations_is_no_sku_though_its_type_was_left_out():
+    record = {"id": 1, "name": "Mug", "price": "5", "regular_price": "", "permalink": "https://a.example/mug"}
+    assert mapped([record | {"variations": [{"id": 2, "price": "5"}]}, record | {"id": 3}]).prices == {
+        "2": "5",
+        "3": "5",
+    }

@@ -168,6 +168,8 @@ MAGENTO = ["sku", "attribute_set_code", "product_type", "name", "price"]
         ("01/07/2026", "", "5", True),
         ("01.07.26, 02:10", "", "4", False),
         ("2026-06-15 00:00:00", "", "4", False),
+        ("15 June 2026", "", "4", False),
+        ("14-Jun-26", "", "5", False),
     ],
 )
 def test_magentos_dates_are_read_as_the_files_other_dates_show(ends, created, price, is_noted):

@@ -17,10 +17,13 @@ def in_iso_order(
     """`dates` with the year first. One with a day past the 12th shows their order, or else one among `others`.
 
     If none does, they stay as they are; or with `guesses`, which gets a note, the month is taken to come first.
+    Nothing is guessed among `dates` that show both orders.
     """
     if (own := _parts(frame, dates)).is_empty():
         return list(dates)
-    if (day_first := _is_day_first(own)) is None:
+    if own.select((_A > 12).any() & (_B > 12).any()).item():
+        day_first = guesses = None
+    elif (day_first := _is_day_first(own)) is None:
         day_first = _is_day_first(_parts(frame, [text.str.head(10) for text in others]))
     is_open = (_A <= 12) & (_B <= 12) & (_A != _B) & (_SIGN != ".")
     if day_first is None and guesses is None:

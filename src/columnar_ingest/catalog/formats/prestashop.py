@@ -93,9 +93,9 @@ def _by_place(header: Sequence[str]) -> dict[str, str]:
         return [place for place, name in enumerate(header) if re.search(hint, name)]
 
     flags, lists, dates = places(_FLAG), places(_LIST), places(_DATE)
-    prices = {(10, 11): ["price"], (11, 12): ["net", "gross"]}.get(tuple(dates[:2]))
-    if not prices or flags[:2] != [1, dates[0] - 3] or lists[:1] != [3]:
+    if dates[:2] not in ([10, 11], [11, 12]) or flags[:2] != [1, dates[0] - 3] or lists[:1] != [3]:
         return {}
+    prices = ["price"] if dates[0] == 10 else ["net", "gross"]
     order = ["id", "active", "name", "categories", *prices, "", "", "", "amount", "percent", "from", "to", "reference"]
     found = {meaning: name for meaning, name in zip(order, header, strict=False) if meaning}
     if images := [header[place] for place in lists if place - 1 in flags]:

@@ -305,12 +305,13 @@ def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> R
     is_variation = _IS_VARIATION & parent.is_not_null()
     # A round through a data frame adds ".0".
     key, parent = pl.col("id").str.strip_suffix(".0"), parent.str.strip_suffix(".0")
+    is_parent = key.is_in(parent.filter(is_variation).implode())
     return Rows(
         without_entities(frame, "title", "brand", "category", "tags", "names", "values"),
         product=pl.when(is_variation).then(parent).otherwise(key),
         sku=key,
         is_product=~is_variation,
-        is_sku=is_variation | ~pl.col("type").str.contains("^(variable|grouped)").fill_null(False),
+        is_sku=is_variation | ~(is_parent | pl.col("type").str.contains("^(variable|grouped)")).fill_null(False),
         fields={
             **among_fields(frame.columns),
             "description": pl.coalesce(pl.col("description").replace("", None), "summary"),
