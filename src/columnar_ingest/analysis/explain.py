@@ -208,11 +208,24 @@ def _claims(
 def _responses(partitions: Partitions, source: Version, numbers: Sequence[int]) -> dict[int, RawResponse]:
     """From the version of raw that the source was made from, which may have been superseded since."""
     [(key, fingerprint)] = source.footer.inputs.items()
-    current = partitions.footer(key, source.day)
-    path = layout.data_path(key, source.day)
+    if not source.footer.tier.remembered:
+        return _rows(partitions, key, source.day, fingerprint, numbers)
+    places = partitions.table(source.key, source.day, source.footer, "responses")[sorted(set(numbers))]
+    found = {}
+    for day, version, responses, rows in places.group_by("day", "version").agg("response", "row").iter_rows():
+        stored = _rows(partitions, key, day, version, rows)
+        found |= {number: stored[row] for number, row in zip(responses, rows, strict=True)}
+    return found
+
+
+def _rows(
+    partitions: Partitions, key: str, day: date, fingerprint: str, numbers: Sequence[int]
+) -> dict[int, RawResponse]:
+    current = partitions.footer(key, day)
+    path = layout.data_path(key, day)
     if not current or current.fingerprint != fingerprint:
-        path = layout.table_path(key, source.day, fingerprint, layout.DATA)
-    rows = scan_files(partitions, {path: source.day}).select("method", "url", "request_body", "status", "fetched_at")
+        path = layout.table_path(key, day, fingerprint, layout.DATA)
+    rows = scan_files(partitions, {path: day}).select("method", "url", "request_body", "status", "fetched_at")
     wanted = rows.with_row_index("row").filter(pl.col("row").is_in(numbers)).collect()
     return {row["row"]: RawResponse(key, path=path, **row) for row in wanted.to_dicts()}
 

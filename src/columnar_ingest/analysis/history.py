@@ -141,7 +141,9 @@ class Entities:
             lineage = self._renamed(source, self.table(source, "lineage", day))
             return lineage.select(ID, DAY, source=pl.lit(source), query=query, root=root)
 
-        return pl.concat(map(of, self.declared(day)))
+        # A source that remembers lists nothing itself, and never makes a query again.
+        listing = [name for name in self.declared(day) if not self.sources[name][day].footer.tier.remembered]
+        return pl.concat([RETURNED.to_frame(eager=False), *map(of, listing)])
 
     def _finished(self, day: date) -> pl.LazyFrame:
         rows = [

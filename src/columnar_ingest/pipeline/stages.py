@@ -21,6 +21,7 @@ from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
 from columnar_ingest.raw.landing import Progress, land, land_nothing
 from columnar_ingest.raw.rebuild import rebuild
+from columnar_ingest.raw.remembering import RememberingDay
 from columnar_ingest.raw.source import Source
 from columnar_ingest.store import layout, schemas
 from columnar_ingest.store.footer import Footer
@@ -168,6 +169,9 @@ class Stages:
 
     def _fetch(self, source: Source, key: str, **options: Any) -> None:
         inputs, frames = self._upstream(source)
+        if source.remember:
+            RememberingDay(source, self.partitions, key, self.day, inputs, frames).fetch(**options)
+            return
         requests = source.build_requests(*frames)
         try:
             land(source, requests, self.partitions, key, self.day, inputs=inputs, **options)
@@ -182,6 +186,12 @@ class Stages:
     def _rebuild(self, source: Source, key: str) -> None:
         self._require_some_raw()
         inputs, frames = self._upstream(source)
+        stored = self.partitions.footer(key, self.day) if source.after else None
+        # A day that reused answers needs them, also once its source no longer remembers.
+        if column := source.remember or (stored and stored.raw.remember):
+            remembering = source if source.remember else replace(source, remember=column)
+            RememberingDay(remembering, self.partitions, key, self.day, inputs, frames).rebuild()
+            return
         known = source.build_requests(*frames) if source.fetchable and source.after else None
         if not rebuild(source, self.partitions, key, self.day, inputs=inputs, requests=known):
             land_nothing(source, self.partitions, key, self.day)

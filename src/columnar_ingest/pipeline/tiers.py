@@ -28,6 +28,7 @@ from columnar_ingest.frames.unmatched import unmatched
 from columnar_ingest.pipeline.checks import measure_overlaps
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.pipeline.remembered import RememberedRaw
 from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
 from columnar_ingest.reader.columns import texts_in
 from columnar_ingest.reader.document import read_document
@@ -37,6 +38,7 @@ from columnar_ingest.store.partitions import Partition, Partitions
 from columnar_ingest.verdict import Verdict
 
 Joined = tuple[SideBySide, pl.DataFrame]
+Raw = Partition | RememberedRaw
 
 _REQUEST_COLUMNS = ["url", "method", "request_body", "context", "fetched_at"]
 
@@ -75,14 +77,23 @@ def filled(frame: pl.DataFrame) -> dict[str, int]:
 def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions: Partitions, day: date) -> Tier:
     """The transform's entities for a day, with the tables `rejects`, `discrepancies`, `lineage` and `duplicates`."""
     raw_key, extractor = pipeline.raw_key(transform.source), entity.extractors[transform]
-    with partitions.open(raw_key, day) as raw:
+    with partitions.open(raw_key, day) as own:
+        remembered = RememberedRaw(partitions, raw_key, day, own.footer) if own.footer.raw.remember else None
+        raw: Raw = remembered or own
         extracted = extract_records(extractor, raw)
+        if remembered:
+            extracted = remembered.narrow(extracted, entity.key_groups[0], f"The transform {transform.name!r}")
         frame, tables = _fold(entity, transform, extracted, raw, partial(_readings, partitions, raw_key, day, raw))
         absent, raw_footer = _unmatched(transform, extractor, extracted, raw), raw.footer
 
     # Records that raw has and this tier lacks would read as gone.
     unread = tables["rejects"].filter(kind="document")["response"].n_unique()
-    inputs = {raw_key: raw_footer.fingerprint}
+    read = remembered.responses.height if remembered else raw_footer.rows
+    reasons = [f"the records of {unread} of {read} responses could not be read"] if unread else []
+    inputs, versions = {raw_key: raw_footer.fingerprint}, remembered.versions if remembered else {}
+    if remembered:
+        tables["responses"] = remembered.responses
+        reasons += [f"the answers of {one} are no longer in raw" for one in remembered.lost]
     details = TierDetails(
         records=extracted.rows.height,
         filled=filled(frame),
@@ -90,27 +101,26 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
         together=entity.together_groups,
         max_drift=entity.max_drift,
         unmatched=absent,
-        reasons=[f"the records of {unread} of {raw_footer.rows} responses could not be read"] if unread else [],
+        remembered=versions,
+        reasons=reasons,
     )
     declared = (_shape(entity), transform.records, transform.source.records, transform.where, transform.optional)
     declaration = fingerprint([declared, dict(transform.fields), entity.rules_of(transform)])
-    verdict = Verdict.SHORT if unread else raw_footer.verdict
-    footer = Footer(verdict, derived_fingerprint(inputs, declaration), inputs, details, rows=frame.height)
+    verdict = Verdict.SHORT if reasons else raw_footer.verdict
+    footer = Footer(verdict, derived_fingerprint(inputs | versions, declaration), inputs, details, rows=frame.height)
     return Tier(frame.lazy(), footer, tables)
 
 
-def extract_records(extractor: Extractor, raw: Partition) -> Extracted:
+def extract_records(extractor: Extractor, raw: Raw) -> Extracted:
     return extractor(_batches(extractor, raw))
 
 
-def _batches(extractor: Extractor, raw: Partition) -> Iterator[Callable[[], Responses]]:
+def _batches(extractor: Extractor, raw: Raw) -> Iterator[Callable[[], Responses]]:
     columns = ["body", "status", "records", "headers", *(_REQUEST_COLUMNS if extractor.reads_requests else ())]
     return (partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
 
 
-def _unmatched(
-    transform: Transform, extractor: Extractor, extracted: Extracted, raw: Partition
-) -> list[dict[str, Any]]:
+def _unmatched(transform: Transform, extractor: Extractor, extracted: Extracted, raw: Raw) -> list[dict[str, Any]]:
     """The paths that no record has, with the fields that read them. Raw is read again only if a path gave nothing."""
     excused = {path for name in transform.optional for path in extractor.paths.get(name, [name])}
     silent = {text: one for text, one in extractor.wanted.items() if text not in extracted.heard | excused}
@@ -124,7 +134,7 @@ def _unmatched(
     return found
 
 
-def _readings(partitions: Partitions, key: str, day: date, raw: Partition) -> pl.DataFrame:
+def _readings(partitions: Partitions, key: str, day: date, raw: Raw) -> pl.DataFrame:
     with partitions.open_table(key, day, raw.footer, "queries") as queries:
         places = raw.read(["query", "run", "pass", "page", "url", "request_body"])
         return readings(places, queries.read(["query", "parent", "planned"]))
@@ -142,7 +152,7 @@ def _shape(entity: Entity) -> list[object]:
 
 
 def _fold(
-    entity: Entity, transform: Transform, extracted: Extracted, raw: Partition, read: Callable[[], pl.DataFrame]
+    entity: Entity, transform: Transform, extracted: Extracted, raw: Raw, read: Callable[[], pl.DataFrame]
 ) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     fields = list(entity.extractors[transform].schema)
     keys = {name for group in entity.key_groups for name in group}
@@ -180,7 +190,7 @@ def _fold(
     return frame, tables
 
 
-def _answers(raw: Partition, group: int, first: int, columns: list[str]) -> Responses:
+def _answers(raw: Raw, group: int, first: int, columns: list[str]) -> Responses:
     """The 2xx answers of one row group, whose first row has the number `first`."""
     table = raw.row_group(group, columns)
     numbers = pl.int_range(first, first + table.num_rows, dtype=pl.UInt32, eager=True)

@@ -8,14 +8,16 @@ import logging
 import uuid
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from columnar_ingest.errors import ConflictError
+import polars as pl
+
+from columnar_ingest.errors import ConflictError, counted
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.jobs import may_have_been_served
 from columnar_ingest.http.judge import IMPORTED, Evidence, Judgement, judge
@@ -27,7 +29,7 @@ from columnar_ingest.raw.source import JUDGE, Source, judging_fingerprint
 from columnar_ingest.store.footer import Footer, PlanDetails, RawDetails
 from columnar_ingest.store.layout import is_raw
 from columnar_ingest.store.partitions import Draft, Partitions
-from columnar_ingest.store.schemas import ATTEMPTS, QUERIES, RAW
+from columnar_ingest.store.schemas import ANSWERS, ASKED, ATTEMPTS, QUERIES, RAW
 from columnar_ingest.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 _LISTED = 10
 _TEXT = 500
 IMPORT = "import"
-ROW, ATTEMPT, RESULT, PLAN = "row", "attempt", "result", "plan"
+ROW, ATTEMPT, RESULT, PLAN, ASK = "row", "attempt", "result", "plan", "ask"
 
 
 def run_id(started: datetime, *, imported: bool = False) -> str:
@@ -118,6 +120,9 @@ class RawDay:
         self.results: dict[str, JudgedQuery] = {}
         self.plan = Plan()
         self.meter: Mapping[str, float] = {}
+        # If its source remembers: the queries that were made about each key, and the answers that the day uses.
+        self.asked: dict[str, tuple[str, ...]] = {}
+        self.answers = ANSWERS.to_frame()
         self._pages: dict[tuple[str, str], int] = {}
 
     def add(self, kind: str, order: tuple[int, ...], row: Row) -> bool:
@@ -154,11 +159,31 @@ class RawDay:
         for result in unjudged:
             self.results.setdefault(result.id, JudgedQuery(result, plan.run))
 
+    def ask(self, asked: Mapping[str, tuple[str, ...]]) -> None:
+        """Note the queries that are made about each key, unless it has been answered already."""
+        self.spool.append((ASK, list(by_queries(asked).items()), None))
+        answered = self.answered_keys()
+        self.asked |= {key: queries for key, queries in asked.items() if key not in answered}
+
+    def answered_keys(self) -> set[str]:
+        """Those whose queries all ended whole, with records or with none."""
+
+        def is_whole(query: str) -> bool:
+            judged = self.results.get(query)
+            if judged and walk_of(judged.run) == IMPORT:
+                return judged.result.verdict is not Verdict.SHORT
+            return self.finished(query)
+
+        groups = by_queries(self.asked).items()
+        return {key for queries, keys in groups if queries and all(map(is_whole, queries)) for key in keys}
+
     def replay(self, record: list[Any], body: bytes) -> None:
         """Take in a record of another run's spool."""
         kind, head, rest = record
         if kind == PLAN:
             self.adopt(_restored(Plan, head), [_restored(QueryResult, result) for result in rest])
+        elif kind == ASK:
+            self.ask(_by_key(head))
         elif kind == RESULT:
             result, run = _restored(QueryResult, rest[0]), rest[1]
             # A verdict is believed only with all its pages: another run may have cleared part of that journal.
@@ -183,6 +208,9 @@ class RawDay:
                 roots += [row["query"]] if row["planned"] and row["parent"] is None else []
         self.plan = _restored(Plan, {**footer.raw.plan, "roots": roots, "inputs": footer.inputs})
         self.meter = footer.raw.meter
+        if footer.raw.remember:
+            self.asked = _by_key(partitions.table(key, day, footer, "asked").iter_rows())
+            self.answers = partitions.table(key, day, footer, "answers")
         return footer
 
     def absorb(self, other: "RawDay") -> list[str]:
@@ -218,6 +246,18 @@ class RawDay:
         known = self.results.get(judged.result.id)
         if known is None or not known.result.passes or judged.worth >= known.worth:
             self.results[judged.result.id] = judged
+
+
+def by_queries(asked: Mapping[str, tuple[str, ...]]) -> dict[tuple[str, ...], list[str]]:
+    """The keys that were asked about together."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for key, queries in asked.items():
+        groups.setdefault(queries, []).append(key)
+    return groups
+
+
+def _by_key(groups: Iterable[Sequence[Sequence[str]]]) -> dict[str, tuple[str, ...]]:
+    return {key: shared for queries, keys in groups for shared in [tuple(queries)] for key in keys}
 
 
 _Stored = TypeVar("_Stored", Plan, QueryResult)
@@ -329,6 +369,14 @@ def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
         queries.append(row | {"query": query, "verdict": str(result.verdict), "run": run, "planned": query in planned})
     verdict, counts = summarize_queries(raw)
     plan = raw.plan
+    if source.remember:
+        groups = by_queries(raw.asked)
+        draft.frame(pl.DataFrame({"queries": list(map(list, groups)), "keys": list(groups.values())}, ASKED), "asked")
+        draft.frame(raw.answers, "answers")
+        if passed_over := groups.get(()):
+            counts["notes"].append(
+                f"no request names {counted(len(passed_over), 'key')}, such as {passed_over[0][:50]}"
+            )
     details = RawDetails(
         **counts,
         **_write_attempts(raw, draft, {query: walk_of(judged.run) for query, judged in planned.items()}),
@@ -337,6 +385,7 @@ def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
         plan_digest=plan.digest,
         declaration=judging_fingerprint(source),
         judge=JUDGE,
+        remember=source.remember or "",
         table=table.request if table else "",
         vouched=table is not None and table.verdict is Verdict.COMPLETE,
     )

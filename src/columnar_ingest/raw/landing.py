@@ -84,7 +84,7 @@ def land(
         idle = not wanted and not journal.segments
         if stored and idle and stored.verdict is summarize_queries(raw)[0] is Verdict.COMPLETE:
             return stored
-        landing = _Landing(source, raw, wanted, on_progress)
+        landing = Landing(source, raw, wanted, on_progress)
         with journal.following(spool, plan.run, start):
             landing.run(origin, cancel)
         footer = publish_better(raw, source, partitions, key, day, holding=stored)
@@ -114,7 +114,9 @@ def _is_done(stored: Footer, plan: Plan) -> bool:
     return bool(same and details.plan["run"] and not details.unfinished)
 
 
-class _Landing:
+class Landing:
+    """Runs queries, and puts what comes into the day."""
+
     def __init__(
         self, source: Source, raw: RawDay, queries: list[Query], on_progress: Callable[[Progress], None] | None
     ) -> None:

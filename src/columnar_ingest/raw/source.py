@@ -8,7 +8,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from columnar_ingest.declarations import require_name, suggesting_options
-from columnar_ingest.errors import ConfigurationError, DeclarationError, IngestError
+from columnar_ingest.errors import ConfigurationError, DeclarationError, IngestError, nearest
 from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.http.models import Request
 from columnar_ingest.http.options import FetchOptions
@@ -57,6 +57,8 @@ class Source(FetchOptions):
         requests: A list of `Request`, or a function that is given one frame for each entry of `after` and returns
             them. None for a source that is fed only by `import`.
         after: The sources or transforms whose rows the requests are made from.
+        remember: A column of a transform in `after`, such as "vin", to ask about each of its values once, ever. The
+            function is given one row for each value that has no stored answer, and later days reuse the answers.
         matches: The entries of a capture that belong to it: a URL or a `Match`, or several.
         start: The first day on which it is used, as a `date` or "2026-03-01". Before it, it is neither fetched nor
             expected.
@@ -96,6 +98,7 @@ class Source(FetchOptions):
     requests: Sequence[Request] | Callable[..., Iterable[Request]] | None
     _: KW_ONLY
     after: "Sequence[Source | Transform]" = ()
+    remember: str | None = None
     matches: Match | str | Sequence[Match | str] = ()
     start: Day | None = None
     end: Day | None = None
@@ -108,6 +111,7 @@ class Source(FetchOptions):
             object.__setattr__(self, "matches", self.match_rules)
             self._check_requests()
             self._check_period()
+            self._check_remember()
         except DeclarationError as error:
             raise DeclarationError(f"Source {self.name!r}: {error}") from None
 
@@ -154,6 +158,23 @@ class Source(FetchOptions):
                 kind = type(request).__name__
                 raise DeclarationError(f"Source {self.name!r}: its function must return Requests, not a {kind}.")
         return requests
+
+    def _check_remember(self) -> None:
+        for one in self.after:
+            if isinstance(one, Source) and one.remember:
+                raise DeclarationError(
+                    f"after= cannot name {one.name!r}, whose raw has only each day's new answers. Name its transform."
+                )
+        if self.remember is None:
+            return
+        columns = {name for one in self.after if not isinstance(one, Source) for name in one.fields}
+        if not isinstance(self.remember, str) or not columns or not callable(self.requests):
+            raise DeclarationError(
+                "remember= takes the name of a column, and needs a function and a transform in after=."
+            )
+        if self.remember not in {*columns, "entity_id"}:
+            hint = nearest(self.remember, columns)
+            raise DeclarationError(f"remember= names {self.remember!r}, which no transform in after= has. {hint}")
 
     def _check_period(self) -> None:
         try:

@@ -63,6 +63,8 @@ class RawDetails(Details):
     plan_digest: str = ""
     declaration: str = ""
     judge: int = 1
+    # The column by which its source remembers. It then has the tables `asked` and `answers`.
+    remember: str = ""
     # If an imported table is part of it: a hash of that table, and whether a person said that it is complete.
     table: str = ""
     vouched: bool = False
@@ -92,6 +94,8 @@ class TierDetails(Details):
     declaration: str = ""
     # Transformed only: the paths that no record has.
     unmatched: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    # Also, if its source remembers: the version of each day of raw that it read, which `explain` needs.
+    remembered: Mapping[str, str] = field(default_factory=dict)
     # Consolidated only: the key of each transform, the count of each kind of reference, and the pipeline as declared.
     sources: Mapping[str, str] = field(default_factory=dict)
     references: Mapping[str, int] = field(default_factory=dict)

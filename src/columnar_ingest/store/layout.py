@@ -5,6 +5,7 @@ _meta/<key>/day=D/<fingerprint>/<table>.parquet     the tables of one version of
 _meta/<key>/day=D/<fingerprint>/data.parquet        that version, once superseded (raw only)
 _meta/<key>/day=D/checks/<check>.parquet            its latest check results
 _journal/<key>/day=D/                               what an unfinished fetch has so far
+_answers/<key>.parquet                              which day answered each key, of a source that remembers
 _marks/<oem>/<market>.parquet                       the days of a pipeline that are marked bad or good
 """
 
@@ -17,6 +18,7 @@ from columnar_ingest.errors import ConfigurationError
 
 DATA = "data"
 JOURNALS = "_journal"
+ANSWERS = "_answers"
 RAW, TRANSFORMED, CONSOLIDATED = TIERS = ("raw", "transformed", "consolidated")
 
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"

@@ -72,3 +72,9 @@ QUERIES = pa.schema(
         "planned": pa.bool_(),
     }
 )
+
+# Of a source that remembers. One row for the `keys` that the day asked about with the same `queries`, or with none.
+ASKED = pl.Schema({"queries": pl.List(pl.String), "keys": pl.List(pl.String)})
+
+# One row for the `keys` that the same `queries` of one `day` answer. They were `asked` about that many keys in all.
+ANSWERS = pl.Schema({"day": pl.Date(), **ASKED, "asked": pl.Int64()})
