@@ -211,7 +211,7 @@ def _responses(partitions: Partitions, source: Version, numbers: Sequence[int]) 
     if not source.footer.tier.remembered:
         return _rows(partitions, key, source.day, fingerprint, numbers)
     places = partitions.table(source.key, source.day, source.footer, "responses")[sorted(set(numbers))]
-    found = {}
+    found: dict[int, RawResponse] = {}
     for day, version, responses, rows in places.group_by("day", "version").agg("response", "row").iter_rows():
         stored = _rows(partitions, key, day, version, rows)
         found |= {number: stored[row] for number, row in zip(responses, rows, strict=True)}
