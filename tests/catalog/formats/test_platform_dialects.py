@@ -213,3 +213,9 @@ def test_a_woocommerce_product_with_variations_is_no_sku_though_its_type_was_lef
         "2": "5",
         "3": "5",
     }
+
+
+def test_a_woocommerce_dump_is_short_if_only_its_first_products_have_their_variations_inside():
+    inline = [woo_product(n, "", type="variable", variations=[{"id": 100 + n, "price": "5"}]) for n in range(1, 25)]
+    result = mapped([*inline, woo_product(30, "", type="variable", variations=[31])])
+    assert (result.skus.height, result.verdict, "'31'" in result.reasons) == (24, "short", True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references, word
-from columnar_ingest.catalog.syntax.base import examples
+from columnar_ingest.catalog.syntax.base import NO_TEXT, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
 from columnar_ingest.reader.document import read_document
@@ -190,29 +190,20 @@ def _major_units(minor: pl.Expr) -> pl.Expr:
 
 def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFrame:
     """A row for each product and variation, with the `names` and `values` of its attributes."""
-    frame = records.read(paths, optional=_OPTIONAL, numeric=_NUMERIC).with_columns(word(pl.col("type")))
-    holders = ["attributes"]
-    if key := _other_variations_key(records):
-        frame = _with_variations_at(key, records, frame, paths)
-        holders.append(f"{key}[*].attributes")
-    if (
-        not frame["variations"]
-        .drop_nulls()
-        .explode(empty_as_null=False)
-        .is_in(frame["id"].implode())
-        .fill_null(False)
-        .all()
-    ):
-        frame = _with_inline_variations(records, frame, paths)
-        holders.append("variations[*].attributes")
+    frame, keys = _with_variations(records, paths)
+    holders = ["attributes", *(f"{key}[*].attributes" for key in keys)]
     wanted = {"id": "$parent.id", "name": "name", "option": "option", "all": values}
     pairs = pl.concat(records.read_children(holder, wanted) for holder in holders)
     pairs = pairs.select("id", "name", value=pl.coalesce("option", pl.col("all").list.join(", ")))
     nothing = pl.lit(None, pl.List(pl.String))
     frame = _with_attributes(frame.with_columns(names=nothing, values=nothing), pairs)
-    if "described" in frame and frame["described"].str.contains(":").any():
-        frame = _with_attributes(frame, _described_options(frame, "," if "described" in paths else r",|;| \|"))
-    if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
+    lacks_options = (_IS_VARIATION & pl.col("names").is_null()).any()
+    if "described" in paths and frame["described"].str.contains(":").any():
+        frame = _with_attributes(frame, _described_options(frame, ","))
+    elif keys and frame.select(lacks_options).item():
+        texts = pl.concat(records.read_children(key, {"id": "id", "described": "attributes"}) for key in keys)
+        frame = _with_attributes(frame, _described_options(texts, r",|;| \|"))
+    if frame.select(lacks_options).item():
         frame = _with_attributes(frame, _keyed_options(records))
     return frame
 
@@ -247,35 +238,50 @@ def _other_variations_key(records: Records) -> str | None:
     return None
 
 
-def _inline(key: str, records: Records, paths: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
-    """For each record, its id as `parent` and lists of what its variations at `key` have; and those lists' names."""
+def _with_variations(records: Records, paths: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
+    """A row for each record, and below it one for each variation inside it; and the keys that hold those."""
+    match _first(records, "variations"):
+        case [dict(), *_] if paths["variations"].endswith("[*]"):  # looking for ids among objects is slow
+            own = {name: path for name, path in paths.items() if name != "variations"}
+        case _:
+            own = dict(paths)
+    frame = records.read(own, optional=_OPTIONAL, numeric=_NUMERIC).with_columns(word(pl.col("type")))
+    frame, inside = frame.with_row_index("record"), {}
+    if key := _other_variations_key(records):
+        inside[key] = _inside(key, records, paths, None)
+    came = pl.concat(part["id"] for part in (frame, *inside.values())).implode()
+    named = frame.get_column("variations", default=None)
+    if named is None or not named.drop_nulls().explode(empty_as_null=False).is_in(came).fill_null(False).all():
+        inside["variations"] = _whole(_inside("variations", records, paths, named), came, records, paths)
+    if not inside:
+        return frame, []
+    variations = (part.drop_nulls("parent").with_columns(type=pl.lit("variation")) for part in inside.values())
+    return pl.concat([frame, *variations], how="diagonal").sort("record", maintain_order=True), list(inside)
+
+
+def _inside(key: str, records: Records, paths: Mapping[str, str], named: pl.Series | None) -> pl.DataFrame:
+    """A row for each element of the records' lists at `key`, with the id by which it is only `named`, if it is."""
     skipped = (*_OF_PRODUCT, "gallery", "parent", "up")
     own = {name: f"{key}[*].{path}" for name, path in paths.items() if name not in skipped}
-    own.setdefault("described", f"{key}[*].attributes")
-    return records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC), list(own)
+    lists = records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC).with_row_index("record")
+    if named is None and lists["id"].drop_nulls().explode(empty_as_null=False).has_nulls():
+        named = records.read({"named": f"{key}[*]"}, optional=["named"])["named"]
+    if named is None:
+        return lists.drop_nulls("id").explode(*own, empty_as_null=False).with_columns(named=NO_TEXT)
+    return lists.with_columns(named=named).drop_nulls("id").explode(*own, "named", empty_as_null=False)
 
 
-def _with_variations_at(key: str, records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
-    inline, lists = _inline(key, records, paths)
-    inline = inline.drop_nulls(["id", "parent"]).explode(lists, empty_as_null=False)
-    return pl.concat([frame, inline.with_columns(type=pl.lit("variation"))], how="diagonal")
-
-
-def _with_inline_variations(records: Records, frame: pl.DataFrame, paths: Mapping[str, str]) -> pl.DataFrame:
+def _whole(inline: pl.DataFrame, came: pl.Series, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
     """Scripts that save a shop often put each variation where the API has only its id."""
-    inline, lists = _inline("variations", records, paths)
-    inline = inline.with_columns(named=frame["variations"].head(inline.height))
-    inline = inline.drop_nulls("id").explode(*lists, "named", empty_as_null=False)
     # REST names a variation by a bare id, and the Store API by an object without prices.
     is_whole = pl.col("named").is_null() if paths["variations"].endswith("[*]") else pl.col("charged").is_not_null()
-    inline = inline.remove(pl.coalesce("named", "id").is_in(frame["id"].implode()))
+    inline = inline.remove(pl.coalesce("named", "id").is_in(came))
     if (absent := inline.remove(is_whole)["named"].drop_nulls()).len():
         records.findings.reasons.append(
             f"Products name {absent.len():,} variations that did not come ({examples(absent)}). "
             "A saved page of products never has them; the `woocommerce` client fetches them."
         )
-    inline = inline.filter(is_whole, pl.col("parent").is_not_null()).drop("named")
-    return pl.concat([frame, inline.with_columns(type=pl.lit("variation"))], how="diagonal")
+    return inline.filter(is_whole)
 
 
 def _described_options(frame: pl.DataFrame, separator: str) -> pl.DataFrame:
