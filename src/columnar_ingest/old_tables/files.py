@@ -127,8 +127,8 @@ def _csv_rows(frame: pl.DataFrame) -> list[Row]:
 
 
 def _cells(column: pl.Series) -> list[Any]:
-    """Text as it is, but for a column that is all lists or objects in JSON, or all whole numbers written as floats."""
-    if column.count() and column.str.contains(r"^(?:0|-?[1-9]\d*)\.0$").all():
+    """Text as it is, but for a column that is all lists or objects in JSON, or all ids that were written as floats."""
+    if column.count() and column.str.contains(r"^[1-9]\d{3,}\.0$").all():
         column = column.str.strip_suffix(".0")
     cells = column.to_list()
     if column.count() and column.str.contains(r"^[\[{]").all():
@@ -158,7 +158,8 @@ def _json_rows(text: bytes, records: str, limits: Limits, *, lines: bool) -> lis
 
 
 def _whole_numbers(row: Row) -> Row:
-    return {name: _plain(value) if isinstance(value, float) else value for name, value in row.items()}
+    """A small one, such as the 2.0 of an engine, is meant as it is written."""
+    return {name: _plain(value) if isinstance(value, float) and value >= 1000 else value for name, value in row.items()}
 
 
 def _records_in(document: Json, records: str) -> Texts:

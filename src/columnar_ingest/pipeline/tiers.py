@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 import polars as pl
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from columnar_ingest.errors import BlockedError, StoreError
@@ -29,12 +30,16 @@ from columnar_ingest.pipeline.checks import measure_overlaps
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.remembered import RememberedRaw
+from columnar_ingest.raw.commit import Row
+from columnar_ingest.raw.documents import document_of
+from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.charset import WIDE_BOMS, as_utf8
 from columnar_ingest.reader.columns import texts_in
 from columnar_ingest.reader.document import read_document
 from columnar_ingest.reader.kernel import Texts
 from columnar_ingest.store.footer import Footer, TierDetails, derived_fingerprint
 from columnar_ingest.store.partitions import Partition, Partitions
+from columnar_ingest.store.schemas import RAW
 from columnar_ingest.verdict import Verdict
 
 Joined = tuple[SideBySide, pl.DataFrame]
@@ -80,7 +85,7 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
     with partitions.open(raw_key, day) as own:
         remembered = RememberedRaw(partitions, raw_key, day, own.footer) if own.footer.raw.remember else None
         raw: Raw = remembered or own
-        extracted = extract_records(extractor, raw)
+        extracted = extract_records(extractor, raw, transform.source)
         if remembered:
             extracted = remembered.narrow(extracted, entity.key_groups[0], f"The transform {transform.name!r}")
         frame, tables = _fold(entity, transform, extracted, raw, partial(_readings, partitions, raw_key, day, raw))
@@ -105,26 +110,31 @@ def refine(pipeline: Pipeline, entity: Entity, transform: Transform, partitions:
         reasons=reasons,
     )
     declared = (_shape(entity), transform.records, transform.source.records, transform.where, transform.optional)
-    declaration = fingerprint([declared, dict(transform.fields), entity.rules_of(transform)])
+    parser = [transform.source.parse] if transform.source.parse else []
+    declaration = fingerprint([declared, dict(transform.fields), entity.rules_of(transform), *parser])
     verdict = Verdict.SHORT if reasons else raw_footer.verdict
     footer = Footer(verdict, derived_fingerprint(inputs | versions, declaration), inputs, details, rows=frame.height)
     return Tier(frame.lazy(), footer, tables)
 
 
-def extract_records(extractor: Extractor, raw: Raw) -> Extracted:
-    return extractor(_batches(extractor, raw))
+def extract_records(extractor: Extractor, raw: Raw, source: Source | None = None) -> Extracted:
+    """Without its `source`, each body is taken for JSON."""
+    return extractor(_batches(extractor, raw, source))
 
 
-def _batches(extractor: Extractor, raw: Raw) -> Iterator[Callable[[], Responses]]:
+def _batches(extractor: Extractor, raw: Raw, source: Source | None) -> Iterator[Callable[[], Responses]]:
     columns = ["body", "status", "records", "headers", *(_REQUEST_COLUMNS if extractor.reads_requests else ())]
-    return (partial(_answers, raw, group, first, columns) for group, first in enumerate(raw.first_rows()))
+    read = None
+    if source and (source.parse or raw.footer.raw.table):
+        columns, read = RAW.names, partial(document_of, source, records=extractor.records)
+    return (partial(_answers, raw, group, first, columns, read) for group, first in enumerate(raw.first_rows()))
 
 
 def _unmatched(transform: Transform, extractor: Extractor, extracted: Extracted, raw: Raw) -> list[dict[str, Any]]:
     """The paths that no record has, with the fields that read them. Raw is read again only if a path gave nothing."""
     excused = {path for name in transform.optional for path in extractor.paths.get(name, [name])}
     silent = {text: one for text, one in extractor.wanted.items() if text not in extracted.heard | excused}
-    batches = (batch() for batch in _batches(extractor, raw))
+    batches = (batch() for batch in _batches(extractor, raw, transform.source))
     responses = (pair for one in batches for pair in zip_longest(one.bodies, one.requests or (), fillvalue=b""))
     found = []
     for one in unmatched(extractor.records, silent, extractor.wanted.values(), responses):
@@ -190,20 +200,24 @@ def _fold(
     return frame, tables
 
 
-def _answers(raw: Raw, group: int, first: int, columns: list[str]) -> Responses:
-    """The 2xx answers of one row group, whose first row has the number `first`."""
+def _answers(raw: Raw, group: int, first: int, columns: list[str], read: Callable[[Row], bytes] | None) -> Responses:
+    """The 2xx answers of one row group, whose first row has the number `first`. `read` makes JSON of a row."""
     table = raw.row_group(group, columns)
     numbers = pl.int_range(first, first + table.num_rows, dtype=pl.UInt32, eager=True)
     answered = pc.and_(pc.greater_equal(table["status"], 200), pc.less(table["status"], 300))
     if not pc.all(answered).as_py():
         table, numbers = table.filter(answered), numbers.filter(pl.Series(answered))
-    bodies, headers = table["body"], table["headers"]
+    texts = Texts.of(map(read, table.to_pylist())) if read else _in_utf8(table["body"], table["headers"])
+    requests = Texts.of(map(_request, table.select(_REQUEST_COLUMNS).to_pylist())) if "url" in columns else None
+    return Responses(texts, numbers, numbers.filter(pl.Series(pc.equal(table["records"], 0))), requests)
+
+
+def _in_utf8(bodies: pa.ChunkedArray, headers: pa.ChunkedArray) -> Texts:
     texts = texts_in(bodies)
     signs = [pc.match_substring(headers, "charset", ignore_case=True), *(pc.starts_with(bodies, b) for b in WIDE_BOMS)]
     for row in pc.indices_nonzero(reduce(pc.or_kleene, signs)).to_pylist():
         texts.put(row, as_utf8(bodies[row].as_py(), orjson.loads(headers[row].as_py() or "{}").get("content-type"))[0])
-    requests = Texts.of(map(_request, table.select(_REQUEST_COLUMNS).to_pylist())) if "url" in columns else None
-    return Responses(texts, numbers, numbers.filter(pl.Series(pc.equal(table["records"], 0))), requests)
+    return texts
 
 
 def _request(row: dict[str, Any]) -> bytes:

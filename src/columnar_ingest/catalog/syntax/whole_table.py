@@ -48,6 +48,8 @@ def read_whole_table(
     names = [spelt.get(plain_name(name), name) for name in header.names]
     if twice := [name for number, name in enumerate(names) if name and name in names[:number]]:
         raise InputError(f"The header has {examples(twice)} more than once. Give each column its own name.")
+    if text[header.end : header.end + 2**16].count(f"{header.delimiter} ".encode()) >= min(frame.height, 20):
+        frame = frame.select(pl.all().str.replace(r'^ +"(.*)"$', "${1}").str.strip_chars_start(" ").replace("", None))
     named = zip(frame, names, strict=True)
     return pl.DataFrame([cells.alias(name or cells.name) for cells, name in named if name or cells.count()])
 
