@@ -122,7 +122,8 @@ def test_a_snapshot_that_landed_but_failed_to_load_is_loaded_next_time(shop):
     assert counts(shop.run()) == (0, 1, 0, 0, 0)
 
 
-def test_a_file_with_the_same_size_and_time_is_still_read(shop):
+def test_a_file_with_the_same_size_time_and_opening_is_still_read(shop, monkeypatch):
+    monkeypatch.setattr(settled, "_OPENING_BYTES", 10)
     shop.sync([item(1)])
     before = shop.path.stat()
     shop.offer([item(1, price="11.00 EUR")])

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, tee
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -116,8 +117,9 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
 def _delimited_table(text: bytes, config: FlowConfig, findings: Findings) -> Table:
     if not config.header:
         return read_delimited(text, no_header(text), findings)
-    headers = list(header_candidates(text))
-    return read_delimited(text, headers[_header([one.names for one in headers], config, findings)], findings)
+    headers, tried = tee(header_candidates(text))
+    number = _header((one.names for one in tried), config, findings)
+    return read_delimited(text, next(islice(headers, number, None)), findings)
 
 
 def _sheet_table(sheet: Sheet, config: FlowConfig, findings: Findings) -> Table:
@@ -128,15 +130,16 @@ def _sheet_table(sheet: Sheet, config: FlowConfig, findings: Findings) -> Table:
     return sheet.table(rows[number], number + 1, findings)
 
 
-def _header(lines: Sequence[Sequence[str]], config: FlowConfig, findings: Findings) -> int:
+def _header(lines: Iterable[Sequence[str]], config: FlowConfig, findings: Findings) -> int:
     """The first line that a format knows, so that a title may stand above it."""
-    formats = _formats(config, Table)
+    formats, unknown = _formats(config, Table), []
     for number, names in enumerate(lines):
         empty = Table(names, pl.DataFrame(schema=[*column_names(names), FAULT]), findings)
         if found := next((one for one in formats if one.recognises(empty)), None):
             findings.read_as["format"] = found.name
             return number
-    raise _unrecognised(lines[likeliest_header(lines)] if lines else [], config)
+        unknown.append(names)
+    raise _unrecognised(unknown[likeliest_header(unknown)] if unknown else [], config)
 
 
 def likeliest_header(lines: Sequence[Sequence[str]]) -> int:

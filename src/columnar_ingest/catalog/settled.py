@@ -27,6 +27,7 @@ TABLES = ("products", "skus", "attributes", "rejects")
 
 # Whatever else a mapping depends on, such as the system's time zones, is picked up within this.
 LONGEST = timedelta(days=1)
+_OPENING_BYTES = 2**20
 
 _LIVE = (
     "SELECT coalesce(bit_xor(content_hash), 0) FROM catalog.{} WHERE data_flow_id = %(flow)s AND archived_at IS NULL"
@@ -111,7 +112,7 @@ class Settled(BaseModel, frozen=True):
         return Counts(unchanged=self.sizes["products"], rejected=self.rejected)
 
     def covers(self, fetched: Fetched, config: FlowConfig, now: datetime) -> bool:
-        """Until it has landed as a `Snapshot`, whose id stands for its content, this is only a guess by its size."""
+        """Until it has landed as a `Snapshot`, whose id stands for its content, this is a guess by its opening."""
         is_other = isinstance(fetched, Snapshot) and fetched.id != self.snapshot_id
         return not is_other and self.since <= now < self.until and self.inputs == _inputs(fetched, config)
 
@@ -132,4 +133,7 @@ def sizes_of(incoming: Batch) -> dict[str, int]:
 
 def _inputs(fetched: Fetched, config: FlowConfig) -> str:
     feeds = [(len(feed.body), feed.headers.get("content-type")) for feed in fetched.feeds]
-    return hashlib.sha256(orjson.dumps([CODE, config.model_dump_json(), feeds])).hexdigest()
+    digest = hashlib.sha256(orjson.dumps([CODE, config.model_dump_json(), feeds]))
+    if fetched.feeds:  # new prices seldom change the size
+        digest.update(memoryview(fetched.feeds[0].body)[:_OPENING_BYTES])
+    return digest.hexdigest()

@@ -14,6 +14,7 @@ from columnar_ingest.catalog.model import Batch
 _RENUMBERED = 0.9
 
 _EXAMPLES = 10
+_FEW = 200
 
 
 @dataclass(frozen=True)
@@ -258,10 +259,13 @@ def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
     return among(stored.filter("live"), "id", matched["id"], keep=False)
 
 
-# Most of a small flow's time is Polars' cost for each plan, so these lookups make few.
+# Most of a small flow's time is Polars' cost for each plan, so these lookups make few, and none for a few values.
 def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
     if values.is_empty() or others.is_empty():
         return pl.Series([False]).new_from_index(0, len(values))
+    if len(values) + len(others) <= _FEW:
+        known = set(others.to_list())
+        return pl.Series([None if value is None else value in known for value in values.to_list()], dtype=pl.Boolean)
     return values.is_in(others.implode())
 
 
@@ -274,7 +278,8 @@ def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = Tr
     """The rows whose `column` is one of `values`; without `keep`, the others."""
     if values.is_empty() or rows.is_empty():
         return rows.clear() if keep else rows
-    return rows.filter(pl.col(column).is_in(values.implode()) == keep)
+    found = is_in(rows[column], values)
+    return where(rows, found if keep else ~found)
 
 
 def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:

@@ -116,8 +116,7 @@ class Transaction:
     def _become_writer(self, idle_timeout: timedelta) -> None:
         settings = {**_SETTINGS, "idle_in_transaction_session_timeout": f"{idle_timeout.total_seconds()}s"}
         calls = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
-        self.execute(f"SELECT {calls}")
-        self.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+        self.script(f"SELECT {calls}", f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
     def _let_go(self) -> None:
         with self._mutex:
