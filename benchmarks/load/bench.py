@@ -73,6 +73,12 @@ class Bench:
         self.run(self.add_flow("warm-up", 100))
         self.sql("TRUNCATE catalog.product, catalog.sku, catalog.attribute, catalog.merchant CASCADE")
 
+    def require_changes(self, **products: int) -> None:
+        """The change feed has each kind of change for that many products."""
+        ours = "data_flow_id IN (SELECT id FROM catalog.data_flow)"
+        found = dict(self.sql(f"SELECT kind, count(DISTINCT product_id) FROM catalog.change WHERE {ours} GROUP BY 1"))
+        require(found == {kind: count for kind, count in products.items() if count}, f"the change feed has {found}")
+
     def settle(self) -> None:
         """What an hour between syncs brings. After a checkpoint, the first change to a page logs all of it."""
         self.sql("VACUUM ANALYZE")

@@ -44,6 +44,7 @@ def _round(servers: Servers, products: int, format: str, before: Path, after: Pa
         dearer = "FROM catalog.sku s JOIN bare.sku b USING (id) WHERE s.price = b.price + 1"
         [(changed,)] = bench.sql(f"SELECT count(DISTINCT s.product_id) {dearer}")
         require(changed == round(products * CHANGED), f"{changed} products have the new price")
+        bench.require_changes(inserted=products, updated=changed)
         shutil.copyfile(after, flow.config["url"])
         identical = bench.cost(lambda: require(bench.run(flow).counts.unchanged == products, "products have changed"))
     return first_load, copy, resync, identical

@@ -48,6 +48,7 @@ def hourly_cycle(
             ours, peak = _cycle(bench, workers, merchants)
         [(updated,)] = bench.sql("SELECT count(*) FROM catalog.product WHERE updated_at > created_at")
         require(updated == merchants * round(products * CHANGED), f"{updated} products were updated")
+        bench.require_changes(inserted=merchants * products, updated=updated)
         # With a store of its own, the peer lands each new snapshot too.
         bench.settings = bench.settings.model_copy(update={"store": str(bench.folder / "peer")})
         theirs = bench.cost(lambda: [upsert(flow, bench.mapped(flow)) for flow in sampled]).seconds

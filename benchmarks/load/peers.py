@@ -71,7 +71,9 @@ def require_agreement(bench: Bench, schema: str) -> None:
 def _frames(flow: DataFlow, mapped: Mapped) -> Mapping[str, pl.DataFrame]:
     """The peers keep natural keys, and neither look up ids nor archive: less work than ours."""
     frames = {
-        "product": pl.concat(batch.products for batch in mapped.batches).with_columns(pl.col("tags").list.join(",")),
+        "product": pl.concat(batch.products for batch in mapped.batches).with_columns(
+            pl.col("tags", "images").list.join(",")
+        ),
         "sku": pl.concat(batch.skus for batch in mapped.batches),
         "attribute": pl.concat(b.attributes for b in mapped.batches).with_columns(
             pl.col("sku_external_id").fill_null("")
