@@ -141,6 +141,30 @@ def test_text_that_only_looks_like_a_float_stays(take, store, content):
     assert built(store)[1] == [("2.0", None, None, None)]
 
 
+def test_no_type_of_parquet_is_lost(take, store):
+    frame = pl.select(
+        vin=pl.lit("A", pl.Categorical),
+        grade=pl.lit("b", pl.Enum(["b"])),
+        at=pl.lit(datetime(2023, 1, 2, 3, 4, 5, 6, UTC)).dt.convert_time_zone("Europe/Berlin"),
+        opens=pl.time(8, 30),
+        age=pl.duration(days=2),
+        big=pl.lit(2**63 + 1, pl.UInt64),
+        hash=pl.lit(b"\xff\x00"),
+        pair=pl.concat_arr(pl.lit(1.5), pl.lit(2.0)),
+        options=pl.concat_list(pl.struct(price=pl.lit(Decimal("1.10")), on=pl.date(2023, 1, 2))),
+    )
+    take(frame)
+    [record] = json.loads(ci.Store(store).explain(CARS, "A").body("vin"))["result"]["cars"]
+    assert list(record.values()) == [
+        *("A", "b", "2023-01-02T04:04:05.000006+01:00", "08:30:00", "P2D", 2**63 + 1, "ff00", [1.5, 2]),
+        [{"price": "1.10", "on": "2023-01-02"}],
+    ]
+
+
+def test_json_that_is_not_utf_8_is_told_of(take):
+    assert "UTF-8" in take('[{"vin": "É"}]'.encode("cp1252"), "cars.json").notes[0]
+
+
 def test_lists_and_keys_with_dots_are_read_as_declared(take, store):
     fields = {"vin": '["@odata.id"]', "photo": "images[1].url", "codes": "options[*].code"}
     lists = declared(fields, {"vin": pl.String, "photo": pl.String, "codes": pl.List(pl.String)})
@@ -249,6 +273,10 @@ def test_one_source_of_several_is_named_and_the_others_are_unknown(tmp_path, sto
     assets = json.loads(capfd.readouterr().out)["assets"]
     assert assets["acme/us/consolidated/dealers"] == {"rows": 1, "completeness": "complete"}
     assert assets[acme.INVENTORY] == {"rows": 0, "completeness": "unknown"}
+    file.write_text('[{"id": "A"}]')
+    [stock] = [one for one in acme.pipeline.sources if acme.pipeline.raw_key(one) == acme.RAW_STOCK]
+    imported = import_table(acme.pipeline, stock, [file], Partitions(store), date(2026, 3, 1), complete=True)
+    assert "inventory also comes from scs_search" in imported.notes[0]
 
 
 def test_a_day_outside_the_sources_period_is_refused(take):
@@ -274,3 +302,24 @@ def test_a_real_day_gives_the_same_cars_as_a_flat_table_as_it_does_as_a_capture(
     assert Partitions(store).footer(key, DAY).raw.table
     assert captured.height == 8433
     assert ci.Store(store).scan(inventory).collect().equals(captured)
+
+
+@pytest.mark.parametrize("complete", [False, True])
+def test_only_a_day_that_is_vouched_for_proves_a_car_gone(tmp_path, store, complete):
+    for day, cars in ((17, 20), (18, 19)):
+        pl.DataFrame({"vin": [f"V{n}" for n in range(cars)]}).write_csv(tmp_path / f"2023-05-{day}.csv")
+    main(["import", __file__, *map(str, tmp_path.glob("*.csv")), "--store", str(store), *["--complete"] * complete])
+    assert ci.Store(store).diff(CARS).removed.collect()["gone"].to_list() == [complete]
+
+
+def test_a_table_gives_a_source_that_remembers_its_answers(tmp_path, store):
+    cars = pipeline.entities[0]
+    asks = ci.Source("specs", lambda rows: [], after=cars.transforms, remember="vin", records="specs")
+    specs = ci.Transform("specs", asks, {"vin": "vin", "zip": "zip"})
+    both = ci.Pipeline("acme", "us", entities=[replace(cars, transforms=[*cars.transforms, specs])])
+    (listed := tmp_path / "a.csv").write_text("vin,built\nVIN00001,\nVIN00002,\n")
+    (known := tmp_path / "b.csv").write_text("vin,zip\nVIN00001,01\nVIN00002,02\n")
+    for source, file in zip(both.sources, (listed, known), strict=True):
+        import_table(both, source, [file], Partitions(store), DAY, complete=True)
+        run_day(both, store, DAY, from_raw=True)
+    assert built(store) == ("complete", [("VIN00001", "01", None, None), ("VIN00002", "02", None, None)])

@@ -13,6 +13,7 @@ from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import Paging, fetch
 from columnar_ingest.parsers import Csv, JsonLd, NextData, Xml
 from columnar_ingest.pipeline.importing import import_day
+from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin, Reply
 from tests.raw.helpers import entry, write_har
@@ -122,6 +123,11 @@ def test_a_block_page_is_never_complete(served, write, options, number):
 @pytest.mark.parametrize("blocked", [*BLOCKS[:3], ""])
 def test_nor_is_it_to_a_parser_that_finds_nothing_in_it(served, blocked):
     assert fetched(served, blocked, parse=lambda _: [])[0].verdict == "short"
+
+
+def test_a_good_page_may_have_a_block_pages_words_in_it(served):
+    body = page("<h1>Just a moment</h1>", block(CARS[0]))
+    assert fetched(served, body, parse=JsonLd())[0].verdict == "complete"
 
 
 def test_a_page_that_is_declared_empty_is_complete(served):
@@ -257,13 +263,15 @@ def test_raw_keeps_the_bytes_and_a_rebuild_runs_todays_parser(served, tmp_path):
     run_day(splitting("utf-8", 1), tmp_path, DAY)
     assert stored(tmp_path)[0].verdict == "short"
     served.requests.clear()
-    versions = []
+    versions, stale = [], []
     for factor in (1, 1, 2):
+        stale.append(bool(Staleness(splitting("cp1252", factor), Partitions(tmp_path)).reason(DAY)))
         run_day(splitting("cp1252", factor), tmp_path, DAY, from_raw=True)
         footer, cars = stored(tmp_path)
         assert (footer.verdict, cars.select("vin", "price").rows()) == ("complete", [(v, 5 * factor) for v in "AÉ"])
         versions.append(footer.fingerprint)
     assert versions[0] == versions[1] != versions[2]
+    assert stale == [True, False, True]
     assert ci.Store(tmp_path).explain("acme/us/consolidated/cars", "É").body("price") == "A;É".encode("cp1252")
     run_day(splitting("utf-8", 1), tmp_path, DAY, from_raw=True)
     assert (stored(tmp_path)[0].verdict, served.requests) == ("short", [])

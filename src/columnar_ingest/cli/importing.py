@@ -53,7 +53,7 @@ def command(
     It uses no network, and drops a capture's cookies and credentials. Files may be gzipped.
     """
     expect_report(day)
-    pipelines = pipelines_named(pipeline)
+    pipelines = pipelines_named(pipeline, with_dagster=not any(map(Path.is_dir, paths)))
 
     from columnar_ingest.old_tables.files import is_table
 
@@ -105,13 +105,22 @@ def _import_tables(
     strict: bool,
     as_json: bool,
 ) -> None:
-    from columnar_ingest.assets import materialize
     from columnar_ingest.old_tables.importing import find_tables, import_table, source_named
+    from columnar_ingest.pipeline.rebuilding import rebuild_day
     from columnar_ingest.store.partitions import Partitions
 
     pipeline, source = source_named(pipelines, source_name)
     found, partitions = find_tables(paths, day), Partitions(store)
     is_one_day = len(found.days) == 1 and not found.undated and (day is not None or not any(map(Path.is_dir, paths)))
+
+    def build(its_day: date) -> "RunReport":
+        """Many days do without Dagster, as a range of rebuilds does."""
+        if not is_one_day:
+            return rebuild_day(pipeline, partitions, its_day)
+        from columnar_ingest.assets import materialize
+
+        return materialize(pipeline, day=its_day, store=store, from_raw=True)
+
     done: list[tuple[ImportedTable, RunReport]] = []
     failed: list[dict[str, Any]] = [{"day": None, "error": message} for message in found.undated]
     with progress() as on_progress:
@@ -121,7 +130,7 @@ def _import_tables(
                 imported = import_table(
                     pipeline, source, files, partitions, its_day, complete=complete, replace=replace
                 )
-                done.append((imported, materialize(pipeline, day=its_day, store=store, from_raw=True)))
+                done.append((imported, build(its_day)))
             except IngestError as error:
                 if is_one_day:
                     raise

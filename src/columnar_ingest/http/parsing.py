@@ -52,7 +52,7 @@ def parsed(response: Response, parse: Parser | None) -> Response:
 
 def as_json(response: Response, parse: Parser) -> bytes:
     """What `parse` makes of a response. Raises `InvalidResponseError`, so that the body is kept and asked for again."""
-    _refuse_page(response, _BLOCKED)
+    _refuse_page(response, _BLOCKED, headings=1)  # a good page may have such words in an overlay
     try:
         made = parse(response)
         text = made.encode() if isinstance(made, str) else made if isinstance(made, bytes) else _dumped(made)
@@ -69,7 +69,8 @@ def as_json(response: Response, parse: Parser) -> bytes:
 
 def refuse_blank_page(response: Response, *, is_first: bool) -> None:
     """For an answer in which a parser found nothing. It would find nothing in a block page either."""
-    _refuse_page(response, _TROUBLED)
+    _refuse_page(response, _BLOCKED, headings=3)
+    _refuse_page(response, _TROUBLED, headings=2)
     is_notice = len(response.body) < _NOTICE and _BLOCKED.search(response.body)
     if is_notice or not response.body.strip() or (is_first and _is_page(response)):
         shown = excerpt(response.body, response.secrets) or "an empty body."
@@ -82,9 +83,9 @@ def _is_page(response: Response) -> bool:
     )
 
 
-def _refuse_page(response: Response, wording: re.Pattern[bytes]) -> None:
-    headings = _HEADING.findall(response.body, 0, _HEAD)[:2] if _is_page(response) else []
-    if heading := next(filter(wording.search, headings), None):
+def _refuse_page(response: Response, wording: re.Pattern[bytes], *, headings: int) -> None:
+    first = _HEADING.findall(response.body, 0, _HEAD)[:headings] if _is_page(response) else []
+    if heading := next(filter(wording.search, first), None):
         raise InvalidResponseError(f"The answer is a block or error page: {excerpt(heading, response.secrets)!r}.")
 
 

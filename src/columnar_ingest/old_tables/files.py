@@ -16,9 +16,10 @@ from columnar_ingest.catalog.syntax.wrappings import Unpacker
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.paths import parse_path
+from columnar_ingest.reader import flaws
 from columnar_ingest.reader.charset import as_utf8
 from columnar_ingest.reader.document import Json, read_document, read_lines
-from columnar_ingest.reader.kernel import Texts
+from columnar_ingest.reader.kernel import Oddity, Texts
 
 Row = dict[str, Any]
 
@@ -64,7 +65,7 @@ def read_rows(file: Path, records: str, known: Collection[str], limits: Limits, 
         if body.startswith(b"PAR1") or kind_of(file) in ("parquet", "pq"):
             return _parquet_rows(body)
         if _OPENS_JSON.match(text := as_utf8(body, None)[0]) or "json" in (kind_of(file) or ""):
-            return _json_rows(text, records, limits, lines=kind_of(file) in ("jsonl", "ndjson"))
+            return _json_rows(text, records, limits, notes, lines=kind_of(file) in ("jsonl", "ndjson"))
         if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise InputError("It is a workbook. Save its sheet as CSV.")
         return _csv_rows(read_whole_table(body, None, known=known, notes=notes))
@@ -138,7 +139,7 @@ def _cells(column: pl.Series) -> list[Any]:
     return cells
 
 
-def _json_rows(text: bytes, records: str, limits: Limits, *, lines: bool) -> list[Row]:
+def _json_rows(text: bytes, records: str, limits: Limits, notes: list[str], *, lines: bool) -> list[Row]:
     document, fault = read_document(text, limits.nesting)
     if fault or (lines and not document.is_list):
         document, found, faults = read_lines(text, limits.nesting)
@@ -150,6 +151,7 @@ def _json_rows(text: bytes, records: str, limits: Limits, *, lines: bool) -> lis
             raise InputError("It is empty.")
     else:
         found = _records_in(document, records)
+    notes += flaws.notes(document.oddities & ~Oddity.BOM)
     rows = [record.load_exactly() for record in document.each(found)]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):

@@ -105,4 +105,18 @@ def import_table(
     for other in pipeline.sources:
         if other.in_use(day):
             leave_vacant(other, partitions, pipeline.raw_key(other), day)
+    notes += _still_unknown(pipeline, source, partitions, day) if complete else ()
     return ImportedTable(sum(len(rows) for _, rows in tables), written, list(dict.fromkeys(notes)))
+
+
+def _still_unknown(pipeline: Pipeline, source: Source, partitions: Partitions, day: date) -> Iterator[str]:
+    """A person's word for one source does not make an entity of several complete."""
+    for entity in pipeline.entities:
+        sources = [one.source for one in entity.transforms if one.source.in_use(day)]
+        for other in sources if source in sources else ():
+            stored = partitions.footer(pipeline.raw_key(other), day)
+            if stored and not stored.rows and stored.verdict.badness and not other.remember:
+                yield (
+                    f"{entity.name} also comes from {other.name}, and is not complete on a day for which that has "
+                    f"nothing. Import it too or, if it was not in use then, give {other.name} a start=."
+                )
