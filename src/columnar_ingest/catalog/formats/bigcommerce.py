@@ -6,7 +6,6 @@ from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, fault,
 from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     Cells,
-    above_zero,
     as_options,
     by_quantity,
     each_of,
@@ -82,7 +81,7 @@ def _rows(table: Table) -> Rows:
         return pl.coalesce(cell(name), filled(of_product(cell(name))))
 
     sale, stock = inherited("Sale Price"), cell("Current Stock")
-    level = of_product(cell("Inventory Tracking")).str.to_lowercase()
+    level = of_product(cell("Inventory Tracking").str.to_lowercase())
     is_pooled, is_untracked = is_variant & (level == "product"), level == "none"
     counted = pl.when(is_pooled).then(of_product(stock)).otherwise(stock)
     return Rows(
@@ -107,9 +106,7 @@ def _rows(table: Table) -> Rows:
             "tags": cell("Search Keywords"),
             "code": code,
             "options": pl.col("_options"),
-            "price": pl.when(above_zero(sale) | sale.str.contains("^[^0-9]+$"))
-            .then(sale)
-            .otherwise(inherited("Price")),
+            "price": pl.when(sale.str.contains("^[^-]*[1-9]|^[^0-9]+$")).then(sale).otherwise(inherited("Price")),
             "regular_price": inherited("Price"),
             "gtin": cell.number("UPC/EAN", "Global Trade Number"),
             "quantity": pl.when(~is_untracked & ~is_pooled).then(stock),

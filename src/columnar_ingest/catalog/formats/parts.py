@@ -88,9 +88,12 @@ def above_zero(text: pl.Expr) -> pl.Expr:
 
 def by_quantity(quantity: pl.Expr, sold_out: pl.Expr = OUT_OF_STOCK) -> pl.Expr:
     """The availability that a cell for stock gives: by its figure, or else by its word."""
-    is_figure = quantity.str.contains("[0-9]")
-    endless = quantity.str.contains(r"(?i)^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$")
-    return pl.when(above_zero(quantity) | endless).then(IN_STOCK).when(is_figure).then(sold_out).otherwise(quantity)
+    number = quantity.cast(pl.Int64, strict=False)
+    text = pl.when(number.is_null()).then(quantity)  # few are left for the slower patterns
+    is_figure = number.is_not_null() | text.str.contains("[0-9]")
+    endless = text.str.contains(r"(?i)^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$")
+    has_some = (number > 0) | above_zero(text) | endless
+    return pl.when(has_some).then(IN_STOCK).when(is_figure).then(sold_out).otherwise(text)
 
 
 def figure(quantity: pl.Expr) -> pl.Expr:
