@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+from contextlib import suppress
 from decimal import Decimal
 from xml.sax.saxutils import escape
 
@@ -245,7 +246,7 @@ def test_xml_with_its_values_in_attributes(inspected):
 
 def test_a_cut_list_is_short_under_its_proposal_too(inspected):
     table = delimited(*rows({"SKU": CODES, "Name": NAMES, "Price": PRICES}))
-    for body in (table[:-12], json.dumps(list(goods()))[:-40], as_xml("goods", list(goods()))[:-40]):
+    for body in (table[:-12], json.dumps({"goods": list(goods())})[:-40], as_xml("goods", list(goods()))[:-40]):
         found = inspected(body)
         assert (found.completeness, bool(found.guesses)) == ("short", True)
         assert "cut off" in found.reasons[0]
@@ -310,3 +311,19 @@ def test_a_mapping_is_proposed_for_a_known_format_when_asked(inspected):
     assert (inspected(body).format, inspected(body).guesses) == ("google", ())
     assert "--propose" in inspected(body).doubts[0]
     assert inspected(body, propose=True).config["columns"]["quantity"] == "stock"
+
+
+def test_any_table_ends_in_a_report_or_a_clear_error(inspected):
+    """Seeded: odd headers over columns of any kind."""
+    rng = random.Random(0)
+    headers = [*"|".join(HEADERS[:3]).split("|"), "", "#2", "{x}", "a.b", "Size", "Parent", "Image", "Status", "id"]
+    kinds = [NAMES, CODES, PRICES, STOCK, BARCODES, [None] * COUNT, ["ja"] * COUNT, [*"SML"] * 4, [None, "a.png"] * 6]
+    loaded = 0
+    for _ in range(40):
+        width = rng.randint(1, 7)
+        table = [rng.choices(headers, k=width), *zip(*rng.choices(kinds, k=width), strict=True)][: rng.choice((2, 13))]
+        with suppress(InputError):
+            found = inspected(delimited(*table))
+            assert "does not load" not in (found.error or ""), table
+            loaded += bool(found.products)
+    assert loaded > 10

@@ -1,7 +1,7 @@
 """What a header suggests that its column holds, in the languages of Europe's suppliers."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from columnar_ingest.catalog.syntax.base import plain_name
@@ -122,18 +122,24 @@ def _names(listed: str) -> list[tuple[str, str]]:
     return [(name[0], plain_name(name)) for name in listed.split(",")]
 
 
-def _fit(header: str, listed: str) -> Fit | None:
+@lru_cache(maxsize=1024)
+def _spellings(header: str) -> tuple[str, str, set[str]]:
+    """Without what stands in brackets, with it, and each run of a few words."""
     words = [plain_name(word) for word in _WORD.findall(_HUMP.sub(" ", header[:200]))]
     runs = {"".join(words[start : start + length]) for start in range(len(words)) for length in (1, 2, 3, 4)}
-    whole, letters = plain_name(_ASIDE.sub("", header[:200])), "".join(words)
+    return plain_name(_ASIDE.sub("", header[:200])), "".join(words), runs
+
+
+def _fit(header: str, listed: str) -> Fit | None:
+    whole, letters, runs = _spellings(header)
 
     def level(mark: str, name: str) -> int:
         if name in (whole, letters):
             return WHOLE
         return 0 if mark == "=" else WORDS if name in runs else PART * (mark == "*" and name in letters)
 
-    best = max(Fit(level(*name), -rank) for rank, name in enumerate(_names(listed)))
-    return best if best.level else None
+    fits = (Fit(found, -rank) for rank, name in enumerate(_names(listed)) if (found := level(*name)))
+    return max(fits, default=None)
 
 
 def fit(header: str, meaning: str) -> Fit | None:

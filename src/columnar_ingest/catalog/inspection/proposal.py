@@ -59,6 +59,8 @@ class Proposal:
 
 def propose(survey: Survey) -> Proposal:
     """Without `columns` if no column can be the id, or if there is neither a price nor a title."""
+    if not any(column.filled for column in survey.columns):
+        return Proposal(doubts=["The feed has no rows or records."])
     return _Guesser(survey).proposal()
 
 
@@ -100,7 +102,7 @@ def _price_rank(column: Column) -> tuple[bool, int, bool, int]:
     """What a buyer pays includes tax, and of two years' prices the later one holds."""
     tax = -1 if fit(column.header, "net") else bool(fit(column.header, "gross"))
     year = max(map(int, re.findall(r"\b20\d\d\b", column.header)), default=9999)
-    is_usual = column.filled * (column.amounts > 0).sum() * 2 >= column.sample.len()
+    is_usual = column.filled * int((column.amounts > 0).sum()) * 2 >= column.sample.len()
     return is_usual, tax, not re.search(r"(?i)\b(?:ab|from|od|от)\s*\d", column.header), year
 
 
@@ -143,7 +145,7 @@ class _Guesser:
         self._headings()
         if "id" not in self.taken or not self.taken.keys() & {"price", "title"}:
             lacking = "has an id for each product" if "id" not in self.taken else "has prices or titles"
-            return Proposal(doubts=[f"No column was found that {lacking}."])
+            return Proposal(doubts=[f"No column was found that {lacking}. If one does, name it in `columns`."])
         self.doubts += [f"No column was found for the {name}." for name in ("price", "title") if name not in self.taken]
         reasons = {"header": "the first line has numbers, as the others do", "records": "the largest list"}
         found = [Guess(name, value, reasons[name]) for name, value in self.survey.settings.items()]
@@ -254,17 +256,17 @@ class _Guesser:
         if first.uniqueness == 1 or (_is_unique(first) and not options):
             finer = []
         told_apart = pl.DataFrame({str(n): one.cells for n, one in enumerate([first, *options])}).n_unique()
-        if finer:
+        if groups and first not in groups and _is_unique(first) and not finer:
+            value = None if groups[0].filled == 1 else {"first": [groups[0].name, first.name]}
+            self._take("id", groups, "its header names a group of SKUs", value)
+            self._take("sku_id", named)
+        elif finer:
             self._take("id", [first], "its header; it repeats for a product's SKUs")
             self._take("sku_id", finer, "its header; it tells the SKUs apart")
         elif options and told_apart > first.cells.n_unique():
             template = "/".join(f"{{{column.name}}}" for column in [first, *options])
             self._take("id", [first], "its header; it repeats for a product's SKUs")
             self._take("sku_id", [first], "the id and the options tell the SKUs apart", {"template": template})
-        elif groups and first not in groups and _is_unique(first):
-            value = None if groups[0].filled == 1 else {"first": [groups[0].name, first.name]}
-            self._take("id", groups, "its header names a group of SKUs", value)
-            self._take("sku_id", named)
         else:
             self._take("id", [*unique, *self._unnamed_keys()[: not _is_unique(first)]] or named)
         if "sku_id" not in self.taken and not _is_unique(key := self.taken["id"]):
@@ -363,7 +365,8 @@ def _is_option(column: Column) -> bool:
 
 def _is_group(column: Column) -> bool:
     """A shop may write 0 for "no parent"."""
-    return column.distinct > 1 and column.uniqueness < 1 and column.share(r"^\S+$") >= _MOST and not column.share("^0$")
+    divides = column.distinct > 1 or column.filled < 1
+    return divides and column.uniqueness < 1 and column.share(r"^\S+$") >= _MOST and not column.share("^0$")
 
 
 def _has_barcodes(column: Column) -> bool:

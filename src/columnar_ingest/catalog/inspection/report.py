@@ -71,10 +71,21 @@ async def inspect(given: Mapping[str, Any], *, samples: int, always_propose: boo
     fetched = await _fetch(config, settings)
     if not always_propose:
         try:
-            return replace(await _tried(fetched, config, settings, samples), config=given)
+            known = replace(await _tried(fetched, config, settings, samples), config=given)
         except UnknownLayoutError:
             if config.columns or config.mapper:
                 raise
+        else:
+            # JSON that breaks off may have its records under a key that only a proposal finds.
+            if known.format or known.syntax != "json" or not known.reasons or config.columns or config.mapper:
+                return known
+            proposed = await _proposed(fetched, given, settings, samples)
+            return proposed if proposed.guesses else known
+    return await _proposed(fetched, given, settings, samples)
+
+
+async def _proposed(fetched: Fetched, given: Mapping[str, Any], settings: Settings, samples: int) -> Inspection:
+    config = parse_config(given)
     if not fetched.feeds:
         raise InputError("The feed is empty, so no mapping can be proposed.")
     findings = Findings(config.max_records, config.footer)
@@ -88,7 +99,7 @@ async def inspect(given: Mapping[str, Any], *, samples: int, always_propose: boo
         "unused": proposal.unused,
     }
     if not proposal.guesses:
-        error = f"No mapping can be proposed. {' '.join(proposal.doubts)} If one does, name it in `columns`."
+        error = f"No mapping can be proposed. {' '.join(proposal.doubts)}"
         return Inspection(**described, reasons=findings.reasons, notes=findings.notes, error=error)
     guessed = {name: value for name, value in proposal.settings.items() if name in _MAPPING or name not in given}
     given = {name: value for name, value in given.items() if name not in _MAPPING} | guessed

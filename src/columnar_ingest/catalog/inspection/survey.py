@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,14 +15,13 @@ from columnar_ingest.catalog.formats.base import clean
 from columnar_ingest.catalog.formats.column_values import position
 from columnar_ingest.catalog.inspection.headers import is_header
 from columnar_ingest.catalog.reading import Text, likeliest_header, opened
-from columnar_ingest.catalog.syntax.base import Findings, Table
+from columnar_ingest.catalog.syntax.base import Findings, Table, UnknownLayoutError
 from columnar_ingest.catalog.syntax.delimited import header_candidates, no_header, read_delimited, usual_delimiter
 from columnar_ingest.catalog.syntax.json import Records
 from columnar_ingest.catalog.syntax.workbook import Sheet
 from columnar_ingest.catalog.syntax.xml import read_xml
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.values import read_prices
-from columnar_ingest.errors import InputError
 from columnar_ingest.http.models import Response
 from columnar_ingest.reader.document import Json, read_document
 
@@ -152,11 +152,9 @@ def _of_xml(table: XmlTable) -> Survey:
 
 def _of_json(text: bytes, config: FlowConfig, findings: Findings) -> Survey:
     records, settings = Records(findings, 1, config.limits), {}
-    try:
+    with suppress(UnknownLayoutError):
         records.add(text, "", config.records)
-    except InputError:
-        if config.records or not (path := _largest_list(read_document(text, config.max_nesting)[0])):
-            raise
+    if not (records.texts or config.records) and (path := _largest_list(read_document(text, config.max_nesting)[0])):
         records.add(text, "", path)
         settings["records"] = path
     sample = [read_document(record)[0].load() for record in records.texts.slice(0, _SAMPLE)]
@@ -195,7 +193,7 @@ def _largest_list(value: Json) -> str | None:
     for _ in range(2 * _DEPTH):
         if value.is_list:
             return path
-        members = dict(value.members())
+        members = dict(value.members()) if value.is_object else {}
         if not (inner := [key for key, member in members.items() if member.is_list or member.is_object]):
             return None
         if len(members) > 1 and all(member.is_object for member in members.values()):
