@@ -20,7 +20,7 @@ from columnar_ingest.testing.servers import Servers
 ROOT = Path(__file__).parents[1]
 PAGES = {str(page.relative_to(ROOT)): page for glob in ("*.md", "docs/*.md", "oems/*/*.md") for page in ROOT.glob(glob)}
 # The pages whose shell commands are run too.
-WALKTHROUGHS = ["docs/first-pipeline.md", "docs/first-flow.md", "docs/reference.md"]
+WALKTHROUGHS = ["docs/inspect.md", "docs/first-pipeline.md", "docs/first-flow.md", "docs/reference.md"]
 
 # A comment above a block says `not run: WHY`, `file: NAME` (to be saved) or `edit: NAME` (a diff to apply).
 BLOCK = re.compile(r"(?:<!-- (not run|file|edit): (.*?) -->\n)?^```(\w+)\n((?s:.*?))^```$", re.MULTILINE)

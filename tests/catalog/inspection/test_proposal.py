@@ -176,6 +176,11 @@ def test_headings_between_the_rows_are_left_out(inspected, heading):
     assert (figures(found), found.guesses[-1].examples) == (CLEAN, ["Garden tools"])
 
 
+def test_semicolons_inside_long_cells_are_no_delimiter(inspected):
+    texts = ["<p>Soft&nbsp;and warm</p>\n" * 9] * COUNT
+    assert figures(inspected(delimited(*rows({"SKU": CODES, "Name": NAMES, "Text": texts, "Price": PRICES})))) == CLEAN
+
+
 def test_stock_is_a_count_or_a_word(inspected):
     base = {"SKU": CODES, "Name": NAMES, "Price": PRICES}
     for cells, field in ((STOCK, "quantity"), (["ja", "nein"] * 6, "availability"), ([1, 0] * 6, "availability")):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from columnar_ingest.errors import LimitError
+from columnar_ingest.errors import InputError, LimitError
 from tests.catalog.feeds import json_lines, mapped, shopify_product
 
 PRODUCTS = [shopify_product(id) for id in (1, 2, 3)]
@@ -53,3 +53,19 @@ def test_endless_nesting_is_refused():
 def test_records_beyond_one_chunk_keep_their_order():
     result = mapped([*(shopify_product(id) for id in range(1, 4500)), shopify_product(1, "9", images=3)])
     assert (len(result.ids), result.prices["10"]) == (4499, "9")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ("```json\n", "\n```\n", "Markdown code fence"),
+        ("\ufeff~~~\r\n", "\r\n~~~", "Markdown code fence"),
+        ("// Exported by Acme, Inc.\n", "", "comment"),
+        ("# Exported\n# today\n", "", "comment"),
+        ("/* Exported\n today */ ", "", "comment"),
+    ],
+)
+@pytest.mark.parametrize("document", [PRODUCTS, {"products": PRODUCTS}])
+def test_json_in_a_code_fence_or_after_a_comment_is_refused_for_that(before, after, cause, document):
+    with pytest.raises(InputError, match=cause):
+        mapped(before + json.dumps(document, indent=1) + after)

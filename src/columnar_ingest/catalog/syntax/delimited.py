@@ -72,9 +72,10 @@ def usual_delimiter(text: bytes) -> str:
     """The one that cuts the most of the first lines into the same number of cells."""
     lines = io.StringIO(text[:_HEAD_BYTES].decode(errors="replace"), newline="").readlines()
 
-    def evenness(delimiter: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in islice(_csv.reader(lines, delimiter=delimiter), 200) if len(row) > 1)
-        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+    def evenness(delimiter: str) -> tuple[float, int]:
+        """As a share, since a wrong delimiter also cuts a quoted cell at its line breaks, and so finds more rows."""
+        widths = Counter(map(len, islice(filter(None, _csv.reader(lines, delimiter=delimiter)), 200)))
+        return max(((count / widths.total(), width) for width, count in widths.items() if width > 1), default=(0, 0))
 
     found = {delimiter: evenness(delimiter) for delimiter in ";\t|,~"}
     most = max(found.values())[0]
