@@ -296,3 +296,50 @@ def test_a_mistake_is_refused_when_it_is_declared():
         ci.Source("decoder", in_threes, after=[source()], remember="vin")
     with pytest.raises(DeclarationError, match="Name its transform"):
         ci.Source("more", in_threes, after=[enriched().sources[1]])
+
+
+def test_a_run_does_not_fail_for_its_one_request_while_it_has_earlier_answers(lot):
+    lot.run(1, "ABCD")
+    lot.listed, lot.failing = "ABCDE", "E"
+    report = materialize(enriched(), store=lot.folder, origin=lot.url)
+    assert report.ok
+    assert "earlier answers for 4 keys" in report.failed_checks[0].summary
+
+
+def test_keys_that_are_numbers_repeat_and_have_answers_of_several_pages(tmp_path):
+    site = ci.Transform("site", source(), {"vin": "vin", "dealer": "dealer"})
+    hours = ci.Source(
+        "hours",
+        lambda cars: [ci.Request(f"{API}/hours", params={"dealer": one}) for one in cars["dealer"]],
+        after=[site],
+        remember="dealer",
+        paging=ci.PageNumber("page"),
+        records="days",
+        total="total",
+    )
+    fields = {"dealer": "$request.params.dealer", "weekday": "name"}
+    opening = ci.Entity(
+        "opening", {"dealer": pl.Int64, "weekday": pl.String}, list(fields), [ci.Transform("site", hours, fields)]
+    )
+    stock = ci.Entity("stock", {"vin": pl.String, "dealer": pl.Int64}, "vin", [site])
+    dealers, asked = [], []
+
+    def answer(request):
+        asked.append(int(request.params["dealer"]))
+        return {"total": 2, "days": [{"name": name} for name in ("mon", "tue")[int(request.params["page"]) - 1 :][:1]]}
+
+    def cars(_):
+        return {"cars": [{"vin": f"V{n}", "dealer": one} for n, one in enumerate(dealers)]}
+
+    with Origin({"/cars": cars, "/hours": answer}) as origin:
+        for number, dealers[:] in enumerate([[1, 1, 2, None], [2, 12, 12, None]], 1):
+            run_day(ci.Pipeline("acme", "us", [stock, opening]), tmp_path, day(number), origin=origin.url)
+    assert sorted(asked) == [1, 1, 2, 2, 12, 12]
+    found = ci.Store(tmp_path).scan("acme/us/consolidated/opening", day(2)).select(*fields).collect().rows()
+    assert sorted(found) == [(2, "mon"), (2, "tue"), (12, "mon"), (12, "tue")]
+
+
+def test_it_works_on_s3(lot, s3_store):
+    lot.folder, lot.store = s3_store, ci.Store(s3_store)
+    assert [lot.run(1, "ABC"), lot.run(2, "BCD"), lot.decoded(2)] == ["ABC", "D", "BCD"]
+    assert b'"A"' in lot.store.explain(STOCK, "B").body("doors")

@@ -203,10 +203,12 @@ def completeness(subject: Subject) -> CheckResult:
     footer, details = subject.footer, subject.footer.raw
     stated = "" if details.stated is None else f" of {details.stated:,} stated"
     counts = f"{counted(details.distinct, 'distinct record')}{stated}"
+    counts += f", and earlier answers for {counted(details.reused, 'key')}" if details.reused else ""
     why = next((f": {text.rstrip('.')}" for text in (*details.reasons, *details.notes)), "")
     metadata = {
         "verdict": str(footer.verdict),
         **{name: getattr(details, name) for name in (*_COUNTS, "reasons", "notes")},
+        **({"reused": details.reused} if details.remember else {}),
     }
     summary = f"{footer.verdict.capitalize()}, with {counts}{why}."
     return CheckResult(footer.verdict is not Verdict.SHORT, summary, metadata)

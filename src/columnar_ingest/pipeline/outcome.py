@@ -54,6 +54,8 @@ class RunReport:
     @property
     def ok(self) -> bool:
         """False if a step failed or was blocked, or if a source gave nothing at all."""
-        lost = any(is_raw(key) and one == AssetOutcome(0, Verdict.SHORT) for key, one in self.assets.items())
+        reusing = {check.asset for check in self.checks if check.metadata.get("reused")}
+        empty = {key for key, one in self.assets.items() if is_raw(key) and one == AssetOutcome(0, Verdict.SHORT)}
+        lost = bool(empty - reusing)
         blocked = any(check.severity == "ERROR" for check in self.failed_checks)
         return not (self.errors or self.unwritten or lost or blocked)

@@ -120,9 +120,11 @@ class RawDay:
         self.results: dict[str, JudgedQuery] = {}
         self.plan = Plan()
         self.meter: Mapping[str, float] = {}
-        # If its source remembers: the queries that were made about each key, and the answers that the day uses.
+        # If its source remembers: the queries that were made about each key, the answers that the day uses, and the
+        # count of the keys whose answers are those of earlier days.
         self.asked: dict[str, tuple[str, ...]] = {}
         self.answers = ANSWERS.to_frame()
+        self.reused = 0
         self._pages: dict[tuple[str, str], int] = {}
 
     def add(self, kind: str, order: tuple[int, ...], row: Row) -> bool:
@@ -210,7 +212,7 @@ class RawDay:
         self.meter = footer.raw.meter
         if footer.raw.remember:
             self.asked = _by_key(partitions.table(key, day, footer, "asked").iter_rows())
-            self.answers = partitions.table(key, day, footer, "answers")
+            self.answers, self.reused = partitions.table(key, day, footer, "answers"), footer.raw.reused
         return footer
 
     def absorb(self, other: "RawDay") -> list[str]:
@@ -386,6 +388,7 @@ def _write(raw: RawDay, source: Source, draft: Draft) -> Footer:
         declaration=judging_fingerprint(source),
         judge=JUDGE,
         remember=source.remember or "",
+        reused=raw.reused,
         table=table.request if table else "",
         vouched=table is not None and table.verdict is Verdict.COMPLETE,
     )

@@ -85,7 +85,8 @@ class RememberingDay:
                 landing = Landing(source, raw, [query for query in queries if not raw.finished(query.id)], on_progress)
                 with journal.following(spool, plan.run, start):
                     landing.run(origin, None)
-                raw.answers, aborted_by = self._answers(raw), landing.aborted_by
+                self._find_answers(raw)
+                aborted_by = landing.aborted_by
                 publish_better(raw, source, *place, holding=stored)
                 journal.clear()
         return aborted_by
@@ -126,7 +127,7 @@ class RememberingDay:
                     lack = f"nothing was asked about {len(unasked):,} of its {counted(len(self._keys), 'key')}"
                     earlier = next((one for one in before.upstream_reasons if one.startswith(lack)), lack)
                     raw.plan = raw.plan.lacking(f"{lack}: {why}" if why else earlier)
-            raw.answers = self._answers(raw)
+            self._find_answers(raw)
             same = _gist(raw.plan) == _gist(before) and raw.asked == asked and raw.answers.equals(answers)
             if not stored or changed or not same or stored.raw.remember != self._column:
                 stored = publish(raw, self._source, partitions, key, day, replacing=stored)
@@ -164,11 +165,12 @@ class RememberingDay:
             return plan.lacking(f"no row of its upstream has a {self._column}; the field may have been renamed")
         return plan
 
-    def _answers(self, raw: RawDay) -> pl.DataFrame:
+    def _find_answers(self, raw: RawDay) -> None:
         own = self._own(raw)
         theirs = ~pl.element().is_in(pl.Series(own, dtype=pl.String).implode())
         earlier = self._earlier.with_columns(pl.col("keys").list.filter(theirs)).filter(pl.col("keys").list.len() > 0)
-        return pl.concat([earlier, own_answers(raw, self._day, own)])
+        raw.reused = int(earlier["keys"].list.len().sum())
+        raw.answers = pl.concat([earlier, own_answers(raw, self._day, own)])
 
     def _attribute_stored(self, raw: RawDay) -> None:
         """Find the keys of queries that were imported or made before `remember`, in the request or else the answer."""

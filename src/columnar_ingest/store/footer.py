@@ -63,8 +63,10 @@ class RawDetails(Details):
     plan_digest: str = ""
     declaration: str = ""
     judge: int = 1
-    # The column by which its source remembers. It then has the tables `asked` and `answers`.
+    # The column by which its source remembers. It then has the tables `asked` and `answers`, and `reused` counts the
+    # keys that earlier days answer.
     remember: str = ""
+    reused: int = 0
     # If an imported table is part of it: a hash of that table, and whether a person said that it is complete.
     table: str = ""
     vouched: bool = False
