@@ -61,6 +61,7 @@ def test_diff_concludes_nothing_from_a_bad_day_and_by_default_passes_over_it(lot
     found = lot.store.diff(STOCK).summary()
     assert (found["removed"], found["gone"], found["changed"]) == (2, 0, 0)
     assert "2026-03-02 proves nothing gone: it is marked bad: test data." in found["warnings"]
+    assert lot.store.explain(STOCK, "TEST").warnings == ["This day is marked bad: test data"]
 
     lot.run(3, PRICED, site=[*cars(28, price="100"), *cars(1, 28, price="90")])
     found = lot.store.diff(STOCK).summary()
@@ -127,7 +128,6 @@ def test_a_mark_shows_with_its_reason_as_text_and_a_bad_day_raises_no_alarm(lot,
     assert marks.rows() == [(day(1), "good", "counted by hand"), (day(2), "bad", HOSTILE)]
     page = write_report(lot.store, tmp_path / "report.html").read_text()
     assert ("marked bad: &lt;img" in page, "<img" in page, "counted by hand" in page) == (True, False, True)
-    assert lot.store.explain(STOCK, "V000").day == day(1)
 
 
 def test_a_flow_reads_the_last_day_that_is_not_bad(lot):

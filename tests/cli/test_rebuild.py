@@ -114,6 +114,15 @@ def test_stale_rebuilds_the_days_that_a_change_touches_and_then_none(project, co
     assert project.rebuilt("--stale", "--day", "2026-03-01..2026-03-04") == []
 
 
+def test_days_that_a_new_source_makes_short_are_mended_by_the_start_that_is_advised(project):
+    project.declare("declared(sources=[source(), source('partner')])")
+    code, out = project.command("run", "--from-raw", "--stale")
+    assert (code, "short (3): 2026-03-01..2026-03-02, 2026-03-04" in out, "give it a start=" in out) == (0, True, True)
+    project.declare("declared(sources=[source(), source('partner', start='2026-03-05')])")
+    assert project.rebuilt("--stale") == [1, 2, 4]
+    assert set(project.lot.store.partitions().collect()["verdict"]) == {"complete"}
+
+
 def test_a_day_whose_raw_has_changed_is_out_of_date(project):
     project.lot.feeds["site"] = cars(29)
     tiers = [folder for folder in project.lot.folder.glob("acme/us/*/*/day=2026-03-02") if "raw" not in folder.parts]

@@ -17,6 +17,7 @@ from columnar_ingest.frames.history import DAY
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.layout import Day
+from columnar_ingest.store.marks import read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -160,6 +161,8 @@ def explain(partitions: Partitions, key: str, entity_id: str, day: Day | None) -
         f"{source} was rebuilt after this day was, so what it said is not known. Rebuild the day with --from-raw."
         for source in entities.rebuilt(found)
     ]
+    if (mark := read_marks(partitions, layout.pipeline_of(key)).get(found)) and mark.is_bad:
+        warnings.append(f"This day is {mark}")
     if found != asked[-1]:
         warnings.append(f"This is the last day that has it; the latest day is {asked[-1]}.")
     fields = {}

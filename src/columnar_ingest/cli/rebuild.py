@@ -14,6 +14,7 @@ from columnar_ingest.errors import MissingPartitionError, counted
 from columnar_ingest.pipeline.outcome import RunReport
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.rebuilding import Rebuild
+from columnar_ingest.raw.landing import NEVER_FETCHED
 from columnar_ingest.store.layout import spelled_days
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
@@ -56,12 +57,13 @@ def _failed(report: RunReport) -> bool:
 
 def _with_progress(rebuilds: Sequence[Rebuild]) -> Iterator[tuple[str, RunReport]]:
     """A bar on a terminal. In a log, a line now and then."""
-    errors, logged_at, total = console(stderr=True), time.monotonic(), sum(len(one.due) for one in rebuilds)
+    errors, logged_at = console(stderr=True), time.monotonic()
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("", total=total)
-        for done, (rebuild, day) in enumerate((one, day) for one in rebuilds for day in one.due):
-            bar.update(task, completed=done, description=f"{rebuild.pipeline.name} {day}")
+        task = bar.add_task("")
+        for done, (rebuild, day) in enumerate((one, day) for one in rebuilds for day in one.days()):
+            total = sum(len(one.due) for one in rebuilds)
+            bar.update(task, completed=done, total=total, description=f"{rebuild.pipeline.name} {day}")
             if not errors.is_terminal and time.monotonic() - logged_at >= _SECONDS_BETWEEN_LOG_LINES:
                 logged_at = time.monotonic()
                 errors.print(f"{rebuild.pipeline.name} {day}: {done:,} of {total:,} days done")
@@ -108,6 +110,8 @@ def _show(rebuild: Rebuild, reports: Sequence[RunReport]) -> None:
     for (asset, name), summaries in failed.items():
         out.print(f"  {asset}  {name}  on {spelled_days(summaries)}", style="bold", soft_wrap=True)
         out.print(plain(f"      {max(summaries)}: {summaries[max(summaries)]}"), soft_wrap=True)
+    if any(NEVER_FETCHED in summary for summaries in failed.values() for summary in summaries.values()):
+        out.print("If a source did not exist on those days, give it a start= and run again with --stale.")
 
 
 def _show_failures(reports: Sequence[RunReport]) -> None:

@@ -61,6 +61,8 @@ def conflicts_across(wide: pl.LazyFrame, sides: Mapping[str, Mapping[str, str]])
 
 def summarize_conflicts(discrepancies: pl.DataFrame) -> dict[str, Any]:
     """The count of entities, overall and by field, and the commonest patterns with samples, as JSON values."""
+    if discrepancies.is_empty():
+        return {"entities": 0, "by_field": {}, "patterns": []}
     entities = discrepancies.select(ID, "pattern").filter(pl.col(ID).is_first_distinct())
     patterns = (
         entities.group_by(pl.col("pattern").list.join(",").alias("name"))

@@ -79,7 +79,7 @@ class _Steps:
 
 @dataclass(frozen=True)
 class Rebuild:
-    """The work of a range: the days that are `due`, oldest first, and those that have no raw or are `current`."""
+    """The work of a range: the days that are `due`, and those that have no raw or are `current`."""
 
     pipeline: Pipeline
     partitions: Partitions
@@ -102,8 +102,25 @@ class Rebuild:
         due = [day for day in stored if day not in current]
         return cls(pipeline, partitions, due, sorted(every.difference(stored)), sorted(current))
 
+    def days(self) -> Iterator[date]:
+        """The days to `run`, oldest first, since a day's checks compare it with those before.
+
+        A day that reuses the answers of an earlier one can become due when that has been rebuilt.
+        """
+        staleness, remembers = (
+            Staleness(self.pipeline, self.partitions),
+            any(one.remember for one in self.pipeline.sources),
+        )
+        due = set(self.due)
+        for day in sorted([*due, *self.current]):
+            if day in due:
+                yield day
+            elif remembers and min(due, default=day) < day and staleness.reason(day):
+                self.current.remove(day)
+                self.due.append(day)
+                yield day
+
     def run(self, day: date) -> RunReport:
-        """Take the days oldest first, since a day's checks compare it with those before."""
         try:
             return rebuild_day(self.pipeline, self.partitions, day)
         except IngestError as error:

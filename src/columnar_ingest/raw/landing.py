@@ -26,6 +26,7 @@ from columnar_ingest.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
+NEVER_FETCHED = "it was never fetched"
 _PROGRESS_INTERVAL = 0.1
 _ECHO = (
     "%s: the answer to %s repeats a credential, which is stored as ***. "
@@ -94,9 +95,7 @@ def land(
     return footer
 
 
-def land_nothing(
-    source: Source, partitions: Partitions, key: str, day: date, *, why: str = "it was never fetched"
-) -> Footer:
+def land_nothing(source: Source, partitions: Partitions, key: str, day: date, *, why: str = NEVER_FETCHED) -> Footer:
     """An empty, short raw for a day that has none, so that the other sources still consolidate."""
     with open_spool(partitions.blobs) as spool:
         raw = RawDay(spool)
