@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import polars as pl
+import pytest
 
 from columnar_ingest.cli import main
 from columnar_ingest.pipeline.pipeline import load_pipelines
@@ -93,6 +94,7 @@ def declaration(number):
     )
 
 
+@pytest.mark.timeout(600)
 def test_the_history_of_a_year_of_changes_is_what_happened(tmp_path, capfd):
     cars, file, tables = generated_cars(), tmp_path / "maker.py", tmp_path / "tables"
 
