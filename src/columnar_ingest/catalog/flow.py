@@ -328,14 +328,15 @@ class Flow:
         assert run.landed
         if not settled.confirm(self._database, self.data_flow.id, run.landed.started_at):
             return None
-        counts = asdict(settled.counts)
+        same = Counts(unchanged=settled.sizes["products"], rejected=settled.rejected)
+        counts = asdict(same)
         archived = {name: count for name, count in counts.items() if "archived" in name or "held" in name}
         timeline.fail_abandoned_load()
         timeline.record_done(
-            TimelineStep("load", message=str(settled.counts), details=counts),
+            TimelineStep("load", message=str(same), details=counts),
             TimelineStep("archive", message="0 products and 0 SKUs archived", details=archived),
         )
-        return Outcome(settled.counts)
+        return Outcome(same)
 
     async def _load(self, run: "_Run", loader: Loader, room: WaitingRoom, timeline: Timeline) -> Outcome | None:
         self.loading = True

@@ -19,7 +19,6 @@ from pydantic import BaseModel, ValidationError
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import WRITER_LOCK, Database
-from columnar_ingest.catalog.load.diff import Counts
 from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.raw.snapshots import Fetched, Snapshot
 
@@ -106,10 +105,6 @@ class Settled(BaseModel, frozen=True):
             return cls.model_validate(rows[0]["settled"]) if rows and rows[0]["settled"] else None
         except ValidationError:  # another release wrote it
             return None
-
-    @property
-    def counts(self) -> Counts:
-        return Counts(unchanged=self.sizes["products"], rejected=self.rejected)
 
     def covers(self, fetched: Fetched, config: FlowConfig, now: datetime) -> bool:
         """Until it has landed as a `Snapshot`, whose id stands for its content, this is a guess by its opening."""
