@@ -1,6 +1,6 @@
 """Responses that arrive whole."""
 
-from columnar_ingest.http.auth import Auth, Basic, Bearer, HeaderKey, OAuthClientCredentials, QueryKey
+from columnar_ingest.http.auth import AllOf, Auth, Basic, Bearer, HeaderKey, OAuthClientCredentials, QueryKey
 from columnar_ingest.http.curl import CurlSessionFactory, CurlTransport
 from columnar_ingest.http.dynamo import DynamoThrottleBackend, distributed_throttle
 from columnar_ingest.http.errors import (
@@ -28,6 +28,7 @@ from columnar_ingest.http.transport import HttpxTransport
 from columnar_ingest.http.zyte import ZyteSession, ZyteSessionFactory, zyte_throttle
 
 __all__ = [
+    "AllOf",
     "Attempt",
     "AttemptTimeoutError",
     "Auth",

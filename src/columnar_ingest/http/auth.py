@@ -86,16 +86,19 @@ class HeaderKey(Auth):
     Args:
         name: The header's name.
         secret: The name of the environment variable that holds it, or a function that returns it.
+        optional: Leave the header out while that variable is not set.
     """
 
     name: str
     secret: Secret
+    optional: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         _check_names(self.secret)
 
     def auth_flow(self, request: httpx.Request) -> Flow:
-        request.headers[self.name] = read_secret(self.secret)
+        if not (self.optional and isinstance(self.secret, str) and not os.getenv(self.secret, "").strip()):
+            request.headers[self.name] = read_secret(self.secret)
         yield request
 
 
@@ -162,6 +165,33 @@ class Basic(Auth):
 
     def secrets(self) -> Collection[str]:
         return (read_secret(self.password or self.user),)
+
+
+class AllOf(Auth):
+    """Sends several credentials with each request.
+
+    Args:
+        keys: Each a `HeaderKey`, `QueryKey`, `Bearer` or `Basic`.
+    """
+
+    def __init__(self, *keys: HeaderKey | QueryKey | Bearer | Basic) -> None:
+        if not all(isinstance(key, HeaderKey | QueryKey | Bearer | Basic) for key in keys):
+            raise DeclarationError("AllOf takes HeaderKey, QueryKey, Bearer and Basic objects.")
+        self.keys = keys
+
+    def auth_flow(self, request: httpx.Request) -> Flow:
+        for key in self.keys:
+            request = next(key.auth_flow(request))
+        yield request
+
+    def secrets(self) -> Collection[str]:
+        return [secret for key in self.keys for secret in key.secrets()]
+
+
+def key_names(auth: httpx.Auth | None, kind: type[HeaderKey | QueryKey]) -> set[str]:
+    """The headers, in lower case, or the parameters in which `auth` sends a key."""
+    names = {key.name for key in (auth.keys if isinstance(auth, AllOf) else [auth]) if isinstance(key, kind)}
+    return set(map(str.lower, names)) if kind is HeaderKey else names
 
 
 @dataclass(eq=False)

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 _TOKEN = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\]|\\.)*"|#[^\n]*|[$@]?[\w.+-]+|[^\s,]')
+_FRAGMENTS_DEEP = 3
 _OPERATION = re.compile(r"\s*(#[^\n]*\n\s*)*(\{|query\b|mutation\b|fragment\b)")
 
 
@@ -58,6 +59,50 @@ def root_fields(text: str) -> frozenset[str]:
         if depth == 1 and not in_fragment and word.isidentifier() and following != ":" and word != "__typename":
             fields.add(word)
     return frozenset(fields)
+
+
+@lru_cache(maxsize=256)
+def selections(text: str) -> dict[tuple[str, ...], dict[str, str]]:
+    """Each field that an operation selects, by its path in the answer, with its plain arguments as they are written."""
+    words = ("", *tokens(text), "", "")
+    found: dict[tuple[str, ...], dict[str, str]] = {}
+    spreads: list[tuple[tuple[str, ...], str]] = []
+    path: tuple[str, ...] = ()
+    outer: list[tuple[str, ...]] = []
+    arguments = 0
+    for before, word, after, value in zip(words, words[1:], words[2:], words[3:], strict=False):
+        arguments += (word == "(") - (word == ")")
+        if arguments:
+            if after == ":" and word.isidentifier() and path in found and value not in "{[":
+                found[path][word] = value
+        elif word == "{":
+            outer.append(path)
+        elif word == "}":
+            path = outer.pop()[:0] if outer else ()
+        elif not outer:
+            path = (f"...{word}",) if before == "fragment" else path
+        elif word.startswith("..."):
+            path = outer[-1]
+            spreads.append((path, word if word != "..." else f"...{after}"))
+        elif word.isidentifier() and before not in (":", "...", "...on") and not (before == "on" and path == outer[-1]):
+            found.setdefault(path := (*outer[-1], word), {})
+    for _ in range(_FRAGMENTS_DEEP):
+        for at, name in spreads:
+            found |= {
+                (*at, *inner[1:]): given for inner, given in found.items() if inner[0] == name and at[:1] != (name,)
+            }
+    return {path: given for path, given in found.items() if not path[0].startswith("...")}
+
+
+def compact(text: str) -> str:
+    """`text` on one line."""
+    tight = pairwise(("(", *tokens(text)))
+    return "".join(word if before in "([" or word in "():!]" else f" {word}" for before, word in tight)
+
+
+def written(value: Any) -> str:
+    """A number or a string as an argument."""
+    return orjson.dumps(value).decode()
 
 
 def operation_name(text: str) -> str | None:

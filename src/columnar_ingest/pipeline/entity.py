@@ -22,7 +22,7 @@ from columnar_ingest.pipeline.entity_checks import Check
 from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.columns import Wanted
 
-_RESERVED = (ID, SOURCES, "day", "oem", "market")
+RESERVED = (ID, SOURCES, "day", "oem", "market")
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,7 +246,7 @@ class Entity:
 
     def _check_columns(self) -> None:
         for name, dtype in self.columns.items():
-            if name in _RESERVED:
+            if name in RESERVED:
                 raise DeclarationError(f"{self.name!r} cannot have a column {name!r}: the store adds its own.")
             if not re.fullmatch(r"\w[\w .-]*", name):
                 raise DeclarationError(f"{name!r} cannot name a column: use letters, digits and underscores.")

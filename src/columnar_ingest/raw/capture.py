@@ -1,4 +1,4 @@
-"""Importing captures: which source each entry belongs to, and adding it to that source's raw without credentials."""
+"""Importing captures: adding each entry to the raw of its source, without credentials."""
 
 import re
 from collections import Counter
@@ -8,135 +8,32 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
 
 from columnar_ingest.errors import ConflictError, FetchError, IngestError, InputError
-from columnar_ingest.http import graphql, redaction
-from columnar_ingest.http.auth import HeaderKey, QueryKey
+from columnar_ingest.http import redaction
+from columnar_ingest.http.auth import HeaderKey, QueryKey, key_names
 from columnar_ingest.http.errors import TransportError, TruncatedResponseError
 from columnar_ingest.http.evidence import PageEvidence
 from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.models import Attempt, Request, Response
-from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.paging import LinkHeader, NextLink
 from columnar_ingest.http.paging.base import UNPAGED
-from columnar_ingest.http.paging.pagers import has_own_next_request
-from columnar_ingest.http.queries import Query, make_queries, query_id
+from columnar_ingest.http.queries import query_id
 from columnar_ingest.http.urls import without_params
-from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.commit import attempt_row, raw_row
 from columnar_ingest.raw.day import ATTEMPT, ROW, Plan, RawDay, publish, run_id
 from columnar_ingest.raw.har import Captured, read_har
 from columnar_ingest.raw.journal import Spool, open_spool
+from columnar_ingest.raw.matching import Endpoint, Matcher, owners
 from columnar_ingest.raw.rebuild import StoredQueries
-from columnar_ingest.raw.source import Match, Source
+from columnar_ingest.raw.source import Source
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
-_ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
-
 _SESSION_COOKIE = re.compile(r"[^=]*(sess|sid|token|auth|csrf|xsrf|jwt|key|secret|login)[^=]*=", re.IGNORECASE)
 _ADDRESSES = 1000
 _HELD_BACK, _HELD_BODY = 1000, 1 << 16
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """`operations` are the root fields of a GraphQL request, or its name when only that is sent."""
-
-    method: str
-    address: str
-    operations: frozenset[str]
-
-    @classmethod
-    def of(cls, request: Request) -> "Endpoint":
-        fields, name = _operation(request)
-        return cls(request.method, _split(request.url)[0], fields or frozenset(filter(None, [name])))
-
-
-class Matcher:
-    """One source, as an import sees it. Without `matches`, it goes by the endpoints of its fixed requests."""
-
-    def __init__(self, source: Source) -> None:
-        self.source, self.reader = source, PageReader(source)
-        fixed = () if callable(source.requests) else source.build_requests()
-        self.queries: dict[str, Query] = {query.id: query for query in make_queries(fixed, source.pager)}
-        # A pager of the user's own says what it adds to a first request, and not how to take that out again.
-        own = self.queries.values() if has_own_next_request(source.pager) else ()
-        self._firsts = {query_id(source.pager.first(query.request), source.pager): query.id for query in own}
-        self.endpoints = {Endpoint.of(request) for request in fixed}
-        self.by_shape = not source.matches and not fixed
-        self._params = {pair for request in fixed for pair in request.params.items()}
-
-    def claims(self, request: Request, endpoint: Endpoint) -> bool:
-        if self.source.matches:
-            return any(_fits(rule, request) for rule in self.source.match_rules)
-        return endpoint in self.endpoints
-
-    def query_id(self, request: Request) -> str:
-        try:
-            found = query_id(request, self.source.pager)
-            return self._firsts.get(found, found)
-        except IngestError:
-            # The browser's request need not have a place for our position.
-            return query_id(request, UNPAGED)
-
-    def closeness(self, request: Request) -> tuple[bool, int]:
-        return self.query_id(request) in self.queries, len(self._params & request.params.items())
-
-    def recognises(self, response: Response) -> bool:
-        """Whether the body has records where this source declares them."""
-        try:
-            page = self.reader.read(response, self.source.pager.opening())
-        except Exception:
-            return False
-        if self.source.id_paths and page.count:
-            return self.reader.has_ids(response)
-        # Any JSON at all is "a record" at the root.
-        return page.total is not None or (page.count > 0 and bool(parse_path(self.source.records).steps))
-
-
-def owners(targets: Mapping[str, Matcher], request: Request, response: Response | None) -> list[str]:
-    """The keys of the sources that the exchange belongs to; several only if nothing tells them apart."""
-    endpoint = Endpoint.of(request)
-    keys = [key for key, target in targets.items() if target.claims(request, endpoint)]
-    if len(keys) > 1:
-        closest = max(targets[key].closeness(request) for key in keys)
-        keys = [key for key in keys if targets[key].closeness(request) == closest]
-    if len(keys) > 1 and response:
-        return [key for key in keys if targets[key].recognises(response)] or keys
-    if response is None or not all(targets[key].by_shape for key in keys):
-        return keys
-    shaped = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
-    if len(shaped) != 1:
-        return keys
-    targets[shaped[0]].endpoints.add(endpoint)
-    return shaped
-
-
-def _fits(rule: Match, request: Request) -> bool:
-    (pattern, wanted), (address, params) = _split(rule.url), _split(request.url)
-    if not re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), address) or not wanted <= params:
-        return False
-    if rule.method and rule.method.upper() != request.method:
-        return False
-    fields, name = _operation(request)
-    return rule.operation is None or rule.operation == name or rule.operation in fields
-
-
-def _split(url: str) -> tuple[str, set[tuple[str, str]]]:
-    match = _ADDRESS.fullmatch(url)
-    host, path, query = match.groups("") if match else (url, "", "")
-    return host.lower() + path.rstrip("/"), set(parse_qsl(query, keep_blank_values=True))
-
-
-def _operation(request: Request) -> tuple[frozenset[str], str | None]:
-    body: Any = request.json if request.body else request.params
-    text = graphql.text_of(body)
-    name = body.get("operationName") if isinstance(body, dict) else None
-    name = name if isinstance(name, str) else text and graphql.operation_name(text)
-    return graphql.root_fields(text) if text else frozenset(), name
 
 
 class Importer:
@@ -238,8 +135,8 @@ def _why_skipped(entry: Captured) -> str | None:
 
 def _without_key(request: Request, source: Source) -> Request:
     """The request as it would be declared: without the source's query key, and with its cursor no secret."""
-    named = source.auth.name if isinstance(source.auth, QueryKey) else None
-    url = without_params(request.url, lambda name, _: name == named)
+    named = key_names(source.auth, QueryKey)
+    url = without_params(request.url, lambda name, _: name in named)
     public = getattr(source.paging, "param", "")
     return Request(url, method=request.method, content=request.body, public=(public, public.rpartition(".")[2]))
 
@@ -254,10 +151,9 @@ def _response(entry: Captured, request: Request, source: Source | None) -> Respo
         if name == "cookie" and entry.status < 400:
             # Other cookies may hold data, such as the VIN last looked at, which must stay in the body.
             secrets |= redaction.header_secrets(name, "; ".join(filter(_SESSION_COOKIE.match, value.split(";"))))
-        elif redaction.is_secret(name) or (isinstance(auth, HeaderKey) and name == auth.name.lower()):
+        elif redaction.is_secret(name) or name in key_names(auth, HeaderKey):
             secrets |= redaction.header_secrets(name, value)
-    if isinstance(auth, QueryKey):
-        secrets.add(Request(entry.url).params.get(auth.name, ""))
+    secrets.update(Request(entry.url).params.get(name, "") for name in key_names(auth, QueryKey))
     distinctive = list(filter(redaction.is_distinctive, secrets))
     return Response(
         url=redaction.scrub(request.masked_url, distinctive),

@@ -2,16 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from columnar_ingest.declarations import require_name, suggesting_options
+from columnar_ingest.declarations import all_of, require_name, suggesting_options
 from columnar_ingest.errors import ConfigurationError, DeclarationError, IngestError, nearest
 from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.http.models import Request
-from columnar_ingest.http.options import FetchOptions
+from columnar_ingest.http.options import FetchOptions, check_conditions
 from columnar_ingest.http.queries import make_queries
 from columnar_ingest.store.layout import Day, as_day
 
@@ -34,16 +34,24 @@ class Match:
     """The entries of a capture that belong to a source.
 
     Args:
-        url: Their host and path, where `*` stands for anything, and the query parameters that they must have.
-        operation: The name of a GraphQL operation, or one of its root fields.
+        url: Their host and path, and the query parameters that they must have. `*` stands for anything, and a name
+            in braces for one segment of the path.
+        operation: The name of a GraphQL operation, one of its root fields, or a path of fields: "shop.products".
         method: Their HTTP method.
+        where: Values that their JSON body or form has, by path.
+        ignore: Parameters that do not tell one query from another, such as a clock.
     """
 
     url: str
     operation: str | None = None
     method: str | None = None
+    _: KW_ONLY
+    where: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        check_conditions(self.where, "where")
+        object.__setattr__(self, "ignore", all_of(str, self.ignore, "`ignore` of a Match"))
         if not isinstance(self.url, str) or not re.match(r"https?://[^/]|\*", self.url):
             raise DeclarationError("Match takes a URL that starts with https://, http:// or *.")
 

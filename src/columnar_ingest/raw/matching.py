@@ -1,0 +1,136 @@
+"""Which source an entry of a capture belongs to, and which of its queries."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl
+
+from columnar_ingest.errors import IngestError
+from columnar_ingest.http import graphql
+from columnar_ingest.http.models import Request, Response
+from columnar_ingest.http.options import unmet
+from columnar_ingest.http.pages import PageReader
+from columnar_ingest.http.paging.base import UNPAGED
+from columnar_ingest.http.paging.pagers import has_own_next_request
+from columnar_ingest.http.queries import Query, make_queries, query_id
+from columnar_ingest.paths import parse_path
+from columnar_ingest.raw.source import Match, Source
+
+_ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`operations` are the root fields of a GraphQL request, or its name when only that is sent."""
+
+    method: str
+    address: str
+    operations: frozenset[str]
+
+    @classmethod
+    def of(cls, request: Request) -> "Endpoint":
+        fields, name = _operation(request)
+        return cls(request.method, _split(request.url)[0], fields or frozenset(filter(None, [name])))
+
+
+class Matcher:
+    """One source, as an import sees it. Without `matches`, it goes by the endpoints of its fixed requests."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.reader = source, PageReader(source)
+        fixed = () if callable(source.requests) else source.build_requests()
+        self.queries: dict[str, Query] = {query.id: query for query in make_queries(fixed, source.pager)}
+        # A pager of the user's own says what it adds to a first request, and not how to take that out again.
+        own = self.queries.values() if has_own_next_request(source.pager) else ()
+        self._firsts = {query_id(source.pager.first(query.request), source.pager): query.id for query in own}
+        self.endpoints = {Endpoint.of(request) for request in fixed}
+        self.by_shape = not source.matches and not fixed
+        self._params = {pair for request in fixed for pair in request.params.items()}
+
+    def claims(self, request: Request, endpoint: Endpoint) -> bool:
+        if self.source.matches:
+            return any(_fits(rule, request) for rule in self.source.match_rules)
+        return endpoint in self.endpoints
+
+    def query_id(self, request: Request) -> str:
+        if ignored := {name for rule in self.source.match_rules for name in rule.ignore}:
+            body = request.json
+            kept = (
+                {name: value for name, value in body.items() if name not in ignored} if isinstance(body, dict) else None
+            )
+            request = request.replace(params=dict.fromkeys(ignored), json=kept)
+        try:
+            found = query_id(request, self.source.pager)
+            return self._firsts.get(found, found)
+        except IngestError:
+            # The browser's request need not have a place for our position.
+            return query_id(request, UNPAGED)
+
+    def closeness(self, request: Request) -> tuple[bool, int]:
+        return self.query_id(request) in self.queries, len(self._params & request.params.items())
+
+    def recognises(self, response: Response) -> bool:
+        """Whether the body has records where this source declares them."""
+        try:
+            page = self.reader.read(response, self.source.pager.opening())
+        except Exception:
+            return False
+        if self.source.id_paths and page.count:
+            return self.reader.has_ids(response)
+        # Any JSON at all is "a record" at the root.
+        return page.total is not None or (page.count > 0 and bool(parse_path(self.source.records).steps))
+
+
+def owners(targets: Mapping[str, Matcher], request: Request, response: Response | None) -> list[str]:
+    """The keys of the sources that the exchange belongs to; several only if nothing tells them apart."""
+    endpoint = Endpoint.of(request)
+    keys = [key for key, target in targets.items() if target.claims(request, endpoint)]
+    if len(keys) > 1:
+        closest = max(targets[key].closeness(request) for key in keys)
+        keys = [key for key in keys if targets[key].closeness(request) == closest]
+    if len(keys) > 1 and response:
+        return [key for key in keys if targets[key].recognises(response)] or keys
+    if response is None or not all(targets[key].by_shape for key in keys):
+        return keys
+    shaped = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
+    if len(shaped) != 1:
+        return keys
+    targets[shaped[0]].endpoints.add(endpoint)
+    return shaped
+
+
+def _fits(rule: Match, request: Request) -> bool:
+    (pattern, wanted), (address, params) = _split(rule.url), _split(request.url)
+    pattern = re.sub(r"\\\{\w+\\\}", "[^/]+", ".*".join(map(re.escape, pattern.split("*"))))
+    if not re.fullmatch(pattern, address) or not wanted <= params:
+        return False
+    if rule.where and not _has(request, rule.where):
+        return False
+    if rule.method and rule.method.upper() != request.method:
+        return False
+    fields, name = _operation(request)
+    if rule.operation is None or rule.operation == name or rule.operation in fields:
+        return True
+    text = graphql.text_of(request.json if request.body else request.params)
+    return text is not None and tuple(rule.operation.split(".")) in graphql.selections(text)
+
+
+def _has(request: Request, values: Mapping[str, Any]) -> bool:
+    if request.body and request.has_form:
+        return {(name, str(value)) for name, value in values.items()} <= set(parse_qsl(request.body.decode(), True))
+    return unmet(values, request.json) is None
+
+
+def _split(url: str) -> tuple[str, set[tuple[str, str]]]:
+    match = _ADDRESS.fullmatch(url)
+    host, path, query = match.groups("") if match else (url, "", "")
+    return host.lower() + path.rstrip("/"), set(parse_qsl(query, keep_blank_values=True))
+
+
+def _operation(request: Request) -> tuple[frozenset[str], str | None]:
+    body: Any = request.json if request.body else request.params
+    text = graphql.text_of(body)
+    name = body.get("operationName") if isinstance(body, dict) else None
+    name = name if isinstance(name, str) else text and graphql.operation_name(text)
+    return graphql.root_fields(text) if text else frozenset(), name
