@@ -1,0 +1,1 @@
+"""From a browser's capture to the Python file of a pipeline."""

@@ -1,0 +1,111 @@
+"""Which fields tell a collection's records apart."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from columnar_ingest.draft.collections import Collection
+from columnar_ingest.draft.columns import Row, filled_values, last_name, path_names
+from columnar_ingest.draft.names import singular, vocabulary, words
+from columnar_ingest.draft.records import CODE, GENERIC, ID, VIN, identifying
+
+_CHANGING = vocabulary(
+    "price msrp amount distance index idx position rank score order count time date timestamp updated modified "
+    "cursor mileage quantity row tracking"
+)
+_WRAPPERS = GENERIC | vocabulary(
+    "vehicle car product listing field attribute property identifier identification detail"
+)
+_OWN = vocabulary("stock listing ad object unique record item document doc product vehicle car entity")
+
+
+class RecordKey(NamedTuple):
+    """It has no `paths` if nothing tells the records apart."""
+
+    paths: tuple[str, ...]
+    guess: str | None = None
+
+
+def choose_key(collection: Collection, rows: Sequence[Row]) -> RecordKey:
+    """A VIN or an id comes before what is unique by chance."""
+    values = {path: found for path, found in filled_values(rows).items() if not isinstance(found[0], list)}
+    varied = [path for path, found in values.items() if len(set(map(repr, found))) > 1]
+    witnesses = [path for path in varied if identifying(last_name(path), values[path][0]) and _is_own(path)]
+    merits = {path: _merit(path, found[0], collection) for path, found in values.items()}
+    ranked = sorted(values, key=lambda path: -merits[path])
+    full = [path for path in ranked if len(values[path]) == len(rows)]
+
+    def holds(*paths: str) -> bool:
+        return _tells_apart(paths, rows, varied, witnesses) and _holds_everywhere(paths, collection, len(rows))
+
+    for path in (path for path in full if merits[path] >= CODE - 0.5):
+        if holds(path):
+            is_sure = merits[path] >= ID and (len(rows) > 1 or merits[path] > ID)
+            return RecordKey((path,), None if is_sure else "no other field looks more like an id")
+    for path in (path for path in ranked if merits[path] >= ID and len(values[path]) >= 0.8 * len(rows)):
+        keyed = [row for row in rows if row.values.get(path)]
+        if path not in full and _tells_apart((path,), keyed, varied, witnesses):
+            return RecordKey((path,), f"{len(rows) - len(values[path]):,} of {len(rows):,} records lack it")
+    named = [path for path in full if merits[path] > 0][:8]
+    steady = [path for path in full if merits[path] >= 0][:12]
+    ids = [path for path in named if merits[path] > 1]
+    choices = [*combinations(ids, 2), *combinations(named, 1), *combinations(steady, 1), *combinations(steady, 2)]
+    for paths in (*choices, *combinations(steady[:8], 3), *combinations(full[:20], 1)):
+        if holds(*paths):
+            return RecordKey(paths, "the records have no id of their own, and this may be unique only by chance")
+    return RecordKey((), "no field tells the records apart, so a change to any of these makes a new row")
+
+
+def _merit(path: str, value: Any, collection: Collection) -> float:
+    if path == "$key":
+        return CODE + 0.9
+    name = last_name(path)
+    strength, named = identifying(name, value), {singular(word) for word in words(name)}
+    if isinstance(value, bool | float) or (strength < ID and named & _CHANGING):
+        return -1
+    own = {singular(word) for word in words(collection.name or collection.listing.name)}
+    holders = [{singular(word) for word in words(holder)} for holder in path_names(path)[:-1]]
+    # `dealerId` and `dealer.id` identify a dealer, which these records may not be.
+    qualifiers = {singular(word) for word in words(name)[:-1]}
+    is_own = not qualifiers or bool(qualifiers & (own | _OWN))
+    foreign = sum(not (holder <= _WRAPPERS or holder & own) for holder in holders) + path.startswith("$parent")
+    if strength == VIN:
+        return VIN + 0.5 + ("vin" in named or "identification" in named) - 0.1 * len(holders) - 0.2 * len(qualifiers)
+    merit = strength + (0.4 if is_own else -0.3) - 0.6 * foreign - 0.05 * len(holders) - 0.1 * len(qualifiers)
+    return max(merit - bool(re.search(r"[=]$|\[", path)), 0.1) if strength else 0
+
+
+def _is_own(path: str) -> bool:
+    holders = path_names(path)[:-1]
+    return not path.startswith("$parent") and all({*map(singular, words(one))} <= _WRAPPERS for one in holders)
+
+
+def _tells_apart(paths: Sequence[str], rows: Sequence[Row], varied: Sequence[str], witnesses: Sequence[str]) -> bool:
+    """A record may come again in another list. Its other ids and its name are the same then, if not its distance."""
+    others = [path for path in varied if path not in paths and not path.startswith("$parent")]
+    telling = [path for path in witnesses if path not in paths] or others
+    found: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        same = found[tuple(str(row.values.get(path)) for path in paths)]
+        for other in same[:1] + same[1:][-1:]:
+            compared, share = (others, 1.0) if other.group == row.group else (telling, 0.5)
+            if sum(row.values.get(path) == other.values.get(path) for path in compared) < share * len(compared):
+                return False
+        same.append(row)
+    return True
+
+
+def _holds_everywhere(paths: tuple[str, ...], collection: Collection, sampled: int) -> bool:
+    """Of the records that the sample left out, each page must have as many keys as different records."""
+    if sampled == collection.rows or collection.listing.outer or any(path.startswith("$") for path in paths):
+        return True
+    lost = 0
+    for exchange in collection.exchanges:
+        document = collection.document(exchange)
+        keyed = document.ids(collection.path, paths)
+        if (count := len(set(keyed.hashes))) < len(keyed.hashes):
+            lost += len(set(document.ids(collection.path, ()).hashes)) - count
+        lost += keyed.without_id
+    return lost <= collection.rows // 1000

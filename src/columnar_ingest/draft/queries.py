@@ -1,0 +1,283 @@
+"""The requests of a source: what they share, what varies, and which collection supplies that."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlencode
+
+from columnar_ingest.draft.collections import Collection, endpoint_of
+from columnar_ingest.draft.columns import Row, last_name
+from columnar_ingest.draft.envelope import no_match
+from columnar_ingest.draft.exchanges import Capture, Exchange
+from columnar_ingest.draft.names import singular, words
+from columnar_ingest.draft.paging import Paged
+from columnar_ingest.draft.parameters import Parameters, Slot, is_of_the_moment, name_of, path_of, single
+from columnar_ingest.draft.secrets import Secrets
+from columnar_ingest.http import graphql
+from columnar_ingest.http.options import NoMatch, PastEnd
+from columnar_ingest.raw.source import Match
+
+_VAGUE = {"id", "code", "key", "number", "no", "name", "value"}
+
+
+class Supplier(NamedTuple):
+    """The field of another collection whose values fill a slot."""
+
+    collection: Collection
+    path: str
+
+
+@dataclass
+class Template:
+    """Requests of one form.
+
+    Attributes:
+        exchange: The first of them.
+        fixed: The values that all have. A slot that is neither here nor `varied` is left out.
+        varied: For each slot whose value differs, that of each request in turn.
+        supplied: The slots that another collection fills.
+    """
+
+    exchange: Exchange
+    fixed: Parameters
+    varied: dict[Slot, list[Any]]
+    supplied: dict[Slot, Supplier] = field(default_factory=dict)
+
+
+class Known(NamedTuple):
+    """What a collection could supply: all its keys, and a sample of its other fields."""
+
+    collection: Collection
+    key: str | None
+    keys: set[str]
+    rows: Sequence[Row]
+
+
+def templates(exchanges: Sequence[Exchange], paged: Paged, secrets: Secrets) -> list[Template]:
+    """One request for each query, at its first page."""
+    forms: dict[Any, dict[str, tuple[Exchange, Parameters]]] = defaultdict(dict)
+    for exchange in exchanges:
+        if exchange not in paged.followers:
+            found = _at_first_page(exchange, paged)
+            telling = {slot: value for slot, value in found.items() if not _is_incidental(slot, value, secrets)}
+            queries = forms[frozenset(telling), exchange.site]
+            queries.setdefault(repr(sorted(telling.items(), key=repr)), (exchange, found))
+    return [_template(list(queries.values()), secrets) for queries in forms.values()]
+
+
+def find_suppliers(template: Template, others: Sequence[Known], paged: Paged) -> None:
+    """Note which slots hold the ids of a collection that came earlier in the capture."""
+    given = {slot: [value] for slot, value in template.fixed.items()} | template.varied
+    given = {slot: values for slot, values in given.items() if slot not in (paged.position, paged.size)}
+    earlier = [one for one in others if one.collection.first.number < template.exchange.number or template.varied]
+    supplied: dict[Slot, Supplier] = {}
+    for slot, values in given.items():
+        if found := _supplier(slot, values, template.exchange, earlier):
+            supplied[slot] = found
+    for slot in template.varied.keys() - supplied.keys():
+        for lead, supplier in list(supplied.items()):
+            rows = next(one.rows for one in others if one.collection is supplier.collection)
+            if path := _companion(given[lead], template.varied[slot], supplier.path, rows):
+                supplied[slot] = Supplier(supplier.collection, path)
+    rest = [values for slot, values in template.varied.items() if slot not in supplied]
+    is_tied = (
+        rest and len(set(map(repr, zip(*rest, strict=True)))) == len(rest[0]) and template.varied.keys() & supplied
+    )
+    template.supplied = {} if is_tied else supplied
+
+
+def slot_name(slot: Slot, exchange: Exchange) -> str:
+    """A segment of the path is named after the one before it."""
+    return singular(exchange.segments[int(slot[1]) - 1]) if slot[0] == "path" and slot[1] else name_of(slot)
+
+
+class Endpoint(NamedTuple):
+    """The rules that pick a source's entries out of a capture, and those of them that say "no match"."""
+
+    matches: list[Match]
+    is_needed: bool
+    empty: dict[Exchange, NoMatch]
+
+
+def endpoint(collection: Collection, capture: Capture, found: Sequence[Collection], paged: Paged) -> Endpoint:
+    ours, secrets = collection.exchanges, capture.secrets
+    alike = endpoint_of(ours[0])
+    vacant = [one for one in capture.exchanges if one.status in (204, 404) and endpoint_of(one) == alike]
+    patterns = _patterns([*ours, *vacant], secrets)
+    taken = {exchange for one in found for exchange in one.exchanges}
+    near = [one for one in capture.exchanges if one not in collection.counts and _is_at(one, ours[0], patterns)]
+    operation = _operation(collection, near)
+    near = [one for one in near if operation is None or _has_operation(one, operation)]
+    failed = [one for one in near if one not in taken and (not one.ok or no_match(one))]
+    strangers = [one for one in near if one not in failed]
+    marks = _marks(ours, strangers, paged, secrets)
+    query = urlencode({str(slot[1]): value for slot, value in marks.items() if slot[0] == "query"})
+    where = {path_of(slot): value for slot, value in marks.items() if slot[0] != "query"}
+    ignored = {str(slot[1]) for one in ours for slot, value in one.parameters.items() if is_of_the_moment(slot, value)}
+    matches = [
+        Match(f"{pattern}?{query}" if query else pattern, operation, where=where, ignore=sorted(ignored))
+        for pattern in patterns
+    ]
+    failed = [one for one in failed if all(one.parameters.get(slot) == value for slot, value in marks.items())]
+    empty = {one: rule for one in failed if (rule := _empty(one, paged, secrets))}
+    return Endpoint(matches, bool(marks or ignored or operation), empty)
+
+
+def _at_first_page(exchange: Exchange, paged: Paged) -> Parameters:
+    found = {
+        slot: value
+        for slot, value in exchange.parameters.items()
+        if slot != paged.position and not (slot[0] == "query" and is_of_the_moment(slot, value))
+    }
+    if paged.position and paged.opening is not None:
+        found[paged.position] = paged.opening
+    if paged.size and paged.size in found:
+        sent = found[paged.size]
+        size = str(paged.asked) if isinstance(single(sent), str) else paged.asked
+        found[paged.size] = [size] if isinstance(sent, list) else size
+    if paged.size and getattr(paged.pager, "size_param", None) and paged.size[0] == "query" and len(paged.size) == 2:
+        found.pop(paged.size, None)
+    return found
+
+
+def _is_incidental(slot: Slot, value: Any, secrets: Secrets) -> bool:
+    return is_of_the_moment(slot, value) or secrets.holds(slot, value)
+
+
+def _template(queries: Sequence[tuple[Exchange, Parameters]], secrets: Secrets) -> Template:
+    exchange, first = queries[0]
+    values = {slot: [found.get(slot) for _, found in queries] for slot in first}
+    varied = {
+        slot: each
+        for slot, each in values.items()
+        if any(value != first[slot] for value in each) and not _is_incidental(slot, first[slot], secrets)
+        if not any(isinstance(value, str) and secrets.within(value) for value in each)
+    }
+    return Template(exchange, {slot: value for slot, value in first.items() if slot not in varied}, varied)
+
+
+def _supplier(slot: Slot, values: Sequence[Any], exchange: Exchange, others: Sequence[Known]) -> Supplier | None:
+    flat = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    if not flat or any(isinstance(item, bool | float) or item in (None, "") for item in flat):
+        return None
+    sent = {unquote(str(item)) if slot[0] == "path" else str(item) for item in flat}
+    named = {singular(word) for word in words(slot_name(slot, exchange))}
+    ranked = []
+    for known in others:
+        own = {singular(word) for word in words(known.collection.name or known.collection.listing.name)}
+        own |= {singular(word) for word in words(known.collection.first.segments[-1])} if not own else set()
+        fields = {known.key: known.keys} if known.key else {}
+        fields |= {path: texts for path, texts in _unique_fields(known.rows).items() if path != known.key}
+        for path, texts in fields.items():
+            field_words = {singular(word) for word in words(last_name(path))}
+            is_alike = bool(named & own or (named & field_words) - _VAGUE)
+            is_telling = min(map(len, sent)) > 3 and (len(sent) > 1 or _is_made_up(*sent))
+            # A search for the ZIP code in which one of the results lies is no look-up.
+            is_plausible = (is_alike or is_telling) if path == known.key else len(sent) > 1 and (is_alike or is_telling)
+            if is_plausible and len(sent & texts) >= (0.5 if is_alike else 0.8) * len(sent):
+                earlier = known.collection.first.number < exchange.number
+                rank = len(sent & texts), path == known.key, earlier, is_alike, -len(known.collection.exchanges)
+                ranked.append((rank, Supplier(known.collection, path)))
+    return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+
+
+def _is_made_up(value: str) -> bool:
+    """Unlike a year, a ZIP code or a word."""
+    return len(value) > 5 and bool(re.search(r"\d", value))
+
+
+def _unique_fields(rows: Sequence[Row]) -> dict[str, set[str]]:
+    found = {
+        path: [row.values.get(path) for row in rows] for path in (rows[0].values if rows else ()) if "*" not in path
+    }
+    texts = {path: {str(value) for value in values if value is not None} for path, values in found.items()}
+    return {path: unique for path, unique in texts.items() if len(unique) >= 0.9 * len(rows) and "$parent" not in path}
+
+
+def _companion(leads: Sequence[Any], values: Sequence[Any], lead_path: str, rows: Sequence[Row]) -> str | None:
+    """The field that has each of `values` in the record that has the lead beside it."""
+    by_lead = {str(row.values.get(lead_path)): row.values for row in rows}
+    pairs = [
+        (by_lead.get(str(single(lead)), {}), str(single(value))) for lead, value in zip(leads, values, strict=False)
+    ]
+    fitting = (path for path in pairs[0][0] if all(str(record.get(path)) == value for record, value in pairs))
+    return next(fitting, None) if len(leads) == len(values) else None
+
+
+def _patterns(exchanges: Sequence[Exchange], secrets: Secrets) -> list[str]:
+    """Their addresses, with `{id}` for a segment that varies."""
+    by_length: dict[tuple[str, int], list[tuple[str, ...]]] = defaultdict(list)
+    for exchange in exchanges:
+        by_length[exchange.site, len(exchange.segments)].append(exchange.segments)
+
+    def shown(*seen: str) -> str:
+        return seen[0] if len(set(seen)) == 1 and not secrets.within(seen[0]) else "{id}"
+
+    return [f"{site}/" + "/".join(map(shown, *paths)) for (site, _), paths in by_length.items()]
+
+
+def _is_at(exchange: Exchange, ours: Exchange, patterns: Sequence[str]) -> bool:
+    address = [exchange.site, *filter(None, exchange.segments)]
+    for pattern in patterns:
+        wanted = [ours.site, *filter(None, pattern.split("/")[3:])]
+        if len(wanted) == len(address) and all(
+            one in (other, "{id}") for one, other in zip(wanted, address, strict=True)
+        ):
+            return True
+    return False
+
+
+def _operation(collection: Collection, near: Sequence[Exchange]) -> str | None:
+    """The shortest path of fields that tells its GraphQL requests from the others."""
+    if not (operation := collection.first.operation):
+        return None
+    names, selected = collection.listing.names[1:], graphql.selections(operation.text)
+    paths = [".".join(names[:length]) for length in range(1, len(names) + 1) if names[:length] in selected]
+    alone = (path for path in paths if not any(_has_operation(one, path) for one in near))
+    return next(alone, paths[-1] if paths else None)
+
+
+def _has_operation(exchange: Exchange, path: str) -> bool:
+    return exchange.operation is not None and tuple(path.split(".")) in graphql.selections(exchange.operation.text)
+
+
+def _marks(ours: Sequence[Exchange], strangers: Sequence[Exchange], paged: Paged, secrets: Secrets) -> Parameters:
+    """A few values that all our requests have, and that each stranger at the same address lacks one of."""
+    shared = {
+        slot: value
+        for slot, value in ours[0].parameters.items()
+        if _is_plain(slot, ours[0]) and isinstance(value, str | int) and len(str(value)) < 80
+        if slot not in (paged.position, paged.size) and not _is_incidental(slot, value, secrets)
+        if not secrets.within(str(value)) and all(one.parameters.get(slot) == value for one in ours)
+    }
+    marks: Parameters = {}
+    while strangers and shared:
+        lacking = {slot: [one for one in strangers if one.parameters.get(slot) != shared[slot]] for slot in shared}
+        slot = max(shared, key=lambda slot: len(lacking[slot]))
+        if not lacking[slot]:
+            break
+        marks[slot], strangers = shared.pop(slot), [one for one in strangers if one not in lacking[slot]]
+    return marks
+
+
+def _is_plain(slot: Slot, exchange: Exchange) -> bool:
+    """Whether it is not inside the text of another."""
+    if slot[0] != "json":
+        return slot[0] in ("query", "form") and len(slot) == 2
+    value = exchange.parts["json"]
+    for step in slot[1:]:
+        if not isinstance(value, Mapping | list):
+            return False
+        value = value[step]  # type: ignore[index]
+    return True
+
+
+def _empty(exchange: Exchange, paged: Paged, secrets: Secrets) -> NoMatch | None:
+    position = single(exchange.parameters.get(paged.position)) if paged.position else None
+    is_later = position is not None and str(position) != str(getattr(paged.pager, "start", None))
+    if is_later and exchange.status in (400, 404, 416, 422):
+        return PastEnd(exchange.status)
+    rule = no_match(exchange)
+    return None if rule is None or secrets.within(repr(rule)) else rule

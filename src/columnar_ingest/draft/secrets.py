@@ -1,0 +1,121 @@
+"""The credentials in a capture, and the environment variables that stand for them."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from columnar_ingest.draft.names import Namespace, identifier, joined, vocabulary, words
+from columnar_ingest.draft.parameters import Parameters, Slot, name_of, single
+from columnar_ingest.http.redaction import is_distinctive, is_secret
+from columnar_ingest.raw.har import Captured
+
+_SECRET_WORDS = vocabulary(
+    "key token secret auth session sess sid csrf xsrf jwt password pass signature sig hmac ticket captcha recaptcha "
+    "bearer credential visitor"
+)
+_SECRET_ENDINGS = ("sessionid", "sessid", "clientid", "appid", "token")
+_PLAIN_WORDS = vocabulary("sort order group filter facet page next cursor continuation scroll partition primary")
+_TOKEN = re.compile(
+    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b(?:[spr]k_(?:live|test)_|gh[opsu]_|glpat-|shp[a-z]{2}_|xox[abp]-|AIza)[\w-]{12,}"
+)
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=%.:~|-]{16,}")
+_SCHEME = re.compile(r"(?:[A-Za-z-]+ +)?(?:token=)?\"?(.*?)\"?")
+_IN_BODY = re.compile(
+    rb'"([\w.-]{0,30}(?:[Tt]oken|[Ss]ecret|[Aa]pi_?[Kk]ey|[Ss]ession_?[Ii]d))" ?: ?"([^"\\]{8,2000})"'
+)
+_SEARCHED = 2**14
+
+
+def is_opaque(value: Any) -> bool:
+    return isinstance(value, str) and _OPAQUE.fullmatch(value) is not None
+
+
+def is_credential(name: str, value: Any) -> bool:
+    """By its name and its look. It is wider than what raw masks, since a wrong guess here only costs an edit."""
+    if not isinstance(value, str) or not value:
+        return False
+    if is_secret(name):
+        # As in {"key": "model"}, half of a filter.
+        return joined(name) != "key" or len(value) >= 16 or (is_distinctive(value) and not _is_name(value))
+    named = not _SECRET_WORDS.isdisjoint(words(name)) or joined(name).endswith(_SECRET_ENDINGS)
+    # Many a plain id is called a key.
+    shortest = 16 if _SECRET_WORDS.intersection(words(name)) == {"key"} else 8
+    telling = len(value) >= shortest and (is_distinctive(value) or value.isdigit()) and " " not in value
+    return (named and telling and _PLAIN_WORDS.isdisjoint(words(name))) or _TOKEN.fullmatch(value) is not None
+
+
+class Secrets:
+    """Learns the values from every entry, so that one is known wherever else it turns up."""
+
+    def __init__(self, oem: str) -> None:
+        self._prefix = identifier(oem, "api").upper()
+        self._names: dict[str, str] = {}
+        self._variables: dict[tuple[str, str], str] = {}
+        self._taken = Namespace()
+        self._hosts: set[str] = set()
+
+    def learn(self, entry: Captured, parameters: Parameters) -> None:
+        url = urlsplit(entry.url)
+        self._hosts.add(url.hostname or "")
+        found = [*_in_headers(entry.request_headers), *_in_headers(entry.headers)]
+        found += [("password", unquote(url.password or url.username or ""))]
+        found += re.findall(r";(\w*sess\w*)=([^;/]+)", url.path, re.IGNORECASE)
+        named = [(name_of(slot), single(value)) for slot, value in parameters.items()]
+        named += [(name.decode(), value.decode(errors="replace")) for name, value in _in_body(entry.body)]
+        found += [(name, value) for name, value in named if is_credential(name, value)]
+        for name, value in found:
+            if is_distinctive(value) and not value.startswith(("http:", "https:")):
+                self._names.setdefault(value, name)
+                self._names.setdefault(quote(value, safe=""), name)
+
+    def holds(self, slot: Slot, value: Any) -> bool:
+        """Whether a parameter's whole value is a credential."""
+        value = single(value)
+        return is_credential(name_of(slot), value) or (isinstance(value, str) and self.within(value) == [value])
+
+    def within(self, text: str) -> list[str]:
+        """The credentials in `text`, the longest first."""
+        found = {value for value in self._names if value in text} | set(_TOKEN.findall(text))
+        kept = (value for value in found if not any(value in host for host in self._hosts))
+        return sorted(kept, key=lambda value: (-len(value), value))
+
+    def name_of(self, value: str) -> str:
+        """What it was called where it was first seen."""
+        return self._names.get(value, "token")
+
+    def variable(self, host: str, name: str) -> str:
+        """The environment variable for one host's credential of that name."""
+        name = identifier(re.sub("^x[-_]", "", name, flags=re.IGNORECASE), "token").upper()
+        if (host, name) not in self._variables:
+            self._variables[host, name] = self._taken.take(f"{self._prefix}_{name.removeprefix(self._prefix + '_')}")
+        return self._variables[host, name]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that were given out, each with its host."""
+        return {variable: host for (host, _), variable in self._variables.items()}
+
+
+def _is_name(value: str) -> bool:
+    return re.fullmatch(r"[A-Za-z]+([_. ][A-Za-z]+)*", value) is not None
+
+
+def _in_body(body: bytes | None) -> list[tuple[bytes, bytes]]:
+    """An answer that grants a token is short."""
+    return _IN_BODY.findall(body) if body and len(body) < _SEARCHED else []
+
+
+def _in_headers(headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for name, value in headers.items():
+        if name in ("cookie", "set-cookie"):
+            # Other cookies hold settings, such as the chosen dealer, which belong in a request.
+            pairs = re.findall(r"([^\s=;,]+)=\"?([^\s;,\"]+)", value)
+            yield from (pair for pair in pairs if is_credential(*pair) or (is_opaque(pair[1]) and len(pair[1]) > 19))
+        elif is_credential(name, value) and (bare := _SCHEME.fullmatch(value)):
+            yield name, bare[1]
+            if value.lower().startswith("basic "):
+                with suppress(ValueError):
+                    yield "password", b64decode(bare[1]).decode().rstrip(":").rpartition(":")[2]

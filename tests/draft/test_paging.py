@@ -1,0 +1,264 @@
+"""A site is captured for a page or two, and the draft must then fetch all of it."""
+
+import json
+from urllib.parse import parse_qsl, quote, urlencode
+
+import httpx
+import pytest
+
+from columnar_ingest.testing import Origin, Reply
+from tests.draft.helpers import API, car, cars, draft, get
+from tests.raw.helpers import entry
+
+CARS = cars(23)
+GRAPHQL = "query Stock($n: Int, $at: String) { shop { stock(first: $n, after: $at) { edges { node { vin } } } } }"
+
+
+def window(start, size=10):
+    return CARS[int(start) : int(start) + int(size)]
+
+
+def following(start, size=10):
+    return f"opaque-cursor-{start + size}" if start + size < len(CARS) else None
+
+
+def at(cursor):
+    return int(cursor.rpartition("-")[2]) if cursor and cursor != "*" else 0
+
+
+def by_offset(request):
+    return {"status": "OK", "total": 23, "cars": window(request.params.get("from", 0), request.params["size"])}
+
+
+def by_page(request):
+    return window((int(request.params.get("page", 1)) - 1) * 10)
+
+
+def by_page_from_zero(request):
+    page = request.json["paging"]["number"]
+    return {"content": window(page * 10), "totalElements": 23, "totalPages": 3, "last": page == 2}
+
+
+def by_strange_name(request):
+    return {"data": window(request.params["o"])}
+
+
+def by_index_from_one(request):
+    return {"totalResults": 23, "items": window(int(request.params["startIndex"]) - 1)}
+
+
+def by_form(request):
+    return {"recordsTotal": 23, "data": window(dict(parse_qsl(request.body.decode()))["start"])}
+
+
+def by_json_in_query(request):
+    return {"results": window(json.loads(request.params["query"])["offset"]), "total_matches_found": "23"}
+
+
+def by_query_in_json(request):
+    def search(one):
+        asked = dict(parse_qsl(one["params"]))
+        page, size = int(asked.get("page", 0)), int(asked["hitsPerPage"])
+        return {"hits": window(page * size, size), "nbHits": 23, "page": page, "nbPages": -(-23 // size)}
+
+    return {"results": [search(one) for one in request.json["requests"]]}
+
+
+def by_text_in_list(request):
+    [start] = request.json["inventoryParameters"].get("start", ["0"])
+    return {"inventory": window(start), "pageInfo": {"totalCount": 23, "pageStart": int(start)}}
+
+
+def by_cursor(request):
+    start = at(request.params.get("cursor"))
+    return {"cars": window(start), "meta": {"next_cursor": following(start)}}
+
+
+def by_token(request):
+    start = at(request.params.get("pageToken"))
+    return {"cars": window(start)} | ({"nextPageToken": following(start)} if following(start) else {})
+
+
+def by_solr_mark(request):
+    start = at(request.params["cursorMark"])
+    return {"response": {"numFound": 23, "docs": window(start)}, "nextCursorMark": f"opaque-mark-{min(start + 10, 23)}"}
+
+
+def by_last_id(request):
+    after = request.params.get("starting_after")
+    start = next((n + 1 for n, one in enumerate(CARS) if one["vin"] == after), 0)
+    return {"object": "list", "data": window(start), "has_more": start + 10 < 23}
+
+
+def by_header_cursor(request):
+    start = at(request.params.get("cursor"))
+    return Reply(window(start), headers={"x-next-cursor": following(start)} if following(start) else {})
+
+
+def by_graphql(request):
+    start = at(request.json["variables"].get("at"))
+    info = {"hasNextPage": start + 10 < 23, "endCursor": f"opaque-cursor-{start + 10}"}
+    return {"data": {"shop": {"stock": {"edges": [{"node": one} for one in window(start)], "pageInfo": info}}}}
+
+
+def by_graphql_text(request):
+    start = int(request.json["query"].partition("skip:")[2].split()[0].strip(",)"))
+    return {"data": {"cars": {"totalCount": 23, "items": window(start)}}}
+
+
+def by_link(request):
+    start = at(request.params.get("c"))
+    return {"results": window(start), "next": following(start) and f"/cars?c={following(start)}", "previous": None}
+
+
+def by_link_header(request):
+    start = at(request.params.get("page_info"))
+    link = f'</cars?page_info={following(start)}>; rel="next"'
+    return Reply({"cars": window(start)}, headers={"link": link} if following(start) else {})
+
+
+def by_page_in_html(request):
+    page = {"props": {"pageProps": {"cars": by_page(request), "numberOfResults": 23}}}
+    html = f'<html><body><script id="__NEXT_DATA__" type="application/json">{json.dumps(page)}</script></body></html>'
+    return Reply(html, headers={"content-type": "text/html"})
+
+
+def algolia(*pages):
+    return {
+        "requests": [
+            {"indexName": "cars", "params": "hitsPerPage=10" + "".join(pages)},
+            {"indexName": "cars", "params": "hitsPerPage=1"},
+        ]
+    }
+
+
+def graphql(**variables):
+    return {"operationName": "Stock", "query": GRAPHQL, "variables": {"n": 10, **variables}}
+
+
+# The route, and the query or the body of the first and the second request.
+SITES = {
+    "offset": (by_offset, "?from=0&size=10", "?from=10&size=10"),
+    "with a clock": (by_offset, "?from=0&size=10&_=1772366400000", "?from=10&size=10&_=1772366400977"),
+    "page with no total": (by_page, "?page=1", "?page=2"),
+    "page from zero": (by_page_from_zero, {"paging": {"number": 0, "size": 10}}, {"paging": {"number": 1, "size": 10}}),
+    "index from one": (by_index_from_one, "?startIndex=1&count=10", "?startIndex=11&count=10"),
+    "form": (by_form, "draw=1&start=0&length=10", "draw=1&start=10&length=10"),
+    "JSON in the query": (
+        by_json_in_query,
+        *(f"?query={quote(json.dumps({'offset': n, 'count': 10}))}" for n in (0, 10)),
+    ),
+    "query in JSON": (by_query_in_json, algolia(), algolia("&page=1")),
+    "text in a list": (
+        by_text_in_list,
+        {"inventoryParameters": {"start": ["0"]}},
+        {"inventoryParameters": {"start": ["10"]}},
+    ),
+    "cursor": (by_cursor, "", "?cursor=opaque-cursor-10"),
+    "page token": (by_token, "", "?pageToken=opaque-cursor-10"),
+    "first cursor": (by_solr_mark, "?cursorMark=*", "?cursorMark=opaque-mark-10"),
+    "cursor in a header": (by_header_cursor, "", "?cursor=opaque-cursor-10"),
+    "GraphQL": (by_graphql, graphql(), graphql(at="opaque-cursor-10")),
+    "GraphQL text": (
+        by_graphql_text,
+        *({"query": f"{{ cars(skip: {n}, take: 10) {{ items {{ vin }} }} }}"} for n in (0, 10)),
+    ),
+    "link": (by_link, "", "?c=opaque-cursor-10"),
+    "link header": (by_link_header, "", "?page_info=opaque-cursor-10"),
+    "web page": (by_page_in_html, "?page=1", "?page=2"),
+}
+SEEN_IN_TWO_PAGES = {
+    "offset left out at first": (by_offset, "?size=10", "?size=10&from=10"),
+    "page left out at first": (by_page, "", "?page=2"),
+    "offset by any name": (by_strange_name, "?o=0", "?o=10"),
+    "last id": (by_last_id, "?limit=10", f"?limit=10&starting_after={CARS[9]['vin']}"),
+}
+
+
+def browse(origin, asked, path="/cars"):
+    """The entry that a browser would record."""
+    query, sent = (asked, None) if isinstance(asked, str) and asked[:1] in "?" else ("", asked)
+    text = sent if isinstance(sent, str | None) else json.dumps(sent)
+    answer = httpx.request("POST" if sent else "GET", origin.url + path + query, content=text)
+    made = entry(
+        API + path + query, answer.text, answer.status_code, method=answer.request.method, answered=answer.headers
+    )
+    made["request"] |= {"postData": {"text": text}} if sent else {}
+    return made
+
+
+@pytest.mark.parametrize(
+    ("style", "pages"), [*((style, n) for style in SITES for n in (1, 2)), *((style, 2) for style in SEEN_IN_TWO_PAGES)]
+)
+def test_a_draft_fetches_all_of_a_paged_site_unedited(folder, style, pages):
+    route, *asked = (SITES | SEEN_IN_TWO_PAGES)[style]
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, one) for one in asked[:pages]])
+        [table] = drafted.fetched(origin).values()
+
+    assert list(drafted.verdicts.values()) == ["complete"]
+    assert sorted(table["vin"]) == [one["vin"] for one in CARS]
+    assert len(drafted.source().requests) == 1
+    assert "does not show the last page" in " ".join(drafted.code.replace("#", "").split())
+    assert ("a second page" in drafted.summary["next"][0]) == (pages == 1)
+
+
+def test_pages_that_differ_in_a_clock_are_imported_as_one_query(folder):
+    with Origin({"/cars": by_offset}) as origin:
+        drafted = draft(folder, [browse(origin, f"?from={n}&size=10&_=17723664000{n:02}") for n in (0, 10, 20)])
+
+    assert drafted.imported()["cars"].height == 23
+    assert drafted.verdicts == {"cars": "unknown"}
+    assert "last page" not in drafted.code
+
+
+def test_a_capture_that_starts_at_a_later_page_is_drafted_from_the_first(folder):
+    with Origin({"/cars": by_offset}) as origin:
+        drafted = draft(folder, [browse(origin, "?from=10&size=10")])
+        assert drafted.fetched(origin)["cars"].height == 23
+
+
+def test_searches_that_differ_in_a_number_are_not_taken_for_pages(folder):
+    entries = [get(f"/cars?dealer={n}", {"cars": [car(10 * n + m) for m in range(3)]}) for n in (1, 2, 3)]
+    entries += [get(f"/vans?radius={n}", {"vans": cars(n)}) for n in (10, 20)]
+    drafted = draft(folder, entries)
+
+    assert [one.paging for one in drafted.pipeline.sources] == [None, None]
+    assert [one.params for one in drafted.source("cars").build_requests()] == [{"dealer": n} for n in "123"]
+
+
+def test_a_full_answer_with_a_size_and_no_pages_is_never_complete(folder):
+    with Origin({"/cars": lambda request: window(0, request.params["limit"])}) as origin:
+        drafted = draft(folder, [browse(origin, "?limit=10")])
+        drafted.fetched(origin)
+
+    assert drafted.verdicts == {"cars": "short"}
+
+
+def test_paging_by_two_numbers_is_said_and_is_never_complete(folder):
+    def route(request):
+        return CARS[int(request.params["from"]) : int(request.params["to"])]
+
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, f"?{urlencode({'from': n, 'to': n + 10})}") for n in (0, 10)])
+        assert drafted.fetched(origin)["cars"].height == 20
+
+    assert drafted.verdicts == {"cars": "short"}
+    assert "two numbers that move together" in drafted.code
+
+
+def test_an_error_past_the_last_page_is_declared(folder):
+    def route(request):
+        return by_page(request) or Reply({"code": "invalid_page_number"}, 400)
+
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, f"?page={n}") for n in (1, 2, 3, 4)])
+        assert drafted.fetched(origin)["cars"].height == 23
+
+    assert drafted.verdicts == {"cars": "complete"}
+
+
+def test_a_count_of_the_page_is_not_taken_for_the_total(folder):
+    entries = [get(f"/cars?offset={n}", {"count": len(window(n)), "cars": window(n)}) for n in (0, 10, 20)]
+
+    assert draft(folder, entries).source().total is None

@@ -1,0 +1,141 @@
+"""No credential reaches the file, and outside text stays text."""
+
+import json
+from base64 import b64encode
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from columnar_ingest.draft.python import Call, Code, Formatted, lines
+from columnar_ingest.testing import Origin
+from tests.draft.helpers import API, car, cars, draft, get, post
+from tests.raw.helpers import entry
+
+SECRET = "s3cr3t-0f-the-capture-91"
+JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJtYWRlLXVwIn0.c2lnbmF0dXJl"
+BODY = {"cars": cars(3)}
+
+
+@pytest.mark.parametrize(
+    ("captured", "variable", "sent"),
+    [
+        (get("/cars", BODY, headers={"Authorization": f"Bearer {SECRET}"}), "ACME_TOKEN", "Bearer new-value"),
+        (get("/cars", BODY, headers={"Authorization": f"Token token={SECRET}"}), "ACME_AUTHORIZATION", "new-value"),
+        (get("/cars", BODY, headers={"X-Api-Key": SECRET}), "ACME_API_KEY", "new-value"),
+        (get("/cars", BODY, headers={"X-Shop-Badge": SECRET}), "ACME_SHOP_BADGE", "new-value"),
+        (get("/cars", BODY, headers={"Cookie": f"theme=dark; sid={SECRET}"}), "ACME_COOKIE", "new-value"),
+        (get(f"/cars?apiKey={SECRET}", BODY), "ACME_API_KEY", "apiKey=new-value"),
+        (get(f"/cars?sessionId={SECRET}", BODY), "ACME_SESSION_ID", "sessionId=new-value"),
+        (get(f"/cars?t={JWT}", BODY), "ACME_T", "t=new-value"),
+        (post("/cars", {"auth": {"accessToken": SECRET}}, BODY), "ACME_ACCESS_TOKEN", '"accessToken":"new-value"'),
+        (post("/cars", f"zip=1&csrf={SECRET}", BODY), "ACME_CSRF", "csrf=new-value"),
+        (post("/cars", {"params": f"a=1&api_key={SECRET}"}, BODY), "ACME_API_KEY", "api_key=new-value"),
+        (post("/cars", {"query": f'{{ cars(token: "{SECRET}") {{ vin }} }}'}, BODY), "ACME_TOKEN", "new-value"),
+    ],
+)
+def test_a_credential_becomes_a_variable_that_a_run_sends(folder, monkeypatch, captured, variable, sent):
+    drafted = draft(folder, [captured])
+    assert SECRET not in drafted.code and JWT not in drafted.code  # noqa: PT018
+    assert drafted.summary["variables"] == {variable: "cars.example"}
+
+    monkeypatch.setenv(variable, "new-value")
+    with Origin({"/cars": BODY}) as origin:
+        assert drafted.fetched(origin)["cars"].height == 3
+    [request] = origin.requests
+    assert sent in f"{request.url} {dict(request.headers)} {request.body.decode()}"
+
+
+def test_several_credentials_are_all_sent_and_an_import_needs_and_stores_none(folder, monkeypatch):
+    basic = b64encode(f"anne:{SECRET}".encode()).decode()
+    headers = {"authorization": f"Basic {basic}", "x-csrf-token": SECRET[::-1], "cookie": "_ga=GA1.2.3"}
+    drafted = draft(folder, [get(f"/cars?session={SECRET}1", BODY | {"echo": f"{SECRET}1"}, headers=headers)])
+
+    assert not [one for one in (SECRET, SECRET[::-1], basic, "anne", "GA1.2.3") if one in drafted.code]
+    assert drafted.imported()["cars"].height == 3
+    assert SECRET not in str(drafted.store.scan("acme/us/raw/cars").collect().to_dicts())
+
+    for name in drafted.summary["variables"].keys() - {"ACME_COOKIE"}:
+        monkeypatch.setenv(name, name.lower())
+    with Origin({"/cars": BODY}) as origin:
+        drafted.fetched(origin)
+    [request] = origin.requests
+    assert request.params == {"session": "acme_session"}
+    assert request.headers["authorization"] == "Basic " + b64encode(b"acme_user:acme_password").decode()
+    assert (request.headers["x-csrf-token"], request.headers.get("cookie")) == ("acme_csrf_token", None)
+
+
+def test_a_credential_is_known_wherever_else_it_turns_up(folder, monkeypatch):
+    records = [car(n, link=f"/c/{n}?k={SECRET}", access_token=SECRET, **{SECRET: n}) for n in range(3)]
+    entries = [
+        post("/login", {"user": "anne"}, {"access_token": SECRET}),
+        get(f"/s/{SECRET}/cars?from=home-{SECRET}", {"cars": records}, headers={"referer": f"{API}/{SECRET}"}),
+    ]
+    drafted = draft(folder, entries)
+
+    assert SECRET not in drafted.code + str(drafted.summary)
+    assert "access_token" not in drafted.entity().schema
+    assert drafted.imported()["cars"].height == 3
+    monkeypatch.setenv("ACME_ACCESS_TOKEN", "new")
+    assert drafted.source().build_requests()[0].url == f"{API}/s/new/cars?from=home-new"
+
+
+def test_a_password_in_the_address_is_left_out(folder):
+    drafted = draft(folder, [entry(f"https://anne:{SECRET}@cars.example/cars", BODY)])
+
+    assert list(drafted.summary["variables"]) == ["ACME_USER", "ACME_PASSWORD"]
+    assert SECRET not in drafted.code + str(drafted.summary)
+
+
+def test_what_is_only_named_like_a_credential_stays(folder):
+    sent = {"sortKey": "price_low_to_high", "filters": [{"key": "model_year", "value": "A4"}], "modelKey": "A4-2023"}
+    drafted = draft(folder, [post("/cars", sent, BODY, headers={"cookie": "site=cars.example; zip=90210"})])
+
+    assert drafted.source().requests[0].json == sent
+
+
+HOSTILE = [
+    '"""',
+    "'",
+    "\\",
+    "\n# type: ignore\n",
+    "{__import__('os').abort()}",
+    '"); raise SystemExit("',
+    "\u202e",
+    "\0",
+]
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_text_from_the_capture_stays_text(folder, text):
+    records = [
+        {"id": f"a{n}", f"k{text}": n, "class": text, "day": 1, "価格": "¥1,200", "$x": 2, "": 3} for n in range(3)
+    ]
+    sent = [{"q": text * 30 + str(n), text: [text]} for n in range(2)]
+    entries = [post("/import", one, {f"import{text}": records, "status": "OK"}) for one in sent]
+    drafted = draft(folder, entries)
+
+    assert [request.json for request in drafted.source().build_requests()] == sent
+    [table] = drafted.imported().values()
+    assert table["class"].to_list() == [text] * 3
+    assert ([0, 1, 2] in table.to_dict(as_series=False).values()) == (text != "\0")
+    assert table["価格"].to_list() == [1200] * 3
+
+
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=200),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
+    max_leaves=10,
+)
+
+
+@given(values, st.text(max_size=200))
+def test_any_value_is_written_as_source_that_gives_it_back(value, text):
+    written = lines(Call("dict", [], {"value": value, "text": Formatted([text, Code("name"), text])}))
+
+    made = eval("\n".join(written), {"name": "-"})
+    assert json.dumps(made) == json.dumps({"value": value, "text": f"{text}-{text}"})
