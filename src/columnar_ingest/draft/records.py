@@ -211,11 +211,12 @@ def _explore(
     if len(names) > _DEPTH or steps.count("*") > 4:
         return
     objects = [value for value in values if isinstance(value, dict)]
-    elements = [item for value in values if isinstance(value, list) for item in value if isinstance(item, dict | list)]
+    items = (item for value in values if isinstance(value, list) for item in value)
+    elements: list[Any] = [item for item in items if isinstance(item, dict | list)]
     if elements:
         is_edges = all(isinstance(item, dict) and "node" in item for item in elements)
-        members = [item["node"] for item in elements if item["node"]] if is_edges else elements
-        yield from _listed(members, steps + ("[*].node" if is_edges else "[*]"), names, outer, weight)
+        inner = [item["node"] for item in elements if item["node"]] if is_edges else elements
+        yield from _listed(inner, steps + ("[*].node" if is_edges else "[*]"), names, outer, weight)
     if objects and not (outer and outer.steps == steps and len(objects[0]) > 60) and _is_by_id(objects):
         yield from _listed([item for one in objects for item in one.values()], f"{steps}.*", names, outer, weight)
     elif objects:
