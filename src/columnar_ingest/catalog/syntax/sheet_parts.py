@@ -68,16 +68,24 @@ class SheetParts:
     def _scan(self, name: str, xml: bytes) -> None:
         try:
             self._check_range(xml)
-            if max(self._string_sizes, default=0) > _SHORT_STRING:
-                uses, sizes = Counter(_SHARED.findall(xml)), self._string_sizes
-                copied = sum(sizes[int(n)] * count for n, count in uses.items() if int(n) < len(sizes))
-                self._limits.check_size(copied, self._size)
+            self._check_copies(xml)
         except LimitError as refusal:
             self._refusals[name] = refusal
         for letters, row, text in _ERROR.findall(xml) if b't="e"' in xml else ():
             self._errors.setdefault(name, {}).setdefault(_column(letters) - 1, {})[int(row) - 1] = text.decode()
         if b"<f>" in xml and _NO_RESULT.search(xml):
             self._uncomputed.add(name)
+
+    def _check_copies(self, xml: bytes) -> None:
+        sizes = self._string_sizes
+        if (longest := max(sizes, default=0)) <= _SHORT_STRING:
+            return
+        try:  # as if every cell had the longest, which spares most sheets the count
+            self._limits.check_size(longest * xml.count(b't="s"'), self._size)
+        except LimitError:
+            uses = Counter(_SHARED.findall(xml))
+            copied = sum(sizes[int(n)] * count for n, count in uses.items() if int(n) < len(sizes))
+            self._limits.check_size(copied, self._size)
 
     def _check_range(self, xml: bytes) -> None:
         allowed, records = max(FREE_CELLS, len(xml)), self._findings.max_records + 2 * HEAD_LINES
