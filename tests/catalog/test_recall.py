@@ -140,3 +140,10 @@ def test_everything_is_mapped_after(shop, mapped, monkeypatch, cause):
 def test_one_ambiguous_price_among_unchanged_products_fails_no_run(shop):
     shop.sync(items(range(9), price="10 EUR"))
     assert counts(shop.sync([*items(range(9), price="10 EUR"), item(9, price="1,500 EUR")])) == (0, 0, 9, 0, 1)
+
+
+@pytest.mark.parametrize("after", [("b", "aa"), ("a", "ab"), ("aab", "")])
+def test_text_that_moves_between_columns_is_a_change(shop, after):
+    shop.sync([item(0, title="aa", brand="b"), item(1)])
+    shop.sync([item(0, title=after[0], brand=after[1]), item(1)])
+    assert shop.column("product", "ARRAY[title, coalesce(brand, '')]")["p0"] == list(after)
