@@ -1,4 +1,4 @@
-"""The peers of `refine` and `refine_scale`: the same jobs in hand-written DuckDB SQL."""
+"""The peers of `refine`, `refine_scale` and `age`: the same jobs in hand-written DuckDB SQL."""
 
 import os
 import re

@@ -71,7 +71,7 @@ class _Forward(BaseHTTPRequestHandler):
             if fault in ("silent", "stall"):
                 gateway.closed.wait()
 
-    do_GET = do_HEAD = do_PUT = forward
+    do_GET = do_HEAD = do_PUT = do_DELETE = forward
 
 
 @pytest.fixture

@@ -15,13 +15,13 @@ from columnar_ingest.errors import ConfigurationError, DamagedError, MissingPart
 from columnar_ingest.frames.history import DAY
 from columnar_ingest.frames.values import stack
 from columnar_ingest.store import layout
+from columnar_ingest.store.blobs import Listing as Listing
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.layout import CONSOLIDATED, Day, tier_of
 from columnar_ingest.store.partitions import Partitions
 
 Keys = str | Sequence[str]
 Days = Day | tuple[Day | None, Day | None] | None
-Listing = dict[str, list[date]]
 
 LATEST = "latest"
 
@@ -33,6 +33,10 @@ log = logging.getLogger(__name__)
 
 def assets(partitions: Partitions, pattern: str) -> Listing:
     """The assets whose key fits `pattern`. A bare `oem` or `oem/market` stands for its inventory."""
+    if pattern.count("/") == 1 and layout.is_key(pattern):  # its other assets need not be listed then
+        days = partitions.days(inventory := f"{pattern}/{CONSOLIDATED}/inventory")
+        if days and not partitions.blobs.list(pattern, layout.day_names([date.min, date.max])):
+            return {inventory: days}
     found, depth = below(partitions, pattern), pattern.count("/")
     if exact := {key: days for key, days in found.items() if key.count("/") == depth}:
         return exact
@@ -145,14 +149,7 @@ def across(
 
 def scan_files(partitions: Partitions, files: Mapping[str, date], *, respell: bool = False) -> pl.LazyFrame:
     """The files in order, with the `day` of each, whatever their columns."""
-
-    def schema_of(path: str) -> pl.Schema:
-        with partitions.open_path(path) as file:
-            if file is None:
-                raise MissingPartitionError(f"{partitions.uri(path)} is missing. Rebuild the day with --from-raw.")
-            return file.schema
-
-    schemas = dict(zip(files, each(schema_of, files), strict=True))
+    schemas = dict(zip(files, partitions.schemas(list(files)), strict=True))
     runs = [
         scan_alike(partitions, {path: files[path] for path in paths}, schema)
         for schema, paths in groupby(files, key=schemas.__getitem__)

@@ -1,10 +1,11 @@
 """`Store.status`: each pipeline's recent days, by their footers and checks, and whether someone should act."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
-from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -251,6 +252,9 @@ class _StatusReader:
         self._partitions, self._name = partitions, name
         self._listing: Listing = {key: days for key, days in partitions.listing(name).items() if tier_of(key)}
         self._days = sorted({day for days in self._listing.values() for day in days})
+        self._merged = sorted(
+            {day for key, days in self._listing.items() if tier_of(key) == CONSOLIDATED for day in days}
+        )
         self._read: dict[date, Mapping[str, Footer | StoreError]] = {}
         self._marks = read_marks(partitions, name)
 
@@ -318,12 +322,8 @@ class _StatusReader:
     def _salvage(self, day: date) -> str:
         """Advice for a day of which a fetch that was interrupted left a part."""
         folders = (layout.journal_folder(key, day) for key in self._listing if tier_of(key) == RAW)
-        begun = any(path.startswith(folder) for folder in folders for path in self._journals)
+        begun = any(map(self._partitions.blobs.list, folders))
         return f"; an interrupted fetch left a part, which {self._rebuild(day)} recovers" if begun else ""
-
-    @cached_property
-    def _journals(self) -> list[str]:
-        return self._partitions.blobs.list(f"{layout.JOURNALS}/{self._name}")
 
     def _rebuild(self, day: date) -> str:
         return f"run {self._name} --day {day} --from-raw"
@@ -347,8 +347,8 @@ class _StatusReader:
 
     def _declared(self, day: date) -> TierDetails:
         """The pipeline as its consolidated footers describe it: on that day, or else on the nearest one."""
-        merged = {one for key, days in self._listing.items() if tier_of(key) == CONSOLIDATED for one in days}
-        for near in sorted(merged, key=lambda one: (one > day, abs(one - day))):
+        later = bisect_right(self._merged, day)
+        for near in chain(reversed(self._merged[:later]), self._merged[later:]):
             footers = [one for key, one in self._footers(near).items() if tier_of(key) == CONSOLIDATED]
             if footers:
                 return max(footers, key=lambda one: one.written_at).tier

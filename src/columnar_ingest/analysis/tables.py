@@ -99,10 +99,8 @@ def _side_table(partitions: Partitions, found: Iterable[Version], name: str, sch
 
 
 def _stored(partitions: Partitions, own: list[Version]) -> list[str]:
-    """The side files of some days of one asset. For a few days, listing each is cheaper than listing all."""
-    folders = [layout.meta_folder(one.key, one.day) for one in own]
-    listed = folders if len(folders) <= 3 else [folders[0].rpartition("/")[0]]
-    return [path for folder in listed for path in partitions.blobs.list(folder)]
+    """The side files of one asset, from the first of these days to the last."""
+    return partitions.blobs.list(f"{layout.META}/{own[0].key}", layout.day_names(one.day for one in own))
 
 
 def _by_key(found: Iterable[Version]) -> dict[str, list[Version]]:

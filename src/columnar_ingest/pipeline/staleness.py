@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from datetime import date
-from functools import cached_property
 
 from columnar_ingest.errors import DamagedError
 from columnar_ingest.fingerprint import fingerprint
@@ -55,14 +54,16 @@ class Staleness:
     def days_with_raw(self) -> list[date]:
         """The days on which a source that is in use has raw, or the journal of an interrupted fetch."""
         stored = self._partitions.listing(f"{self._pipeline.name}/{layout.RAW}")
-        places = {(key, day) for key, days in stored.items() for day in days} | self._interrupted
+        journals = self._partitions.blobs.list(f"{layout.JOURNALS}/{self._pipeline.name}")
+        places = {(key, day) for key, days in stored.items() for day in days}
+        places.update(filter(None, map(layout.journal_at, journals)))
         sources = {self._pipeline.raw_key(source): source for source in self._pipeline.sources}
         return sorted({day for key, day in places if key in sources and sources[key].in_use(day)})
 
     def has_raw(self, day: date) -> bool:
         """Whether `days_with_raw` would have the day."""
         keys = list(filter(layout.is_raw, self._pipeline.keys_on(day)))
-        return any((key, day) in self._interrupted or self._is_stored(key, day) for key in keys)
+        return any(self._is_stored(key, day) or self._is_interrupted(key, day) for key in keys)
 
     def _is_stored(self, key: str, day: date) -> bool:
         return bool(self._partitions.blobs.list(layout.day_folder(key, day)))
@@ -82,7 +83,7 @@ class Staleness:
         for key in in_use:
             if key not in footers:
                 yield key, "was not built"
-            elif (key, day) in self._interrupted and footers[key].verdict is not Verdict.COMPLETE:
+            elif footers[key].verdict is not Verdict.COMPLETE and self._is_interrupted(key, day):
                 yield key, "lacks what an interrupted fetch left"
         yield from ((key, "is no longer in use") for key in footers if key not in in_use and not layout.is_raw(key))
         for key, declaration in self._declarations(day).items():
@@ -114,7 +115,5 @@ class Staleness:
         with self._partitions.open_path(path) as result:
             return result is not None and footer.fingerprint in result.read(["fingerprint"])["fingerprint"]
 
-    @cached_property
-    def _interrupted(self) -> set[tuple[str, date]]:
-        paths = self._partitions.blobs.list(f"{layout.JOURNALS}/{self._pipeline.name}")
-        return set(filter(None, map(layout.journal_at, paths)))
+    def _is_interrupted(self, key: str, day: date) -> bool:
+        return layout.is_raw(key) and bool(self._partitions.blobs.list(layout.journal_folder(key, day)))

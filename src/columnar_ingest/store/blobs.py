@@ -3,19 +3,24 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from filelock import FileLock, Timeout
 
 from columnar_ingest.errors import ConflictError, StoreError
+from columnar_ingest.store import layout
 
 STORE_SETTING = "COLUMNAR_INGEST_STORE"
 
 Location = str | os.PathLike[str]
+Listing = dict[str, list[date]]
+Names = tuple[str, str]
+_Walked = tuple[str, list[str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,15 @@ class Blob:
 
     file: BinaryIO
     tag: str
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """`written` is by the clock of the disk or the bucket."""
+
+    path: str
+    size: int
+    written: datetime
 
 
 class Blobs(Protocol):
@@ -46,11 +60,23 @@ class Blobs(Protocol):
         The version that is replaced is first copied to `keep_as`.
         """
 
-    def list(self, folder: str) -> list[str]:
-        """Every file below `folder`, sorted. For the root, "", the folders that start with `_` are left out."""
+    def list(self, folder: str, between: Names | None = None) -> list[str]:
+        """Every file below `folder`, sorted. For the root, "", the folders that start with `_` are left out.
+
+        With `between`, only its folders whose names sort from the one to the other are looked at.
+        """
+
+    def days(self, folder: str) -> Listing:
+        """The days of every asset below `folder`, oldest first."""
+
+    def files(self, folder: str) -> Sequence[StoredFile]:
+        """Every file below a folder that is not the root, sorted."""
 
     def delete(self, path: str) -> None:
         """Remove a file, or a folder with everything below it, if it is there."""
+
+    def delete_if_empty(self, folder: str) -> None:
+        """A bucket has no folders, and does nothing."""
 
 
 class DiskBlobs:
@@ -86,9 +112,13 @@ class DiskBlobs:
 
     def put(self, path: str, file: Path) -> None:
         target = self.root / path
-        target.parent.mkdir(parents=True, exist_ok=True)
         _flush(file)
-        file.replace(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            file.replace(target)
+        except FileNotFoundError:  # its folder was empty, and has just been pruned
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
         _flush(target.parent)
 
     def swap(self, path: str, file: Path, *, tag: str | None, keep_as: str | None) -> None:
@@ -103,14 +133,38 @@ class DiskBlobs:
                 self.put(keep_as, copy)
             self.put(path, file)
 
-    def list(self, folder: str) -> list[str]:
+    def list(self, folder: str, between: Names | None = None) -> list[str]:
         found: list[str] = []
+        for parent, folders, files in self._walk(folder):
+            if between and parent == folder:
+                folders[:] = [name for name in folders if between[0] <= name <= between[1]]
+            else:
+                found += [f"{parent}/{name}".removeprefix("/") for name in files]
+        return sorted(found)
+
+    def days(self, folder: str) -> Listing:
+        """Asking whether a day's file is there costs a tenth of listing its folder."""
+        found = {}
+        for key, folders, _ in self._walk(folder):
+            named = {name: day for name in sorted(folders) if (day := layout.day_named(name))}
+            folders[:] = sorted(set(folders) - named.keys())
+            if named and layout.is_key(key) and (days := _with_data(self.root / key, named)):
+                found[key] = days
+        return found
+
+    def files(self, folder: str) -> Sequence[StoredFile]:
+        found = []
+        for path in self.list(folder):
+            with suppress(FileNotFoundError):
+                stat = (self.root / path).stat()
+                found.append(StoredFile(path, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC)))
+        return found
+
+    def _walk(self, folder: str) -> Iterator[_Walked]:
         for parent, folders, files in os.walk(self.root / folder, followlinks=True):
             if parent == self.location:
                 folders[:] = [name for name in folders if not name.startswith("_")]
-            relative = Path(parent).relative_to(self.root)
-            found += [(relative / name).as_posix() for name in files]
-        return sorted(found)
+            yield parent.removeprefix(self.location).replace(os.sep, "/").removeprefix("/"), folders, files
 
     def delete(self, path: str) -> None:
         target = self.root / path
@@ -118,6 +172,19 @@ class DiskBlobs:
             shutil.rmtree(target, ignore_errors=True)
         else:
             target.unlink(missing_ok=True)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            (self.root / folder).rmdir()
+
+
+def _with_data(asset: Path, days: Mapping[str, date]) -> list[date]:
+    """Those of an asset's folders that hold a partition. A killed writer can leave one empty."""
+    at = os.open(asset, os.O_RDONLY)
+    try:
+        return [day for name, day in days.items() if os.access(f"{name}/{layout.DATA}.parquet", os.F_OK, dir_fd=at)]
+    finally:
+        os.close(at)
 
 
 def _tag(stat: os.stat_result) -> str:

@@ -12,12 +12,13 @@ _marks/<oem>/<market>.parquet                       the days of a pipeline that 
 import re
 from collections.abc import Iterable
 from datetime import date, datetime
+from functools import cache
 from itertools import groupby
 
 from columnar_ingest.errors import ConfigurationError
 
 DATA = "data"
-JOURNALS = "_journal"
+META, JOURNALS = "_meta", "_journal"
 ANSWERS = "_answers"
 RAW, TRANSFORMED, CONSOLIDATED = TIERS = ("raw", "transformed", "consolidated")
 
@@ -46,8 +47,12 @@ def spelled_days(days: Iterable[date]) -> str:
     return ", ".join(f"{own[0]}..{own[-1]}" if own[1:] else str(own[0]) for own in ends)
 
 
+def is_key(text: str) -> bool:
+    return bool(_KEY.fullmatch(text))
+
+
 def asset_folder(key: str) -> str:
-    if not _KEY.fullmatch(key):
+    if not is_key(key):
         raise ConfigurationError(f"{key!r} is not an asset key. Keys look like 'audi/us/consolidated/inventory'.")
     return key
 
@@ -56,12 +61,24 @@ def day_folder(key: str, day: date) -> str:
     return f"{asset_folder(key)}/day={day.isoformat()}"
 
 
+def day_names(days: Iterable[date]) -> tuple[str, str]:
+    """The names of the folders of the first of `days`, and of the last."""
+    ordered = sorted(days)
+    return f"day={ordered[0]}", f"day={ordered[-1]}"
+
+
+@cache
+def day_named(name: str) -> date | None:
+    """The day whose folders have this name, if any."""
+    return as_day(name[4:]) if re.fullmatch(r"day=\d{4}-\d\d-\d\d", name) else None
+
+
 def data_path(key: str, day: date) -> str:
     return f"{day_folder(key, day)}/{DATA}.parquet"
 
 
 def meta_folder(key: str, day: date) -> str:
-    return f"_meta/{day_folder(key, day)}"
+    return f"{META}/{day_folder(key, day)}"
 
 
 def version_folder(key: str, day: date, fingerprint: str) -> str:

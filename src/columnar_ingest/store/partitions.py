@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import copy
 from datetime import date
 from functools import cached_property
 from itertools import accumulate, islice
@@ -27,7 +28,7 @@ from columnar_ingest.errors import (
     nearest,
 )
 from columnar_ingest.store import layout
-from columnar_ingest.store.blobs import STORE_SETTING, Blobs, DiskBlobs, Location
+from columnar_ingest.store.blobs import STORE_SETTING, Blobs, DiskBlobs, Listing, Location
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.scan import afresh, as_parquet, scan_bucket, scan_folder
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 # A reader holds one row group at a time, so this decides the memory of every later stage.
 ROW_GROUP_BYTES = 8 * 2**20
 _ROW_OVERHEAD = 500
+_ARROW_SCHEMA = "ARROW:schema"
 _SIZED = (bytes, str)
 
 Compression = Literal["zstd", "snappy"]
@@ -87,6 +89,12 @@ class Partition:
     @property
     def schema(self) -> pl.Schema:
         return pl.DataFrame(self._parquet.schema_arrow.empty_table()).schema
+
+    @property
+    def schema_text(self) -> str:
+        """The schema as the file's writer noted it beside Parquet's own, if it did."""
+        text: bytes = (self._parquet.metadata.metadata or {}).get(_ARROW_SCHEMA.encode(), b"")
+        return text.decode()
 
     def first_rows(self) -> list[int]:
         """The number of the first row of each row group."""
@@ -267,13 +275,22 @@ class Partitions:
     def __init__(self, location: Location | None = None) -> None:
         self.blobs = _open_blobs(location)
         self.location = self.blobs.location
+        self._listed: dict[str, Listing] | None = None
 
-    def listing(self, folder: str = "") -> dict[str, list[date]]:
+    def listed_once(self) -> "Partitions":
+        """The same store for one question: no folder is listed twice, so a day that is added meanwhile is not seen."""
+        once = copy(self)
+        once._listed = {}
+        return once
+
+    def listing(self, folder: str = "") -> Listing:
         """The days of every asset below `folder`, oldest first."""
-        days: dict[str, list[date]] = {}
-        for key, day in filter(None, map(layout.partition_at, self.blobs.list(folder))):
-            days.setdefault(key, []).append(day)
-        return days
+        if self._listed is None:
+            return self.blobs.days(folder)
+        above = next((one for one in self._listed if _is_in(folder, one)), folder)
+        if above not in self._listed:
+            self._listed[above] = self.blobs.days(above)
+        return {key: list(days) for key, days in self._listed[above].items() if _is_in(key, folder)}
 
     def days(self, key: str) -> list[date]:
         return self.listing(layout.asset_folder(key)).get(key, [])
@@ -311,6 +328,30 @@ class Partitions:
                 return Partition(files.enter_context(closing(blob.file)), self.uri(path)) if blob else None
 
             yield afresh(opened)
+
+    def schemas(self, paths: Sequence[str]) -> list[pl.Schema]:
+        """Of each file. Raises `MissingPartitionError`."""
+        known: dict[str, pl.Schema] = {}
+
+        def read(path: str) -> pl.Schema:
+            with self.open_path(path) as file:
+                if file is None:
+                    raise MissingPartitionError(f"{self.uri(path)} is missing. Rebuild the day with --from-raw.")
+                schema = file.schema
+                if file.schema_text:
+                    known[file.schema_text] = schema
+                return schema
+
+        def recognise(path: str) -> pl.Schema:
+            # Looking at the text alone takes a tenth of the time. What is wrong with a file is told by `read`.
+            with suppress(OSError, KeyError, pl.exceptions.PolarsError), Path(self.uri(path)).open("rb") as file:
+                return known[pl.read_parquet_metadata(file)[_ARROW_SCHEMA]]
+            return read(path)
+
+        if isinstance(self.blobs, DiskBlobs):
+            return list(map(recognise, paths))
+        with ThreadPoolExecutor(8) as pool:  # each is a round trip
+            return list(pool.map(read, paths))
 
     def scan(self, files: Mapping[str, date], schema: pl.Schema) -> pl.LazyFrame:
         """Files of one schema, with the `day` of each. A filter on it skips whole files."""
@@ -357,6 +398,10 @@ class Partitions:
         keys = self.listing()
         hint = nearest(key, keys) if keys else "The store is empty."
         return MissingPartitionError(f"There is no {key} in {self.location}. {hint}")
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return not folder or f"{path}/".startswith(f"{folder}/")
 
 
 def _open_blobs(location: Location | None) -> "DiskBlobs | S3Blobs":

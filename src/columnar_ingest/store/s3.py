@@ -3,9 +3,11 @@
 import io
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +21,13 @@ from botocore.exceptions import (
     ReadTimeoutError,
     ResponseStreamingError,
 )
+from botocore.session import get_session
+from botocore.utils import parse_timestamp
 from urllib3.exceptions import SSLError
 
 from columnar_ingest.errors import ConfigurationError, ConflictError, StoreError
-from columnar_ingest.store.blobs import Blob
+from columnar_ingest.store import layout
+from columnar_ingest.store.blobs import Blob, Listing, Names, StoredFile
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -50,7 +55,9 @@ class S3Blobs:
         self.prefix = f"{prefix}/" if prefix else ""
         config = Config(connect_timeout=TIMEOUT, read_timeout=TIMEOUT, max_pool_connections=_CONNECTIONS)
         with self.explained(""):
-            self.client = boto3.Session().client("s3", config=config)
+            session = get_session()
+            session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+            self.client = boto3.Session(botocore_session=session).client("s3", config=config)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """A lazy frame that is sent to another process connects anew."""
@@ -92,11 +99,30 @@ class S3Blobs:
                 self.client.copy(source, self.bucket, self.prefix + keep_as, ExtraArgs={"CopySourceIfMatch": tag})
         self._upload(path, file, {"IfMatch": tag} if tag else {"IfNoneMatch": "*"})
 
-    def list(self, folder: str) -> list[str]:
+    def list(self, folder: str, between: Names | None = None) -> list[str]:
+        if between:
+            first, last = (f"{self.prefix}{folder}/{name}/" for name in between)
+            keys = (item["Key"] for item in self._listing(f"{folder}/", "Contents", StartAfter=first))
+            return [key.removeprefix(self.prefix) for key in takewhile(lambda key: key[: len(last)] <= last, keys)]
         if folder:
             return sorted(item["Key"].removeprefix(self.prefix) for item in self._listing(f"{folder}/", "Contents"))
         tops = [item["Prefix"].removeprefix(self.prefix) for item in self._listing("", "CommonPrefixes", Delimiter="/")]
         return [path for top in tops if not top.startswith("_") for path in self.list(top.rstrip("/") or "/")]
+
+    def days(self, folder: str) -> Listing:
+        found: Listing = {}
+        for key, day in filter(None, map(layout.partition_at, self.list(folder))):
+            found.setdefault(key, []).append(day)
+        return found
+
+    def files(self, folder: str) -> Sequence[StoredFile]:
+        return [
+            StoredFile(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"])
+            for item in self._listing(f"{folder}/", "Contents")
+        ]
+
+    def delete_if_empty(self, folder: str) -> None:
+        pass
 
     def delete(self, path: str) -> None:
         with self.explained(path):
@@ -222,6 +248,14 @@ class _RangeReader(io.RawIOBase):
             data = self._version.read(start, stop)
         self._position += len(data)
         return data
+
+
+def _time(text: str) -> datetime:
+    """botocore's own parser takes most of the time of a listing."""
+    try:
+        return datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return parse_timestamp(text)
 
 
 def _replaced(uri: str) -> ConflictError:
