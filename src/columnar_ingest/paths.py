@@ -12,7 +12,7 @@ offers.{dealer.no}      the key that another field of the record names
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -154,6 +154,24 @@ def key_text(key: str | int) -> str:
     if isinstance(key, int):
         return f"[{key}]"
     return f".{key}" if re.fullmatch(r"[^.\[\]{}*]+", key) else f"[{json.dumps(key)}]"
+
+
+def spelled_path(steps: Sequence[Step], scope: str = "") -> str:
+    """The text that `parse_path` reads as these steps, after a `scope` such as `$parent`."""
+
+    def spelled(step: Step) -> str:
+        match step:
+            case Key(name):
+                return f".{name}" if re.fullmatch(r"[^.\[\]{}*$]+", name) else f"[{json.dumps(name)}]"
+            case Index(position):
+                return f"[{position}]"
+            case Pick(path, equals):
+                return f"[{path.text}={json.dumps(equals) if re.search(r'[][]', equals) else equals}]"
+            case NamedBy(path):
+                return f".{{{path.text}}}"
+        return ".*" if isinstance(step, Values) else "[*]"
+
+    return (scope + "".join(map(spelled, steps))).removeprefix(".")
 
 
 def children(step: Step, value: Any, root: Any) -> Iterable[tuple[str | int, Any]]:

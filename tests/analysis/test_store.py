@@ -25,7 +25,7 @@ def damage(store, day):
 def test_the_public_methods_are_few():
     assert {name for name in dir(ci.Store) if not name.startswith("_")} == {
         *("location", "scan", "partitions", "checks", "attempts", "rejects", "discrepancies"),
-        *("diff", "history", "explain", "status"),
+        *("diff", "history", "explain", "fields", "status"),
     }
 
 

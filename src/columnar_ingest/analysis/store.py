@@ -31,6 +31,7 @@ from columnar_ingest.store.partitions import Partitions
 
 if TYPE_CHECKING:
     from columnar_ingest.pipeline.pipeline import Pipeline
+    from columnar_ingest.raw.source import Source
 
 _RECENT = 7
 
@@ -115,7 +116,7 @@ class Store(Shown):
             before: The earlier day; by default, the last stored day before `after` that is not marked bad.
             after: The later day; by default, the latest.
         """
-        return diff(self._partitions, key, before, after)
+        return diff(self._partitions.listed_once(), key, before, after)
 
     def history(self, key: Keys, day: Days = None, *, track: str | None = None) -> pl.LazyFrame:
         """One row an entity: when it was seen, whether it is gone, its true changes, and its last known values.
@@ -135,7 +136,19 @@ class Store(Shown):
             entity_id: The entity, such as a car's VIN.
             day: By default, the last day that has the entity.
         """
-        return explain(self._partitions, key, str(entity_id), day)
+        return explain(self._partitions.listed_once(), key, str(entity_id), day)
+
+    def fields(self, pipeline: "Pipeline | str", source: "Source | str", day: Day | None = None) -> pl.LazyFrame:
+        """One row for each path in a source's stored records, with what it holds and which transforms read it.
+
+        Args:
+            pipeline: A `Pipeline`, a registered `oem/market`, or a Python file that defines `pipeline`.
+            source: One of its sources, or the name of one.
+            day: By default, the source's latest. `change` compares it with the last day before it that has records.
+        """
+        from columnar_ingest.analysis.fields import fields
+
+        return fields(self._partitions, pipeline, source, day).paths.lazy()
 
     def status(
         self,
@@ -157,8 +170,8 @@ class Store(Shown):
             declared: Pipelines as they are declared now, to learn which of their days are `out_of_date`.
             every_day: Ask that of all their stored days, and not only of the recent ones.
         """
-        now = now or datetime.now(UTC)
-        return status(self._partitions, key, days=days, due=due, now=now, declared=declared, every_day=every_day)
+        partitions, now = self._partitions.listed_once(), now or datetime.now(UTC)
+        return status(partitions, key, days=days, due=due, now=now, declared=declared, every_day=every_day)
 
     def _versions(self, key: Keys | None, day: Days) -> list[Version]:
         return versions(self._partitions, places(select(self._partitions, key, day, below)), lenient=True)

@@ -2,14 +2,24 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
 from columnar_ingest.errors import LimitError
-from columnar_ingest.paths import Elements, Index, Key, NamedBy, Path, Pick, Step, Values, parse_path, scalar_text
+from columnar_ingest.paths import (
+    Elements,
+    Key,
+    NamedBy,
+    Path,
+    Pick,
+    Step,
+    parse_path,
+    scalar_text,
+    spelled_path,
+)
 from columnar_ingest.reader.columns import Wanted
 from columnar_ingest.reader.document import read_document
 
@@ -89,15 +99,17 @@ class _Search:
             leads_nowhere = mended_search.is_unmatched and mended_search.lacked > self.lacked
             listed = text.endswith(("*", "]")) or meant[-1] != Elements()
             if not leads_nowhere:
-                return Unmatched(text, _spelled(meant if listed else meant[:-1], scope), (scope, meant) not in read)
-        real = sorted({_spelled(path) for start in self.sample for path in islice(_paths_in(start, ()), _MOST_NAMES)})
-        own, last = _spelled(steps), _spelled(steps[-1:])
+                return Unmatched(text, spelled_path(meant if listed else meant[:-1], scope), (scope, meant) not in read)
+        real = sorted(
+            {spelled_path(path) for start in self.sample for path in islice(_paths_in(start, ()), _MOST_NAMES)}
+        )
+        own, last = spelled_path(steps), spelled_path(steps[-1:])
         moved = [path for path in real if f".{path}".lower().endswith(f".{last}".lower())]
         if not (nearest := get_close_matches(own, moved or real, n=1, cutoff=0)):
             return Unmatched(text, None, False)
         meant = parse_path(nearest[0]).steps
         is_level_off = meant[-len(steps) :] == steps or steps[-len(meant) :] == meant
-        return Unmatched(text, _spelled(meant, scope), is_level_off and (scope, meant) not in read)
+        return Unmatched(text, spelled_path(meant, scope), is_level_off and (scope, meant) not in read)
 
 
 def unmatched(
@@ -169,19 +181,3 @@ def _paths_in(value: Any, steps: Steps) -> Iterator[Steps]:
         yield from _paths_in(value[0], (*steps, Elements()))
     elif steps:
         yield steps
-
-
-def _spelled(steps: Sequence[Step], scope: str = "") -> str:
-    def spelled(step: Step) -> str:
-        match step:
-            case Key(name):
-                return f".{name}" if re.fullmatch(r"[^.\[\]{}*$]+", name) else f"[{json.dumps(name)}]"
-            case Index(position):
-                return f"[{position}]"
-            case Pick(path, equals):
-                return f"[{path.text}={json.dumps(equals) if re.search(r'[][]', equals) else equals}]"
-            case NamedBy(path):
-                return f".{{{path.text}}}"
-        return ".*" if isinstance(step, Values) else "[*]"
-
-    return (scope + "".join(map(spelled, steps))).removeprefix(".")
