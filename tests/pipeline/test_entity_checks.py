@@ -10,6 +10,7 @@ from chaos.daily.stages import run_day
 from columnar_ingest.assets import definitions, materialize
 from columnar_ingest.errors import BlockedError, DeclarationError
 from columnar_ingest.pipeline.stages import Stages
+from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.report import write_report
 from columnar_ingest.store.partitions import Partitions
 from tests.acme import INVENTORY, dealers, inventory_with
@@ -38,7 +39,7 @@ def test_it_shows_in_dagster_the_store_status_and_the_report(acme, tmp_path):
     [failed] = report.failed_checks
     assert report.ok
     assert (failed.asset, failed.name, failed.severity) == (INVENTORY, "plenty", "WARN")
-    assert failed.summary.endswith("is false: len() is 10. Ask <b>sales</b>.")
+    assert failed.summary == "len() > 100 is false: len() is 10. Ask <b>sales</b>."
     stored = dict(store.checks(INVENTORY).select("name", "passed").collect().rows())
     assert (stored["plenty"], stored["placed"]) == (False, True)
     assert [one.message for one in store.status().pipelines[0].findings] == [f"plenty: {failed.summary}"]
@@ -80,6 +81,18 @@ def test_a_check_that_is_changed_or_removed_leaves_no_result_behind(acme, tmp_pa
         versions.add(Partitions(tmp_path).footer(INVENTORY, checked().today()).fingerprint)
     assert len(versions) == 3
     assert ci.Store(tmp_path).checks().collect()["passed"].all()
+
+
+def test_a_day_that_was_withheld_is_stale_until_it_has_passed(acme, tmp_path):
+    def why(pipeline):
+        return Staleness(pipeline, Partitions(tmp_path)).reason(pipeline.today())
+
+    run_day(checked(), tmp_path, origin=acme.url)
+    with pytest.raises(BlockedError):
+        run_day(checked(replace(PLENTY, blocking=True)), tmp_path, from_raw=True)
+    assert why(checked()) == (INVENTORY, "was withheld by a blocking check")
+    run_day(checked(), tmp_path, from_raw=True)
+    assert why(checked()) is None
 
 
 @pytest.mark.parametrize(

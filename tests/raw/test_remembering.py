@@ -14,7 +14,10 @@ from chaos.daily.stages import run_day
 from columnar_ingest.assets import materialize
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import HeaderKey
+from columnar_ingest.http.queries import make_queries
+from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.raw import answers, remembering
+from columnar_ingest.raw.questions import attribute
 from columnar_ingest.store.blobs import DiskBlobs
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin, Reply
@@ -337,6 +340,36 @@ def test_keys_that_are_numbers_repeat_and_have_answers_of_several_pages(tmp_path
     assert sorted(asked) == [1, 1, 2, 2, 12, 12]
     found = ci.Store(tmp_path).scan("acme/us/consolidated/opening", day(2)).select(*fields).collect().rows()
     assert sorted(found) == [(2, "mon"), (2, "tue"), (12, "mon"), (12, "tue")]
+
+
+def test_a_day_is_stale_once_its_source_remembers_or_an_answer_that_it_used_is_replaced(lot):
+    def stale():
+        staleness = Staleness(enriched(), Partitions(lot.folder))
+        return [number for number in (1, 2, 3) if staleness.reason(day(number))]
+
+    lot.run(1, "AB", enriched(remember=None))
+    lot.run(2, "CD")
+    lot.run(3, "CD")
+    assert stale() == [1]
+    run_day(enriched(), lot.folder, day(1), from_raw=True)
+    lot.run(2, "CD", refetch=True)
+    assert stale() == [3]
+    run_day(enriched(), lot.folder, day(3), from_raw=True)
+    assert stale() == []
+
+
+def test_a_record_that_nobody_asked_about_is_left_out_and_told_once(lot):
+    pipeline = enriched(fields={"vin": ci.path("id").str.replace("B", "Z"), "doors": "doors"})
+    lot.run(1, "ABC", pipeline)
+    assert (lot.decoded(1), lot.store.rejects(SPECS).collect()["text"].to_list()) == ("AbC", ["Z"])
+    assert (lot.run(2, "ABC", pipeline), lot.decoded(2), lot.failed) == ("", "AbC", set())
+
+
+def test_a_number_that_every_request_holds_is_a_key_only_where_it_stands_again():
+    requests = [ci.Request(f"{API}/dealers/{number}", params={"v": 1}) for number in (1, 2, 12)]
+    queries = make_queries(requests, source().pager)
+    asked = attribute(queries, [pl.DataFrame({"dealer": [1, 2, 12]})], "dealer")
+    assert asked == {key: (query.id,) for key, query in zip(["1", "2", "12"], queries, strict=True)}
 
 
 def test_it_works_on_s3(lot, s3_store):

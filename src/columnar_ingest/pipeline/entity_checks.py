@@ -1,5 +1,6 @@
 """`Check`: a question of the user's own about an entity's whole table, and what a blocking one holds back."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
@@ -15,6 +16,8 @@ from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 
 _FIGURES_TOLD = 4
+# Polars writes `len() > 100` as `[(len()) > (dyn int: 100)]`.
+_BRACKETED_OPERAND = re.compile(r"(?<![\w)])\(((?:[^()\s]|\([^()]*\))+)\)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,8 @@ def _figures(expression: pl.Expr, schema: pl.Schema) -> Iterator[pl.Expr]:
 
 def _spelled(expression: pl.Expr) -> str:
     text = str(expression.meta.undo_aliases()).replace("dyn int: ", "").replace("dyn float: ", "")
-    return (text[1:-1] if text.startswith("[") and text.endswith("]") else text)[:200]
+    text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return _BRACKETED_OPERAND.sub(r"\1", text.replace("([(", "((").replace(")])", "))"))[:200]
 
 
 def _shown(value: object) -> str:
@@ -119,6 +123,11 @@ class Gate:
             raise WithheldError(results)
         if self._stored() is not None:
             self.partitions.blobs.delete(self._path)
+
+    @property
+    def is_shut(self) -> bool:
+        """Whether the last table that was built for the day was withheld."""
+        return self._stored() is not None
 
     def require_open(self) -> None:
         """Raise `BlockedError` if the entity's day was withheld, so that what is stored of it is an older one."""

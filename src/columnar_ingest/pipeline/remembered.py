@@ -88,7 +88,21 @@ class RememberedRaw:
         kept = rows[pl.concat([wanted["$row"], keyless["$row"]]).unique().sort()]
         dropped = places.join(kept, on=[RESPONSE, RECORD], how="anti").select(response=RESPONSE, record=RECORD)
         rejects = extracted.rejects.join(dropped, on=["response", "record"], how="anti", maintain_order="left")
-        return replace(extracted, rows=kept, rejects=rejects)
+        # Where no key has left, a record that is dropped has a key that nobody asked about. That is told once.
+        whole = self._answers.with_row_index("$answer").filter(pl.col("keys").list.len() == pl.col("asked"))
+        partial = about.join(whole, on="$answer", how="anti")
+        fresh = about.filter(day=self._day).join(partial, on=RESPONSE, how="anti")
+        strays = rows.join(kept, on=[RESPONSE, RECORD], how="anti").join(fresh, on=RESPONSE, how="semi")
+        told = strays.select(
+            kind=pl.lit("value"),
+            field=pl.lit(column),
+            path=pl.lit(None, pl.String),
+            text=pl.col(column).cast(pl.String).str.head(500),
+            reason=pl.lit("none of the keys that were asked about, so its record is left out"),
+            response=RESPONSE,
+            record=RECORD,
+        )
+        return replace(extracted, rows=kept, rejects=pl.concat([rejects, told]))
 
     def _rows_of(self, day: date, queries: set[str]) -> pl.DataFrame:
         with self._open(day) as raw:

@@ -8,8 +8,10 @@ from columnar_ingest.errors import DamagedError
 from columnar_ingest.fingerprint import fingerprint
 from columnar_ingest.pipeline.checks import checks_on
 from columnar_ingest.pipeline.entity import Entity, Overlap, Transform
+from columnar_ingest.pipeline.entity_checks import Gate
 from columnar_ingest.pipeline.periods import entity_on, lineage
 from columnar_ingest.pipeline.pipeline import Pipeline
+from columnar_ingest.raw.answers import indexed_versions
 from columnar_ingest.raw.source import JUDGE, judging_fingerprint
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -27,7 +29,7 @@ def of_transform(entity: Entity, transform: Transform, day: date) -> str:
     """
     sources = {one.name: judging_fingerprint(one) for one in lineage(transform.source) if one.in_use(day)}
     own = _options(entity, "transforms", "foreign_keys", "overlap", "checks"), _options(transform, "source")
-    return fingerprint([own, sources, JUDGE])
+    return fingerprint([own, sources, JUDGE, *filter(None, [transform.source.remember])])
 
 
 def of_entity(entity: Entity) -> str:
@@ -49,6 +51,7 @@ class Staleness:
 
     def __init__(self, pipeline: Pipeline, partitions: Partitions) -> None:
         self._pipeline, self._partitions = pipeline, partitions
+        self._versions: dict[str, dict[str, str]] = {}
         self._declared: dict[tuple[str, ...], dict[str, str]] = {}
 
     def days_with_raw(self) -> list[date]:
@@ -90,11 +93,23 @@ class Staleness:
             footer = footers[key]
             if any(name not in footers or footers[name].fingerprint != used for name, used in footer.inputs.items()):
                 yield key, "is older than its inputs"
+            elif self._has_other_answers(footer):
+                yield key, "is older than the answers that it reuses"
             elif footer.tier.declaration != declaration:
                 yield key, "has been declared differently since" if footer.tier.declaration else UNRECORDED
         for entity in self._entities(day):
             if not self._was_checked(key := self._pipeline.consolidated_key(entity), entity, day, footers[key]):
                 yield key, "was not checked"
+            first = self._pipeline.transformed_key(entity, entity.transforms[0])
+            if Gate(self._partitions, first, day, footers[first]).is_shut:
+                yield key, "was withheld by a blocking check"
+
+    def _has_other_answers(self, footer: Footer) -> bool:
+        for key in footer.inputs if footer.tier.remembered else ():
+            if key not in self._versions:
+                self._versions[key] = indexed_versions(self._partitions, key)
+            return any(self._versions[key].get(day, used) != used for day, used in footer.tier.remembered.items())
+        return False
 
     def _entities(self, day: date) -> list[Entity]:
         return [form for entity in self._pipeline.entities if (form := entity_on(entity, day))]

@@ -37,10 +37,22 @@ def own_answers(raw: RawDay, day: date, keys: Iterable[str]) -> pl.DataFrame:
     return pl.DataFrame(rows, ANSWERS, orient="row")
 
 
+def indexed_versions(partitions: Partitions, key: str) -> dict[str, str]:
+    """The version of each day of a source's raw, as far as its index knows them: one file in place of every footer."""
+    with suppress(DamagedError), partitions.open_path(_index_path(key)) as index:
+        if index:
+            return {str(day): version for day, version in index.read(["day", "version"]).unique().iter_rows()}
+    return {}
+
+
+def _index_path(key: str) -> str:
+    return f"{layout.ANSWERS}/{layout.asset_folder(key)}.parquet"
+
+
 class AnswerIndex:
     def __init__(self, source: Source, partitions: Partitions, key: str) -> None:
         self._source, self._partitions, self._key = source, partitions, key
-        self._path, self._judging = f"{layout.ANSWERS}/{layout.asset_folder(key)}.parquet", judging_fingerprint(source)
+        self._path, self._judging = _index_path(key), judging_fingerprint(source)
         self._declaration = f"{self._judging} {JUDGE} {source.remember}"
         self._read()
 

@@ -53,7 +53,11 @@ def mentions(texts: Mapping[str, str], signs: pl.DataFrame) -> dict[str, list[st
     if texts and words.height:
         searched = pl.DataFrame({"query": list(texts), "text": list(texts.values())})
         within = _words(pl.col("text")).str.extract_many(words["words"].unique().to_list(), overlapping=True)
-        pairs = searched.select("query", words=within).explode("words").join(words, on="words")
+        counts = searched.select("query", words=within).explode("words").group_by("query", "words").len("times")
+        # The 1 of `v=1` is in every request. It is the key 1 only where it stands once more.
+        least, most = (bound("times").over("words") for bound in (pl.min, pl.max))
+        is_constant = (pl.len().over("words") == len(texts)) & (least < most) & (pl.col("times") == least)
+        pairs = counts.filter(~is_constant).join(words, on="words")
         for query, key in pairs.select("query", "$key").unique().iter_rows():
             found[query].append(key)
     return dict(found)
