@@ -127,7 +127,9 @@ def test_a_mark_shows_with_its_reason_as_text_and_a_bad_day_raises_no_alarm(lot,
     marks = lot.store.partitions().select("day", "mark", "mark_reason").unique().sort("day").collect()
     assert marks.rows() == [(day(1), "good", "counted by hand"), (day(2), "bad", HOSTILE)]
     page = write_report(lot.store, tmp_path / "report.html").read_text()
-    assert ("marked bad: &lt;img" in page, "<img" in page, "counted by hand" in page) == (True, False, True)
+    assert ("is <bdi>marked bad: &lt;img" in page, "<img" in page) == (True, False)
+    assert "1 Mar is <bdi>marked good: counted by hand" in page
+    assert "</i>marked bad</span>" in page
 
 
 def test_a_flow_reads_the_last_day_that_is_not_bad(lot):

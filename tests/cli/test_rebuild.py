@@ -136,16 +136,16 @@ def test_a_day_whose_raw_has_changed_is_out_of_date(project):
 
 @pytest.mark.parametrize("at", ["drift", "unresolved_refs"])
 def test_an_interrupted_rebuild_resumes_with_the_day_that_it_was_at(project, monkeypatch, at):
-    run = checks.CheckDefinition.run
+    result = checks.CheckDefinition.result
 
     def interrupted(check, subject):
         if (check.name, subject.day) == (at, day(2)):
             raise KeyboardInterrupt
-        return run(check, subject)
+        return result(check, subject)
 
     project.declare(PRICED)
     with monkeypatch.context() as patch:
-        patch.setattr(checks.CheckDefinition, "run", interrupted)
+        patch.setattr(checks.CheckDefinition, "result", interrupted)
         code, document = project.command("run", "--from-raw", "--stale", "--json")
     assert (code, document["error"], len(document["days"])) == (1, "Interrupted.", 1)
     assert project.rebuilt("--stale") == [2, 4]

@@ -93,6 +93,20 @@ def test_a_maker_moves_to_a_new_endpoint_and_keeps_its_history(lot):
     assert lot.store.explain(STOCK, "V000", day(1)).fields["vin"].source == "old"
 
 
+def test_a_source_that_follows_an_ended_one_may_shrink_with_it(lot):
+    listed = [ci.Transform(one.name, one, {"vin": "vin"}) for one in (source("old", end=day(1)), source())]
+
+    def details(*frames):
+        lot.feeds["details"] = pl.concat(frames).select("vin").to_dicts()
+        return [ci.Request(f"{API}/cars", params={"feed": "details"})]
+
+    follower = ci.Transform("details", ci.Source("details", details, after=listed, records="cars"), {"vin": "vin"})
+    pipeline = ci.Pipeline("acme", "us", [ci.Entity("stock", {"vin": pl.String}, "vin", [*listed, follower])])
+    lot.run(1, pipeline, old=cars(100, 100), site=cars(30))
+    assert lot.run(2, pipeline, site=cars(29)) == {}
+    assert gone(lot) == {"V029": day(2)}
+
+
 def test_a_start_mends_the_days_that_a_new_source_had_made_short(lot):
     lot.run(1, site=cars(30))
     materialize(declared(sources=[source(), source("partner")]), day=day(1), store=lot.folder, from_raw=True)

@@ -94,7 +94,7 @@ class Finding:
 class PipelineStatus:
     """`days` is oldest first and `findings` worst first. `rows` has each consolidated asset's on the `latest` day.
 
-    `marks` has those of `days` that a person has marked. `out_of_date` says why `run --stale` would rebuild a day,
+    `marks` has every day that a person has marked. `out_of_date` says why `run --stale` would rebuild a day,
     and is None if the pipeline's declaration was not at hand.
     """
 
@@ -192,7 +192,8 @@ def _findings(pipeline: PipelineStatus) -> Iterator[Sequence[object]]:
     if more := len(news[_FINDINGS_SHOWN:]):
         yield pipeline.name, None, None, Span(f"and {more} more; --json lists all", "faint")
     for day, mark in reversed(list(pipeline.marks.items())):
-        yield pipeline.name, day, pipeline.days[day].word, str(mark)
+        if day in pipeline.days:
+            yield pipeline.name, day, pipeline.days[day].word, str(mark)
 
 
 def status(
@@ -269,7 +270,7 @@ class _StatusReader:
         waiting = local.date() if fetched and local.time() < due else None
 
         states, findings = {}, list(self._failed_checks(window))
-        marks = {day: mark for day, mark in self._marks.items() if day in window}
+        marks = self._marks
         for day in window:
             if day in marks and marks[day].is_bad:  # somebody has looked into it, and there is nothing left to do
                 findings = [one for one in findings if one.day != day]

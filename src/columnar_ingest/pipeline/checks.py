@@ -127,10 +127,13 @@ class CheckDefinition:
 
     def run(self, subject: Subject) -> AssetCheck:
         """Compute the result, and keep it in the store in place of this check's last one for the day."""
-        result = self.result(subject)
-        path = f"{layout.checks_folder(subject.key, subject.day)}/{self.name}.parquet"
-        subject.partitions.put_table(path, result_table([result], subject.day, subject.footer.fingerprint))
-        return result
+        return _kept([self.result(subject)], subject)[0]
+
+
+def _kept(results: list[AssetCheck], subject: Subject) -> list[AssetCheck]:
+    folder, stamp = layout.checks_folder(subject.key, subject.day), (subject.day, subject.footer.fingerprint)
+    subject.partitions.put_tables({f"{folder}/{one.name}.parquet": result_table([one], *stamp) for one in results})
+    return results
 
 
 def result_table(results: Sequence[AssetCheck], day: date, fingerprint: str) -> pl.DataFrame:
@@ -169,7 +172,7 @@ def checks_across(entity: "Entity") -> list[tuple[CheckDefinition, "Transform"]]
 
 def run_checks(subject: Subject) -> list[AssetCheck]:
     entity = subject.entity if isinstance(subject, TierSubject) else None
-    return [one.run(subject) for one in checks_on(subject.key, entity)]
+    return _kept([one.result(subject) for one in checks_on(subject.key, entity)], subject)
 
 
 @check(

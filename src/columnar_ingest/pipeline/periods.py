@@ -49,7 +49,7 @@ def lineage(source: Source) -> Iterator[Source]:
         yield from lineage(upstream)
 
 
-def followers(entity: Entity) -> list[str]:
-    """The transforms whose source comes after that of another one, and so is only asked about what that listed."""
-    own = {one.source for one in entity.transforms}
-    return [one.name for one in entity.transforms if own & {*lineage(one.source)} - {one.source}]
+def followed(entity: Entity, transform: Transform) -> list[str]:
+    """The entity's transforms that `transform` comes after. It is only asked about what those have listed."""
+    upstream = {*lineage(transform.source)} - {transform.source}
+    return [one.name for one in entity.transforms if one.source in upstream]

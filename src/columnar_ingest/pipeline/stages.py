@@ -16,7 +16,7 @@ from columnar_ingest.pipeline import staleness
 from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
 from columnar_ingest.pipeline.entity_checks import Gate
-from columnar_ingest.pipeline.periods import entity_on, followers
+from columnar_ingest.pipeline.periods import entity_on, followed
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
 from columnar_ingest.raw.landing import Progress, land, land_nothing
@@ -98,7 +98,8 @@ class Stages:
 
     def transformed(self, entity: Entity, transform: Transform) -> TierSubject:
         tier = refine(self.pipeline, entity, transform, self.partitions, self.day)
-        tier = _noting(tier, declaration=staleness.of_transform(entity, transform, self.day))
+        declaration = staleness.of_transform(entity, transform, self.day)
+        tier = _noting(tier, declaration=declaration, follows=followed(self._on_the_day(entity), transform))
         return self._write(self.pipeline.transformed_key(entity, transform), entity, tier)
 
     def compare(self, entity: Entity, wanted: Callable[[str, str], bool] = lambda *_: True) -> list[AssetCheck]:
@@ -133,7 +134,7 @@ class Stages:
             assets=assets,
             unused=[key for key in self.pipeline.keys if key not in assets],
             last_day=last_day.isoformat() if last_day else None,
-            followers=followers(entity),
+            followers=[one.name for one in entity.transforms if followed(entity, one)],
         )
         return self._write(key_of(entity), entity, tier, self._gate(entity, tiers))
 

@@ -176,9 +176,7 @@ class Absence:
         return self._read(key, self._before(key, day))
 
     def standing(self, key: str, day: date, footer: Footer, max_drift: float | None = None) -> Standing:
-        # Rows come and go with a source. Each source is still held to its own past.
-        alike = [one for one in self.earlier(key, day).items() if {*one[1].tier.sources} == {*footer.tier.sources}]
-        earlier = [self._size(key, *one) for one in alike]
+        earlier = [self._size(key, *one) for one in self.earlier(key, day).items() if _fed_alike(one[1], footer)]
         return weigh(self._size(key, day, footer), earlier, max_drift or footer.tier.max_drift)
 
     def doubts(self, key: str, footers: Mapping[date, Footer], *, only_losses: bool = False) -> dict[date, list[str]]:
@@ -287,6 +285,12 @@ class Absence:
             with ThreadPoolExecutor(8) as pool:
                 self._footers |= zip(((key, day) for day in unread), pool.map(read, unread), strict=True)
         return {day: footer for day in days if (footer := self._footers[key, day])}
+
+
+def _fed_alike(one: Footer, other: Footer) -> bool:
+    """Rows come and go with a source, also in a table that follows it. Each source is still held to its own past."""
+    first, second = ({*footer.tier.sources, *footer.tier.follows} for footer in (one, other))
+    return first == second or not (first and second)
 
 
 def _name(key: str) -> str:

@@ -94,6 +94,8 @@ class TierDetails(Details):
     max_drift: float = 0.3
     # The fingerprint of all that was declared for it. Empty in a file of the first release.
     declaration: str = ""
+    # Transformed only: the entity's other transforms, of those in use, that its source comes after.
+    follows: Sequence[str] = field(default_factory=list)
     # Transformed only: the paths that no record has.
     unmatched: Sequence[Mapping[str, Any]] = field(default_factory=list)
     # Also, if its source remembers: the version of each day of raw that it read, which `explain` needs.

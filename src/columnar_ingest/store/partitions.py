@@ -371,9 +371,14 @@ class Partitions:
 
     def put_table(self, path: str, table: pl.DataFrame) -> None:
         """Write, in one step, a table that is made after its partition was committed."""
-        with self._scratch(path) as folder:
-            table.write_parquet(folder / "table.part", compression_level=1)
-            self.blobs.put(path, folder / "table.part")
+        self.put_tables({path: table})
+
+    def put_tables(self, tables: Mapping[str, pl.DataFrame]) -> None:
+        """`put_table` for several, in order."""
+        with self._scratch(", ".join(tables)) as folder:
+            for path, table in tables.items():
+                table.write_parquet(folder / "table.part", compression_level=1)
+                self.blobs.put(path, folder / "table.part")
 
     @contextmanager
     def _scratch(self, what: str) -> Iterator[Path]:
