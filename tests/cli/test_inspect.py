@@ -1,7 +1,9 @@
 """`inspect`, from a supplier's file to its rows in a real database."""
 
 import gzip
+import io
 import json
+import sys
 import tomllib
 from decimal import Decimal
 from pathlib import Path
@@ -106,3 +108,9 @@ def test_a_file_without_a_catalogue_fails_with_its_headers_and_writes_nothing(in
     assert (found["headers"], found["config"], Path("a.json").exists()) == (["Name", "\x1b[2JCity"], None, False)
     assert "\x1b" not in inspect("people.csv", 1)
     assert "absent.csv" in inspect("absent.csv --json", 1)["error"]
+
+
+def test_letters_that_the_output_lacks_are_escaped(inspect, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    inspect("list.csv")
+    assert rb"\u20ac" in out.buffer.getvalue()

@@ -1,5 +1,6 @@
 """The `columnar-ingest` command. Each subcommand imports the library only when it runs."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -63,6 +64,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments: The words after `columnar-ingest`; by default, this process's.
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no letters for most languages
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     start_invocation(as_json="--json" in arguments)
     try:

@@ -46,7 +46,8 @@ _NAMES = {
     "descripción,descrizione,descrição,*omschrijving,*beschrijving,*beskriv,kuvaus,opis,popis,описание,опис,açıklama,"
     "leírás,descriere,desc,=details,body html,=body,=text",
     "brand": "brand,Marke,Markenname,marque,marca,merk,marka,značka,märke,varumärke,mærke,бренд,manufacturer,"
-    "Hersteller,Herstellername,fabricant,fabricante,produttore,fabrikant,producent,výrobce,производитель,gyártó,vendor,=make",
+    "Hersteller,Herstellername,fabricant,fabricante,produttore,fabrikant,producent,výrobce,производитель,gyártó,"
+    "vendor,=make,=maker",
     "category": "category,categories,*kategori,catégorie,catégories,categoría,*warengruppe,*produktgruppe,"
     "*artikelgruppe,product type,product group,famille,familia,*productgroep,категория,раздел,группа,=group,=Gruppe",
     "tags": "tags,keywords,Schlagworte,Schlagwörter,mots clés,etiquetas,теги",
