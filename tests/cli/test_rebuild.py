@@ -6,6 +6,7 @@ import pty
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, time
 
 import dagster as dg
@@ -22,7 +23,8 @@ from columnar_ingest.pipeline.rebuilding import rebuild_day
 from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.store.partitions import Partitions
 from tests import acme as maker
-from tests.lot import STOCK, Lot, cars, day, declared
+from tests.lot import STOCK, Lot, cars, day, declared, source
+from tests.raw.test_remembering import Service, enriched, in_threes
 
 PRICED = "declared({'price': 'price'})"
 
@@ -132,6 +134,25 @@ def test_a_day_whose_raw_has_changed_is_out_of_date(project):
         file.write_bytes(content)
     assert project.rebuilt("--stale") == [2]
     assert project.lot.store.scan(STOCK, day(2)).collect().height == 29
+
+
+def with_a_second_list():
+    """The decoder is also to be asked about a list that ended on the first day."""
+    [stock] = enriched().entities
+    site, specs = stock.transforms
+    old = ci.Transform("old", source("old", end=day(1)), {"vin": "vin"})
+    decoder = replace(specs.source, requests=lambda cars, _: in_threes(cars), after=[site, old])
+    return ci.Pipeline("acme", "us", [replace(stock, transforms=[site, old, replace(specs, source=decoder)])])
+
+
+def test_a_day_that_reuses_the_answers_of_one_that_is_rebuilt_follows_in_the_same_call(tmp_path, capfd):
+    with Service(tmp_path / "store") as service:
+        for number, listed in enumerate(("AB", "AC", "DE"), 1):
+            service.run(number, listed)
+    project = Project(service, tmp_path, capfd)
+    project.file.write_text(f"from {__name__} import with_a_second_list\npipeline = with_a_second_list()\n")
+    assert list(project.command("status", "--stale", "--json")[1]["pipelines"][0]["out_of_date"]) == [str(day(1))]
+    assert (project.rebuilt("--stale"), project.rebuilt("--stale")) == ([1, 2], [])
 
 
 @pytest.mark.parametrize("at", ["drift", "unresolved_refs"])
