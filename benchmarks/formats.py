@@ -82,7 +82,13 @@ def _reading(path: Path) -> Callable[[], Any]:
     from python_calamine import CalamineWorkbook
 
     body = path.read_bytes()
-    return lambda: len(CalamineWorkbook.from_filelike(io.BytesIO(body)).get_sheet_by_index(0).to_python())
+
+    def work() -> tuple[int, float]:
+        began = time.process_time()
+        rows = len(CalamineWorkbook.from_filelike(io.BytesIO(body)).get_sheet_by_index(0).to_python())
+        return rows, time.process_time() - began
+
+    return work
 
 
 def _median(rounds: int, *work: Any) -> Measured:
@@ -91,7 +97,9 @@ def _median(rounds: int, *work: Any) -> Measured:
 
 def _compare(names: list[str], skus: int, rounds: int, folder: Path) -> dict[str, Measured]:
     products, runs = list(products_with(skus)), {}
-    print(f"\n{skus:,} SKUs\n{'format':18}{'file MB':>8}{'seconds':>9}{'CPU s':>7}{'peak MB':>9}{'ratio':>7}")
+    print(
+        f"\n{skus:,} SKUs\n{'format':18}{'file MB':>8}{'seconds':>9}{'CPU s':>7}{'peak MB':>9}{'ratio':>7}{'by CPU':>8}"
+    )
     for name in names:
         path = _write(folder / "feed", name, products)
         run = runs[name] = _median(rounds, _mapping, path, _write(folder / "small", name, products[:50]))
@@ -100,7 +108,7 @@ def _compare(names: list[str], skus: int, rounds: int, folder: Path) -> dict[str
         base = _median(rounds, _reading, path) if name == _WORKBOOK else runs[_BASE]
         print(
             f"{name:18}{path.stat().st_size / 1e6:8.0f}{run.seconds:9.2f}{cpu:7.2f}{run.peak_mb:9,.0f}"
-            f"{run.seconds / base.seconds:7.2f}{' of its library alone' * (name == _WORKBOOK)}",
+            f"{run.seconds / base.seconds:7.2f}{cpu / base.result[1]:8.2f}{' of its library alone' * (name == _WORKBOOK)}",
             flush=True,
         )
     return runs
