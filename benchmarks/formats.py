@@ -108,7 +108,8 @@ def _compare(names: list[str], skus: int, rounds: int, folder: Path) -> dict[str
         base = _median(rounds, _reading, path) if name == _WORKBOOK else runs[_BASE]
         print(
             f"{name:18}{path.stat().st_size / 1e6:8.0f}{run.seconds:9.2f}{cpu:7.2f}{run.peak_mb:9,.0f}"
-            f"{run.seconds / base.seconds:7.2f}{cpu / base.result[1]:8.2f}{' of its library alone' * (name == _WORKBOOK)}",
+            f"{run.seconds / base.seconds:7.2f}{cpu / base.result[1]:8.2f}"
+            f"{' of its library alone' * (name == _WORKBOOK)}",
             flush=True,
         )
     return runs
