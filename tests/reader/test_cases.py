@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from columnar_ingest.errors import DeclarationError
 from columnar_ingest.reader import document, kernel, plan
 from columnar_ingest.reader.columns import ColumnReader, Wanted
 from columnar_ingest.reader.document import read_document, read_lines
@@ -48,6 +49,20 @@ def test_the_path_that_a_test_asks_for_reaches_the_kernel(portable):
 )
 def test_each_form_of_path(path, expected):
     assert columns([fuzz.CENTRES], "centres.*.cars", value=path).records["value"].to_list() == [expected]
+
+
+def test_each_further_parent_is_the_object_that_holds_the_last():
+    first = b'{"n": 0, "years": [{"n": 1, "lots": [{"n": 2, "cars": [{}, {}]}, {"cars": null}]}, {"n": 3, "lots": []}]}'
+    second = b'{"years": [{"n": [], "lots": [{"n": 5, "cars": [{}]}]}, {"n": 6, "lots": [{"cars": [{}]}]}]}'
+    paths = {"lot": "$parent.n", "year": "$parent.$parent.n", "all": "$parent.$parent.$parent.n"}
+    found = columns([first, b"[", second], "years[*].lots[*].cars", **paths)
+    assert found.records.select(*paths).rows() == [("2", "1", "0")] * 2 + [("5", None, None), (None, "6", None)]
+    assert found.flaws.select("document", "record", "column").rows() == [(1, None, None), (2, 0, "year")]
+
+
+def test_a_parent_outside_the_response_is_refused():
+    with pytest.raises(DeclarationError, match=r"\$parent.\$parent leads out of the response"):
+        columns([], "cars", year="$parent.$parent.year")
 
 
 def test_every_special_byte_is_seen_at_every_place_in_a_vector():

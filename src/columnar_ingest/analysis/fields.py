@@ -20,6 +20,7 @@ from columnar_ingest.raw.documents import document_of
 from columnar_ingest.raw.source import Source
 from columnar_ingest.reader.columns import Wanted
 from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.plan import holder_depths
 from columnar_ingest.store.layout import Day, as_day
 from columnar_ingest.store.marks import read_marks
 from columnar_ingest.store.partitions import Partitions
@@ -191,8 +192,8 @@ def _reads(pipeline: Pipeline, source: Source) -> dict[Route, list[str]]:
 
 def _routes_read(records: Steps, wanted: Wanted) -> Iterator[Route]:
     """Its own, and those of the fields by which it picks an element or names a key."""
-    holder = max((number for number, step in enumerate(records) if isinstance(step, Key)), default=0)
-    start = {"": records, "$envelope": (), "$parent": records[:holder]}.get(wanted.scope)
+    starts = {"": records, "$envelope": ()}
+    start = records[: holder_depths(records)[wanted.up - 1]] if wanted.up else starts.get(wanted.scope)
     if start is None:
         return
     steps = wanted.path.steps

@@ -22,6 +22,7 @@ from columnar_ingest.paths import (
 )
 from columnar_ingest.reader.columns import Wanted
 from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.plan import holder_depths
 
 Steps = tuple[Step, ...]
 
@@ -143,9 +144,11 @@ def _starts(records: str, body: bytes, request: bytes) -> dict[str, list[Any]]:
         whole, steps = document.load(), parse_path(records).steps
     except LimitError:
         return {}
-    holder = max((number for number, step in enumerate(steps) if isinstance(step, Key)), default=0)
-    parents = Path(records, steps[:holder]).find(whole)
-    return {"": found, "$envelope": [whole], "$parent": parents, "$request": [json.loads(request or "null")]}
+    parents = {
+        ".".join(["$parent"] * up): Path(records, steps[:depth]).find(whole)
+        for up, depth in enumerate(holder_depths(steps), 1)
+    }
+    return {"": found, "$envelope": [whole], **parents, "$request": [json.loads(request or "null")]}
 
 
 def _children(step: Step, value: Any, start: Any) -> list[Any]:

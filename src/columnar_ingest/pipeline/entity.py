@@ -33,8 +33,8 @@ class Transform:
         name: Names the transformed asset, `<name>_<entity>`, and this source in a merged row.
         source: The source whose responses are read.
         fields: For each column, a path in the record, or a Polars expression over `path(...)` and earlier fields.
-            A path can also start at `$envelope`, `$parent`, `$request` or `$key`. A struct takes the path of an
-            object that has its members' names, or a mapping with a path or an expression for each member.
+            A path can also start at `$envelope`, `$parent`, `$parent.$parent`, `$request` or `$key`. A struct takes
+            the path of an object that has its members' names, or a mapping with a path or an expression for each.
         records: The path of this entity's records, if they are not at the source's `records`.
         where: Records for which this expression is false are left out.
         rules: Named expressions that a good row satisfies, besides the entity's.

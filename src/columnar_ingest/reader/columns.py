@@ -25,7 +25,7 @@ from columnar_ingest.reader.kernel import (
     address_of,
     spans,
 )
-from columnar_ingest.reader.plan import ColumnPlan, compile_plan
+from columnar_ingest.reader.plan import ColumnPlan, compile_plan, holder_depths
 
 # A value that is not what its path takes it for or, with no `column` and no `record`, a document or part of one.
 FLAWS = pl.Schema(
@@ -33,7 +33,7 @@ FLAWS = pl.Schema(
 )
 DOCUMENT, RECORD = "$document", "$record"
 
-_LEVELS = {"": Level.RECORD, "$envelope": Level.DOCUMENT, "$parent": Level.PARENT, "$key": Level.MEMBER}
+_LEVELS = {"": Level.RECORD, "$envelope": Level.DOCUMENT, "$key": Level.MEMBER}
 _SCOPES = ("$envelope", "$parent", "$request", "$key")
 _REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
 _NO_FLAWS = pl.DataFrame(schema=FLAWS)
@@ -43,7 +43,7 @@ _REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
 
 @dataclass(frozen=True)
 class Wanted:
-    """A path, and where it starts: at the record (scope "") or at one of `_SCOPES`.
+    """A path, and where it starts: at the record (scope ""), at one of `_SCOPES`, or at `$parent.$parent` and so on.
 
     If it is `marked`, a string keeps its opening quote, which tells it from a number.
     """
@@ -61,6 +61,8 @@ class Wanted:
                 f"The path {text!r} starts at {scope!r}. {nearest(scope, _SCOPES)} "
                 f'A key that really starts with $ is written ["{scope}"].'
             )
+        if above := re.match(r"\$parent(\.\$parent(?![^.\[]))+", text):
+            scope = above[0]
         path = parse_path("$" + text.removeprefix(scope) if scope else text)
         first = path.steps[0] if path.steps else None
         if scope == "$key" and (first or as_list):
@@ -69,6 +71,11 @@ class Wanted:
             part = first.name if isinstance(first, Key) else ""
             raise DeclarationError(f"The path {text!r} names no part of a request. {nearest(part, _REQUEST_PARTS)}")
         return cls(scope, Path(path.text, (*path.steps, Elements())) if as_list and not path.many else path)
+
+    @property
+    def up(self) -> int:
+        """How many times it says `$parent`."""
+        return self.scope.count("$parent")
 
 
 @dataclass(frozen=True)
@@ -85,14 +92,21 @@ class Columns:
 
 
 class ColumnReader:
-    """Checks the paths when it is made, and can then be called from any number of threads."""
+    """Checks the paths when it is made, and can then be called from any number of threads.
 
-    def __init__(self, records: str, wanted: Mapping[str, Wanted]) -> None:
+    The kernel keeps one parent, here the one `up` levels above the record. Each further one has a reader of its own.
+    """
+
+    def __init__(self, records: str, wanted: Mapping[str, Wanted], up: int = 1) -> None:
         steps = parse_path(records).steps
         if Values() not in steps and any(one.scope == "$key" for one in wanted.values()):
             raise DeclarationError(f"$key needs records that are an object's values, like 'a.*', not {records!r}.")
-        self._columns = {name: _column(one) for name, one in wanted.items() if one.scope != "$request"}
-        self._plan = compile_plan(Mode.COLUMNS, steps, list(self._columns.values()))
+        above = {name: one for name, one in wanted.items() if one.up > up}
+        if beyond := [one.scope for one in above.values() if one.up > len(holder_depths(steps))]:
+            raise DeclarationError(f"{beyond[0]} leads out of the response, whose records are at {records!r}.")
+        self._above = ColumnReader(records, above, min(one.up for one in above.values())) if above else None
+        self._columns = {name: _column(one) for name, one in wanted.items() if one.scope != "$request" and one.up <= up}
+        self._plan = compile_plan(Mode.COLUMNS, steps, list(self._columns.values()), up)
         asked = {name: Wanted("", one.path) for name, one in wanted.items() if one.scope == "$request"}
         self.requests = ColumnReader("$", asked) if asked else None
 
@@ -110,6 +124,8 @@ class ColumnReader:
         if outer:
             records = records.hstack([pl.Series(name, arrays[name]).gather(owners[at]) for name, at in outer.items()])
         found = Columns(records, self._flaws(*flaws, records, owners) if flaws else _NO_FLAWS)
+        if self._above:
+            found = _side_by_side(found, self._above(documents))
         if self.requests:
             found = _with_requests(found, self.requests(requests or Texts()))
         return found if numbers is None else _renumbered(found, numbers)
@@ -155,7 +171,13 @@ def texts_in(bodies: pa.ChunkedArray) -> Texts:
 
 def _column(wanted: Wanted) -> ColumnPlan:
     kind = ColumnKind.KEY if wanted.scope == "$key" else ColumnKind.LIST if wanted.path.many else ColumnKind.TEXT
-    return ColumnPlan(wanted.path.steps, kind, _LEVELS[wanted.scope], wanted.marked)
+    return ColumnPlan(wanted.path.steps, kind, Level.PARENT if wanted.up else _LEVELS[wanted.scope], wanted.marked)
+
+
+def _side_by_side(found: Columns, more: Columns) -> Columns:
+    """Two readings of the same records. The first has the flaws of whole documents already."""
+    flaws = pl.concat([found.flaws, more.flaws.drop_nulls("column")])
+    return Columns(found.records.hstack(more.records.drop(DOCUMENT, RECORD)), flaws)
 
 
 def _with_requests(found: Columns, requests: Columns) -> Columns:

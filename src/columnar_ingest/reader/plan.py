@@ -27,9 +27,12 @@ class ColumnPlan(NamedTuple):
     marked: bool = False
 
 
-def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = ()) -> CPlan:
-    """A plan that reads `columns` of each record at `records`. It can be used by many threads at once."""
-    depths = {column.level: _depth(column.level, records) for column in columns if column.level is not Level.RECORD}
+def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = (), up: int = 1) -> CPlan:
+    """A plan that reads `columns` of each record at `records`. It can be used by many threads at once.
+
+    Its parent level is the object `up` levels above the record.
+    """
+    depths = {one.level: _depth(one.level, records, up) for one in columns if one.level is not Level.RECORD}
     document = _Branch()
     last = document.grow(records)
     for column in columns:
@@ -56,10 +59,15 @@ def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = ())
     return plan
 
 
-def _depth(level: Level, records: Steps) -> int:
+def holder_depths(records: Steps) -> list[int]:
+    """After how many steps of the records' path each object around a record stands, from its parent outwards."""
+    return [n for n, step in enumerate(records) if isinstance(step, Key)][::-1] or [0]
+
+
+def _depth(level: Level, records: Steps, up: int) -> int:
     """After how many steps of the records' path a level's columns start."""
     if level is Level.PARENT:
-        return max((n for n, step in enumerate(records) if isinstance(step, Key)), default=0)
+        return holder_depths(records)[up - 1]
     if level is Level.MEMBER:
         return max(n + 1 for n, step in enumerate(records) if isinstance(step, Values))
     return 0
