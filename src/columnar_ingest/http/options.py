@@ -25,8 +25,8 @@ from columnar_ingest.http.session import (
 )
 from columnar_ingest.http.signs import Header
 from columnar_ingest.http.throttle import Throttle
-from columnar_ingest.paths import parse_path, scalar_text
-from columnar_ingest.reader.document import value_at
+from columnar_ingest.paths import Path, parse_path, scalar_text
+from columnar_ingest.reader.document import Json, value_at
 
 Fetcher = Callable[[Request, HttpSession], Iterable[Any]]
 
@@ -61,22 +61,44 @@ class NoMatch:
     Args:
         status: Its status. By default, any 2xx.
         where: Values that its body has, by path.
+        without: Paths at which its body has nothing, null, 0 or an empty list, though the object that would hold each
+            is there. An answer that tells of an error, or has the records' id under another path, does not fit.
     """
 
     status: int | None = None
     where: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    without: str | Sequence[str] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         kind = type(self).__name__
         check_conditions(self.where, "where")
+        for path in self._absent:
+            if path.many or not path.steps:
+                raise DeclarationError(f"{kind}(without={path.text!r}) must name one value inside the answer.")
         if self.status is not None and (type(self.status) is not int or not 200 <= self.status < 600):
             raise DeclarationError(f"{kind}(status={self.status!r}) must be an HTTP status such as 404.")
-        if self.status in (None, 200) and not self.where:
-            raise DeclarationError(f"{kind} needs a status other than 200, or where=; else every answer would fit.")
+        if self.status in (None, 200) and not self.where and not self.without:
+            raise DeclarationError(
+                f"{kind} needs a status other than 200, or where= or without=; else every answer would fit."
+            )
+
+    @property
+    def _absent(self) -> list[Path]:
+        paths = self.without if isinstance(self.without, list | tuple) else [self.without]
+        return [parse_path(path) for path in paths]
 
     def fits(self, status: int, document: Any, *, first_page: bool) -> bool:
         wanted = 200 <= status < 300 if self.status is None else status == self.status
-        return wanted and unmet(self.where, document) is None
+        return wanted and unmet(self.where, document) is None and all(_lacks(document, path) for path in self._absent)
+
+
+def _lacks(document: Any, path: Path) -> bool:
+    if isinstance(document, Json):
+        if (found := document.first(path.text)) and found.is_list and not found.is_empty:
+            return False  # the usual page, which is not worth decoding
+        document = document.load()
+    holder, value = Path(path.text, path.steps[:-1]).first(document), path.first(document)
+    return isinstance(holder, dict) and (value in (None, [], {}) or scalar_text(value) == "0")
 
 
 @dataclass(frozen=True)
@@ -86,6 +108,7 @@ class PastEnd(NoMatch):
     Args:
         status: Its status. By default, any 2xx.
         where: Values that its body has, by path.
+        without: Paths at which its body has nothing, as for `NoMatch`.
     """
 
     def fits(self, status: int, document: Any, *, first_page: bool) -> bool:

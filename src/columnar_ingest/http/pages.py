@@ -20,11 +20,12 @@ from columnar_ingest.http.queries import Page, Place, Query
 from columnar_ingest.http.redaction import excerpt, scrub
 from columnar_ingest.http.retry import status_error
 from columnar_ingest.http.signs import Header, Sign, Signs, as_count, is_or_more, is_set, means_otherwise, read_signs
-from columnar_ingest.paths import Elements, Path, parse_path
+from columnar_ingest.paths import Elements, Key, Path, parse_path
 from columnar_ingest.reader.document import Json, RecordIds, dump, value_at
 
 _NOT_RECORDS = ("error", "errors", "warnings", "messages")
 _OF_AN_ERROR = {*_NOT_RECORDS, "code", "message", "msg", "status", "success", "detail", "details", "reason", "type"}
+_OF_A_FAULT = re.compile("error|exception|fault|message|status|timestamp|path")
 
 
 class PageReader:
@@ -116,13 +117,24 @@ class PageReader:
     def _is_empty(self, response: Response, position: int, document: Json | None = None) -> bool:
         first_page = position == self._options.pager.opening()
         fits = any(
-            rule.fits(response.status, document, first_page=first_page) if isinstance(rule, NoMatch) else rule(response)
+            rule.fits(response.status, document, first_page=first_page)
+            and not (rule.without and document and self._says_otherwise(document))
+            if isinstance(rule, NoMatch)
+            else rule(response)
             for rule in self._options.empty_rules
         )
         # A rule that is too wide must not hide records.
         if fits and document and response.ok and self._records.steps:
             return not any(record.load() for record in document.each(document.records(self._records.text)))
         return fits
+
+    def _says_otherwise(self, document: Json) -> bool:
+        """An error has no records either, nor has an answer whose records have moved."""
+        holder = None if self._records.many else document.first(self._records.text.rpartition(".")[0])
+        if any(_is_error(part) for part in (document, holder) if part and part.is_object):
+            return True
+        ids = [step.name for path in self._options.id_paths for step in parse_path(path).steps if isinstance(step, Key)]
+        return bool(ids) and all(dump(name) in document.body for name in ids)
 
     def _check_envelope(self, response: Response, document: Json) -> None:
         if path := unmet(self._options.expect, document):
@@ -284,6 +296,12 @@ def _complaint(document: Json) -> Any:
     if isinstance(said, dict):
         return said if any(said.values()) else None
     return None if str(said).lower() in ("none", "false", "0", "ok") else said
+
+
+def _is_error(part: Json) -> bool:
+    names = [name.lower() for name, value in part.members() if not (value.is_null or value.is_empty)]
+    is_only_that = all(name in _OF_AN_ERROR or _OF_A_FAULT.search(name) for name in names)
+    return bool(_complaint(part) or (names and is_only_that))
 
 
 def _shown(value: Any, response: Response) -> str:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import (
     Cursor,
     InvalidResponseError,
@@ -77,6 +78,35 @@ def test_a_bad_200_is_a_failed_request_and_is_retried(origin, fault, times, verd
 def test_absent_records_are_an_empty_page_only_when_something_says_so(origin, answer, options, verdict):
     run, ids = fetched(origin.add("/cars", answer), **options)
     assert (run.verdict, ids, bool(run.errors)) == (verdict, [], verdict == "short")
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ({"data": {}}, "complete"),
+        ({"data": {"cars": [], "total": None, "filters": [{"name": "Trim"}]}, "status": "OK"}, "complete"),
+        ({"data": {"cars": None, "total": "0"}, "error": None}, "complete"),
+        ({"data": {"total": 3}}, "short"),
+        ({"data": {"stock": [{"vin": "A"}]}}, "short"),
+        ({"data": {}, "errors": [{"message": "busy"}]}, "short"),
+        ({"data": {"errorCode": 17, "message": "busy"}}, "short"),
+        ({"data": None}, "short"),
+        ({"data": []}, "short"),
+        ([], "short"),
+        ("<h1>Access Denied</h1>", "short"),
+        (Reply({"data": {}}, 404), "short"),
+    ],
+)
+def test_no_match_by_what_an_answer_lacks_takes_no_error_for_one(origin, answer, verdict):
+    options = {"records": "data.cars", "total": "data.total", "record_id": "vin"}
+    run = fetch(origin.add("/cars", answer), empty=NoMatch(without=["data.cars", "data.total"]), retry=QUICK, **options)
+    assert (sum(page.count for page in run), run.verdict) == (0, verdict)
+
+
+@pytest.mark.parametrize("path", ["$", "cars[*].vin"])
+def test_what_an_answer_lacks_is_one_value(path):
+    with pytest.raises(DeclarationError, match="must name one value"):
+        NoMatch(without=path)
 
 
 def test_a_function_for_no_match_that_trips_over_an_error_page_does_not_stop_the_retry(origin):
