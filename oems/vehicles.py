@@ -63,6 +63,11 @@ def unless_zero(amount: pl.Expr) -> pl.Expr:
     return pl.when(~amount.str.contains(r"^0*\.?0*$")).then(amount)
 
 
+def dollars(text: pl.Expr) -> pl.Expr:
+    """An amount written as `48770` or as `$48,770.00`. Zero is unknown."""
+    return unless_zero(text.str.replace_all(r"^\$|,", ""))
+
+
 def zip_code(text: pl.Expr) -> pl.Expr:
     """The five digits of a ZIP code. One feed adds the other four, and the next does not."""
     return text.str.strip_chars().str.replace(r"^(\d{5})-?\d{4}$", "$1")

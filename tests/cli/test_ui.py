@@ -48,7 +48,15 @@ def test_the_ui_shows_the_runs_that_the_command_line_made(acme, tmp_path):
 
 
 def test_each_maker_is_a_code_location_of_its_own(tmp_path):
-    assert sorted(ui.locations([], Partitions(tmp_path))) == ["audi", "bmw", "genesis", "gm", "toyota"]
+    assert sorted(ui.locations([], Partitions(tmp_path))) == [
+        "audi",
+        "bmw",
+        "genesis",
+        "gm",
+        "hyundai",
+        "kia",
+        "toyota",
+    ]
 
 
 def test_without_the_extra_the_message_names_it(monkeypatch, capsys):

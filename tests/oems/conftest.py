@@ -12,6 +12,7 @@ def hurried(monkeypatch):
     monkeypatch.setenv("COLUMNAR_INGEST_THROTTLE_SCALE", "0")
     monkeypatch.delenv("BMW_STOLO_ZYTE_API_KEY", raising=False)
     monkeypatch.delenv("GENESIS_MODELS", raising=False)
+    monkeypatch.delenv("KIA_SERIES", raising=False)
 
     def load(name):
         (pipeline,) = load_pipelines(name)

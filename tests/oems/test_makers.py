@@ -8,7 +8,15 @@ import oems
 from columnar_ingest.pipeline.pipeline import load_pipelines
 from oems import vehicles
 
-MARKETS = {"audi": ["us"], "bmw": ["de", "us"], "genesis": ["us"], "gm": ["us"], "toyota": ["us"]}
+MARKETS = {
+    "audi": ["us"],
+    "bmw": ["de", "us"],
+    "genesis": ["us"],
+    "gm": ["us"],
+    "hyundai": ["us"],
+    "kia": ["us"],
+    "toyota": ["us"],
+}
 SCHEMAS = {"dealers": vehicles.DEALERS, "models": vehicles.MODELS, "inventory": vehicles.INVENTORY}
 
 every_maker = pytest.mark.parametrize("maker", MARKETS)
@@ -48,6 +56,7 @@ def test_a_maker_is_a_deployment_of_its_own(maker):
             ["a.example", "HTTP://a.example", " ", None],
             ["https://a.example", "HTTP://a.example", None, None],
         ),
+        (vehicles.dollars, ["$48,770.00", "$0.00", "57540"], ["48770.00", None, "57540"]),
         (vehicles.unless_zero, ["0", "0.00", "0.5", "100"], [None, None, "0.5", "100"]),
     ],
 )
