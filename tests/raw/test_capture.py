@@ -289,3 +289,20 @@ def test_an_import_tells_when_it_changes_nothing_or_is_of_another_day(acme, har,
     assert "graph_stock was complete already" in told
     assert "made on 2026-02-27 (UTC), not on 2026-03-01" in told
     assert len(import_day([pipeline], [file], tmp_path, None).sentences()) == 2
+
+
+@pytest.mark.parametrize(
+    ("query", "where", "fits"),
+    [
+        ('q={"filter":{"market":"FR"}}', {"q.filter.market": "FR"}, True),
+        ('q={"filter":{"market":"FR"}}', {"q.filter.market": ["BE", "FR"]}, True),
+        ('q={"filter":{"market":"US"}}', {"q.filter.market": "FR"}, False),
+        ('q={"filter":{"market":"FR"', {"q.filter.market": "FR"}, False),
+        ("page[size]=10&a.b=1", {"a.b": 1}, True),
+        ("", {"q.filter.market": "FR"}, False),
+    ],
+)
+def test_a_match_looks_into_the_query_of_a_request_with_no_body(har, day, query, where, fits):
+    source = Source("cars", None, matches=[Match(URL, where=where), f"{URL}/other"], records="items")
+    body = {"items": [{"id": 1}]}
+    assert day.take(source, har(entry(f"{URL}?{query}", body), entry(f"{URL}/other", body))).unmatched == (not fits)

@@ -5,6 +5,7 @@ Adding the same thing twice changes nothing, so a partition, journals and new wo
 
 import hashlib
 import logging
+import re
 import uuid
 from array import array
 from collections import Counter
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 _LISTED = 10
 _TEXT = 500
+_HOST = re.compile(r"\w+ https?://(?:[^/@ ]*@)?([^/?# ]+)")
+_LONG_ADDRESS = re.compile(r"(https?://\S{200})\S*[^\s:]")
 IMPORT = "import"
 ROW, ATTEMPT, RESULT, PLAN, ASK = "row", "attempt", "result", "plan", "ask"
 
@@ -299,13 +302,25 @@ def summarize_queries(raw: RawDay) -> tuple[Verdict, dict[str, Any]]:
     }
 
 
-def _told(queries: Iterable[JudgedQuery], kind: str) -> list[str]:
-    counts = Counter(text for judged in queries for text in getattr(judged.result, kind))
+def _told(queries: Sequence[JudgedQuery], kind: str) -> list[str]:
+    """If the queries go to several hosts, each text names its own."""
+    hosts = [found[1] if (found := _HOST.match(judged.result.request)) else "" for judged in queries]
+    are_several = len(set(hosts) - {""}) > 1
+    counts = Counter(
+        f"{host}: {text}" if are_several and host not in text and text != IMPORTED else text
+        for host, judged in zip(hosts, queries, strict=True)
+        for text in getattr(judged.result, kind)
+    )
     listed = [
-        text[:_TEXT] + (f" ({count:,} queries)" if count > 1 and text != IMPORTED else "")
+        _shortened(text) + (f" ({count:,} queries)" if count > 1 and text != IMPORTED else "")
         for text, count in list(counts.items())[:_LISTED]
     ]
     return listed + ([f"and {len(counts) - _LISTED:,} more, in the queries table"] if len(counts) > _LISTED else [])
+
+
+def _shortened(text: str) -> str:
+    """A long address gives way first, since the cause comes after it."""
+    return (_LONG_ADDRESS.sub(r"\1…", text) if len(text) > _TEXT else text)[:_TEXT]
 
 
 def publish(
@@ -412,7 +427,7 @@ def _write_attempts(raw: RawDay, draft: Draft, counting: dict[str, str]) -> dict
         if row["error"]:
             # A failure is a request that the day still lacks; any other error was retried or made good.
             lacking = counting.get(entry.query) == walk_of(entry.run) and unanswered.get(entry.slot) is entry
-            new = {"status": row["status"], "error": row["error"], "count": 0, "sample": row["message"][:_TEXT]}
+            new = {"status": row["status"], "error": row["error"], "count": 0, "sample": _shortened(row["message"])}
             patterns["failures" if lacking else "retried"].setdefault((row["status"], row["error"]), new)["count"] += 1
         refused += entry.slot in unanswered and row["body"] is not None and not raw.finished(entry.query)
     ordered, shares = sorted(seconds), {"median": 0.5, "p95": 0.95, "max": 1.0} if seconds else {}

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
+
+import orjson
 
 from columnar_ingest.errors import IngestError
 from columnar_ingest.http import graphql
@@ -117,9 +120,18 @@ def _fits(rule: Match, request: Request) -> bool:
 
 
 def _has(request: Request, values: Mapping[str, Any]) -> bool:
-    if request.body and request.has_form:
-        return {(name, str(value)) for name, value in values.items()} <= set(parse_qsl(request.body.decode(), True))
-    return unmet(values, request.json) is None
+    if request.body and not request.has_form:
+        return unmet(values, request.json) is None
+    pairs = parse_qsl(request.body.decode(), True) if request.body else list(request.params.items())
+    others = {path: value for path, value in values.items() if (path, str(value)) not in pairs}
+    return unmet(others, {name: _opened(text) for name, text in pairs}) is None
+
+
+def _opened(parameter: str) -> Any:
+    """A parameter may hold JSON, which a path then goes on into."""
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(parameter) if parameter.startswith(("{", "[")) else parameter
+    return parameter
 
 
 def _split(url: str) -> tuple[str, set[tuple[str, str]]]:

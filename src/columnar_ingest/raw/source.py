@@ -38,7 +38,8 @@ class Match:
             in braces for one segment of the path.
         operation: The name of a GraphQL operation, one of its root fields, or a path of fields: "shop.products".
         method: Their HTTP method.
-        where: Values that their JSON body or form has, by path.
+        where: Values that their JSON body or form has, by path; with no body, their query. A path goes on into a
+            parameter that holds JSON.
         ignore: Parameters that do not tell one query from another, such as a clock.
     """
 
