@@ -51,10 +51,12 @@ def test_each_maker_is_a_code_location_of_its_own(tmp_path):
     assert sorted(ui.locations([], Partitions(tmp_path))) == [
         "audi",
         "bmw",
+        "dealer_com",
         "genesis",
         "gm",
         "hyundai",
         "kia",
+        "tesla",
         "toyota",
     ]
 

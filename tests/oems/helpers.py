@@ -5,7 +5,10 @@ import polars as pl
 
 import columnar_ingest as ci
 from chaos.daily.stages import run_day
+from columnar_ingest.cli import main
 from columnar_ingest.pipeline.importing import import_day
+
+COUNTED = {"vin": "vin", "dealer": "dealer_id"}
 
 
 class Day:
@@ -40,8 +43,8 @@ def fetched(pipeline, store, origin):
     return Day(pipeline, store, run_day(pipeline, store, origin=origin.url))
 
 
-def imported(pipeline, store, *exchanges):
-    """Import `(request, body)` pairs, where a request is a URL or has the `method`, `url` and `body` of one."""
+def capture(folder, *exchanges):
+    """A HAR file of `(request, body)` pairs, where a request is a URL or has the `method`, `url` and `body` of one."""
     entries = []
     for request, body in exchanges:
         asked = {"method": "GET", "url": request} if isinstance(request, str) else request
@@ -53,11 +56,30 @@ def imported(pipeline, store, *exchanges):
                 "response": {"status": 200, "content": {"text": body.decode()}},
             }
         )
-    file = store / "capture.har"
+    file = folder / "capture.har"
     file.write_text(json.dumps({"log": {"entries": entries}}))
-    result = import_day([pipeline], [file], store, None)
+    return file
+
+
+def imported(pipeline, store, *exchanges):
+    result = import_day([pipeline], [capture(store, *exchanges)], store, None)
     assert result.report.unmatched == 0
     return Day(pipeline, store, run_day(pipeline, store, result.day, from_raw=True))
+
+
+def imported_by_command(spec, name, store, day, *exchanges):
+    """The inventory of the pipeline `name`, after `columnar-ingest import SPEC`."""
+    assert main(["import", spec, str(capture(store, *exchanges)), "--day", day, "--store", str(store)]) == 0
+    return ci.Store(store).scan(f"{name}/consolidated/inventory", day=day).collect()
+
+
+def figures(inventory):
+    """As `expected.json` gives them beside a recording."""
+    found = {"cars": inventory.height}
+    found |= {f"{name}s": inventory[column].drop_nulls().n_unique() for name, column in COUNTED.items()}
+    for name in ("msrp", "price"):
+        found |= {f"{name}_count": inventory[name].count(), f"{name}_sum": f"{inventory[name].sum().normalize():f}"}
+    return found
 
 
 def real(shared, name):

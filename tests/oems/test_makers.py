@@ -11,10 +11,12 @@ from oems import vehicles
 MARKETS = {
     "audi": ["us"],
     "bmw": ["de", "us"],
+    "dealer_com": ["us"],
     "genesis": ["us"],
     "gm": ["us"],
     "hyundai": ["us"],
     "kia": ["us"],
+    "tesla": ["fr", "us"],
     "toyota": ["us"],
 }
 SCHEMAS = {"dealers": vehicles.DEALERS, "models": vehicles.MODELS, "inventory": vehicles.INVENTORY}

@@ -1,0 +1,1 @@
+"""Dealer.com, the platform behind many dealers' own sites."""
