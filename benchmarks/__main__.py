@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-WITH_TARGETS = ["refine", "typed_parquet", "fetch", "load", "formats", "startup", "command", "rebuild", "age"]
+WITH_TARGETS = ["refine", "typed_parquet", "fetch", "load", "formats", "startup", "command", "rebuild", "age", "draft"]
 AT_SCALE = ["refine_scale", "fetch_scale"]
 
 

@@ -14,6 +14,7 @@ from columnar_ingest.errors import OUT_OF_MEMORY, IngestError
 # Where each subcommand is: `module:name`, or a module that calls it `command`.
 _MODULES = {
     "demo": "demo",
+    "draft": "draft",
     "run": "run:run_command",
     "import": "importing",
     "status": "analysis:status_command",
