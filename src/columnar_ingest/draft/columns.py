@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from json import dumps
 from typing import Any, NamedTuple
 
@@ -21,12 +21,13 @@ from columnar_ingest.paths import Key, Pick, children, key_text, parse_path
 from columnar_ingest.pipeline.entity import RESERVED
 from columnar_ingest.reader.columns import ColumnReader, Columns, Wanted
 from columnar_ingest.reader.kernel import Texts
+from columnar_ingest.reader.plan import holder_depths
 
 MOST_COLUMNS = 40
 _ROWS, _VALUES, _BATCH = 3000, 300_000, 2**23
 _MACHINERY = vocabulary("__typename _highlightResult _snippetResult _rankingInfo _links _score @context @type expand")
 _LABELS = ("typeClass", "type", "name", "key", "code", "label", "id", "trait_type")
-_HELD = ("value", "amount", "price")
+_HELD = ("value", "amount", "price", "number")
 _OF_ELEMENTS = ("code", "name", "url", "uri", "src", "title", "id")
 # Objects that only group fields, and names that say little without that of their object.
 _GROUPS = vocabulary(
@@ -63,27 +64,30 @@ def sample_rows(collection: Collection, secrets: Secrets) -> list[Row]:
     size = sum(len(collection.document(exchange).body) for exchange in filled)
     pages = filled[:: max(collection.rows // _ROWS, size // 2**24, 1)]
     steps = parse_path(collection.listing.steps.removeprefix(".")).steps
+    # The parent, and each further object that is one of many, as the model year around a dealer's cars is.
+    depths = [depth for depth in holder_depths(steps) if steps and isinstance(steps[depth], Key)]
+    groups_above = [up for up, at in enumerate(depths, 1) if up == 1 or (at and not isinstance(steps[at - 1], Key))]
     rows: list[Row] = []
     groups: dict[int, int] = {}
     held = 0
     for exchange in pages:
         document, found = sampled(collection.document(exchange)), 0
-        level: list[tuple[Any, Any, str | int, Any]] = [(None, None, "", document)]
+        level: list[tuple[tuple[Any, ...], Any, str | int, Any]] = [((), None, "", document)]
         for step in steps:
             is_list = not isinstance(step, Key)
             level = [
-                (value if isinstance(value, dict) else holder, value if is_list else within, key, child)
-                for holder, within, _, value in level
+                ((value, *holders) if isinstance(step, Key) else holders, value if is_list else within, key, child)
+                for holders, within, _, value in level
                 for key, child in children(step, value, document)
                 if child is not None
             ]
         first, groups = len(rows), {}
-        for holder, within, key, record in islice(level, 0, None, len(level) * len(pages) // (2 * _ROWS) + 1):
+        for holders, within, key, record in islice(level, 0, None, len(level) * len(pages) // (2 * _ROWS) + 1):
             values = dict(_flattened(record, "", 6))
             if collection.listing.steps.endswith("*"):
                 values["$key"] = key
-            if isinstance(holder, dict) and (collection.listing.outer or collection.path.endswith("[*].node")):
-                values |= _of_parent(holder, collection)
+            for up in groups_above if collection.listing.outer or collection.path.endswith("[*].node") else ():
+                values |= _of_parent(holders[up - 1], up, collection)
             rows.append(Row(values, groups.setdefault(id(within), first + found), exchange))
             found, held = found + 1, held + len(values)
         if held > _VALUES:
@@ -185,30 +189,36 @@ def _of_objects(items: list[dict[str, Any]], path: str) -> Iterator[tuple[str, A
 
     held, label = next(filter(all_have, _HELD), None), next(filter(all_have, _LABELS), None)
     labels = [str(item[label]) for item in items] if label else []
-    is_labelled = held and label and len(items[0]) < 7 and (held != "price" or label.startswith("type"))
+    is_labelled = held and label and len(items[0]) < 7 and (held in _HELD[:2] or label.startswith("type"))
     if is_labelled and all(re.fullmatch(r"[^\W\d][\w -]{0,40}(?<! )", one) for one in labels):
         once = {one for one, count in Counter(labels).items() if count == 1}
         picked = zip(labels[:40], items, strict=False)
         yield from ((f"{path}[{label}={one}].{held}", item[str(held)]) for one, item in picked if one in once)
-    elif key := next(filter(all_have, _OF_ELEMENTS), None):
+    elif key := next(filter(all_have, chain(_OF_ELEMENTS, filter(_is_telling, items[0]))), None):
         yield f"{path}[*].{key}", [item[key] for item in items]
 
 
-def _of_parent(holder: dict[str, Any], collection: Collection) -> dict[str, Any]:
+def _is_telling(name: str) -> bool:
+    return not _TELLING.isdisjoint(words(name))
+
+
+def _of_parent(holder: dict[str, Any], up: int, collection: Collection) -> dict[str, Any]:
     """All that an edge says, and what identifies a group."""
     own = {key: value for key, value in holder.items() if not isinstance(value, dict | list) and key not in _MACHINERY}
-    if collection.path.endswith("[*].node"):
+    if up == 1 and collection.path.endswith("[*].node"):
         own.pop("cursor", None)
     elif len(own) > 4:
-        own = dict(sorted(own.items(), key=lambda pair: -identifying(*pair))[:2])
-    return {f"$parent{key_text(key)}": value for key, value in own.items()}
+        # A blank must not change the choice, or some groups would give other fields than the rest.
+        rank = {key: (identifying(key, value or "x"), words(key)[-1:] == ("name",)) for key, value in own.items()}
+        own = {key: own[key] for key in sorted(own, key=rank.__getitem__, reverse=True)[:2]}
+    return {".".join(["$parent"] * up) + key_text(key): value for key, value in own.items()}
 
 
 def _worth(path: str, values: list[Any], rows: int) -> float:
     name, fill = last_name(path), len(values) / rows
     is_varied = len({repr(value) for value in values[:200]}) > 1
     worth = 3 * fill + is_varied - 0.6 * len(path_names(path)) - 1.5 * isinstance(values[0], bool | list)
-    worth += 4 * is_money(_meaning(path), values) + 2 * (not _TELLING.isdisjoint(words(name)))
+    worth += 4 * is_money(_meaning(path), values) + 2 * _is_telling(name)
     return worth + (identifying(name, values[0]) >= CODE) + 3 * path.startswith("$") - 0.4 * len(words(name))
 
 
