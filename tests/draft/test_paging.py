@@ -1,7 +1,7 @@
 """A site is captured for a page or two, and the draft must then fetch all of it."""
 
 import json
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote
 
 import httpx
 import pytest
@@ -85,7 +85,7 @@ def by_solr_mark(request):
 
 
 def by_last_id(request):
-    after = request.params.get("starting_after")
+    after = request.params.get("starting_after") or request.params.get("behind")
     start = next((n + 1 for n, one in enumerate(CARS) if one["vin"] == after), 0)
     return {"object": "list", "data": window(start), "has_more": start + 10 < 23}
 
@@ -121,6 +121,72 @@ def by_page_in_html(request):
     page = {"props": {"pageProps": {"cars": by_page(request), "numberOfResults": 23}}}
     html = f'<html><body><script id="__NEXT_DATA__" type="application/json">{json.dumps(page)}</script></body></html>'
     return Reply(html, headers={"content-type": "text/html"})
+
+
+def by_range(request):
+    return CARS[int(request.params["from"]) : int(request.params["to"])]
+
+
+def by_inclusive_range(request):
+    return {"cars": CARS[request.json["startRow"] - 1 : request.json["endRow"]]}
+
+
+def by_parameter(name):
+    """An offset, and no total."""
+    return lambda request: {"cars": window(request.params.get(name, 0))}
+
+
+def by_bracketed_page(request):
+    page = int(request.params.get("pagination[page]", 1))
+    return {"data": window(10 * page - 10), "meta": {"pagination": {"page": page, "pageCount": 3, "total": 23}}}
+
+
+def by_link_without_the_filter(request):
+    page = int(request.params.get("page", 1))
+    found = window(10 * page - 10) if "make" in request.params else []
+    return {"data": found, "next_page_url": f"/cars?page={page + 1}" if page < 3 else None}
+
+
+def by_listed_link(request):
+    start = at(request.params.get("c"))
+    onward = [{"rel": "next", "href": f"/cars?c={following(start)}"}] if following(start) else []
+    return {"features": window(start), "links": [{"rel": "self", "href": "/cars"}, *onward]}
+
+
+def by_persisted_query(request):
+    start = at(json.loads(request.params["variables"]).get("after"))
+    info = {"hasNextPage": start + 10 < 23, "endCursor": f"opaque-cursor-{start + 10}"}
+    return {"data": {"stock": {"nodes": window(start), "pageInfo": info}}}
+
+
+def by_nested_cursor(request):
+    start = at(request.params.get("after"))
+    return {"results": window(start)} | ({"paging": {"next": {"after": following(start)}}} if following(start) else {})
+
+
+def like_elasticsearch(request):
+    hits = {"total": {"value": 23, "relation": "eq"}, "hits": window(request.json.get("from", 0))}
+    return {"timed_out": False, "_shards": {"total": 5, "failed": 0}, "hits": hits}
+
+
+def like_spring(request):
+    page = int(request.params.get("page", 0))
+    return {"content": window(10 * page), "pageable": {"offset": 10 * page}, "totalElements": 23, "number": page}
+
+
+def like_arcgis(request):
+    start = int(request.params.get("resultOffset", 0))
+    return {"features": window(start)} | ({"exceededTransferLimit": True} if start < 20 else {})
+
+
+def like_stripe(request):
+    start = int(request.params.get("starting_after", "car_-1").removeprefix("car_")) + 1
+    found = [{"id": f"car_{start + n}", **one} for n, one in enumerate(window(start))]
+    return {"object": "list", "url": "/cars", "has_more": start + 10 < 23, "data": found}
+
+
+def like_typesense(request):
+    return {"results": [{"found": 23, "out_of": 500, "hits": window(10 * request.json["searches"][0]["page"] - 10)}]}
 
 
 def algolia(*pages):
@@ -166,11 +232,31 @@ SITES = {
     "link": (by_link, "", "?c=opaque-cursor-10"),
     "link header": (by_link_header, "", "?page_info=opaque-cursor-10"),
     "web page": (by_page_in_html, "?page=1", "?page=2"),
+    "range": (by_range, "?from=0&to=10", "?from=10&to=20"),
+    "inclusive range": (by_inclusive_range, {"startRow": 1, "endRow": 10}, {"startRow": 11, "endRow": 20}),
+    "offset and page": (by_parameter("skip"), "?page=1&skip=0&take=10", "?page=2&skip=10&take=10"),
+    "grid with a counter": (by_form, "draw=1&start=0&length=10", "draw=2&start=10&length=10"),
+    "link that drops the filter": (by_link_without_the_filter, "?make=acme", "?make=acme&page=2"),
+}
+SEEN_IN_ONE_PAGE = {
+    "full page": (by_parameter("offset"), "?limit=10"),
+    "OData": (by_parameter("$skip"), "?$top=10"),
+    "first record": (by_parameter("firstRecord"), "?numRecords=10&firstRecord=0"),
+    "names in brackets": (by_bracketed_page, "?pagination[pageSize]=10"),
+    "list of links": (by_listed_link, ""),
+    "persisted query": (by_persisted_query, "?operationName=Stock&variables=" + quote('{"first":10}')),
+    "nested cursor": (by_nested_cursor, "?limit=10"),
+    "Elasticsearch": (like_elasticsearch, {"size": 10}),
+    "Spring Data": (like_spring, "?size=10"),
+    "ArcGIS": (like_arcgis, "?f=json"),
+    "Stripe": (like_stripe, "?limit=10"),
+    "Typesense": (like_typesense, {"searches": [{"q": "*", "page": 1, "per_page": 10}]}),
 }
 SEEN_IN_TWO_PAGES = {
     "offset left out at first": (by_offset, "?size=10", "?size=10&from=10"),
     "page left out at first": (by_page, "", "?page=2"),
     "offset by any name": (by_strange_name, "?o=0", "?o=10"),
+    "last id by any name": (by_last_id, "", f"?behind={CARS[9]['vin']}"),
     "last id": (by_last_id, "?limit=10", f"?limit=10&starting_after={CARS[9]['vin']}"),
 }
 
@@ -188,10 +274,11 @@ def browse(origin, asked, path="/cars"):
 
 
 @pytest.mark.parametrize(
-    ("style", "pages"), [*((style, n) for style in SITES for n in (1, 2)), *((style, 2) for style in SEEN_IN_TWO_PAGES)]
+    ("style", "pages"),
+    [(style, 1) for style in SITES | SEEN_IN_ONE_PAGE] + [(style, 2) for style in SITES | SEEN_IN_TWO_PAGES],
 )
 def test_a_draft_fetches_all_of_a_paged_site_unedited(folder, style, pages):
-    route, *asked = (SITES | SEEN_IN_TWO_PAGES)[style]
+    route, *asked = (SITES | SEEN_IN_ONE_PAGE | SEEN_IN_TWO_PAGES)[style]
     with Origin({"/cars": route}) as origin:
         drafted = draft(folder, [browse(origin, one) for one in asked[:pages]])
         [table] = drafted.fetched(origin).values()
@@ -235,16 +322,60 @@ def test_a_full_answer_with_a_size_and_no_pages_is_never_complete(folder):
     assert drafted.verdicts == {"cars": "short"}
 
 
-def test_paging_by_two_numbers_is_said_and_is_never_complete(folder):
+def test_a_position_that_no_pager_can_write_is_said_and_is_never_complete(folder):
     def route(request):
-        return CARS[int(request.params["from"]) : int(request.params["to"])]
+        return window(json.loads(request.body.splitlines()[1])["from"])
 
     with Origin({"/cars": route}) as origin:
-        drafted = draft(folder, [browse(origin, f"?{urlencode({'from': n, 'to': n + 10})}") for n in (0, 10)])
+        drafted = draft(folder, [browse(origin, f'{{"index":"cars"}}\n{{"from":{n}}}\n') for n in (0, 10)])
         assert drafted.fetched(origin)["cars"].height == 20
 
     assert drafted.verdicts == {"cars": "short"}
-    assert "two numbers that move together" in drafted.code
+    assert "needs a pager of your own" in drafted.code
+
+
+@pytest.mark.parametrize(
+    ("later", "captured"),
+    [
+        ("/cars/page/{}", ["/cars", "/cars/page/2"]),
+        ("/cars/page/{}/", ["/cars/page/2/"]),
+        ("/cars/page-{}.json", ["/cars/page-1.json"]),
+        ("/cars/{}", ["/cars/1", "/cars/2"]),
+    ],
+)
+def test_a_page_number_in_the_path_is_followed(folder, later, captured):
+    routes = {later.format(n): window(10 * n - 10) for n in range(1, 7)}
+    if captured[0] == "/cars":
+        routes["/cars"] = routes.pop(later.format(1))
+    with Origin(routes) as origin:
+        drafted = draft(folder, [browse(origin, "", path) for path in captured])
+        assert drafted.fetched(origin)["cars"].height == 23
+
+    assert drafted.verdicts == {"cars": "complete"}
+    assert drafted.imported()["cars"].height == 10 * len(captured)
+
+
+@pytest.mark.parametrize("query", ["from=0&to=30000", "from=2020&to=2024", "price[from]=0&price[to]=10"])
+def test_a_range_of_prices_or_years_is_no_paging(folder, query):
+    assert draft(folder, [get(f"/cars?{query}", cars(7))]).source().paging is None
+
+
+@pytest.mark.parametrize("style", ["link", "link header", "cursor"])
+def test_a_chain_that_was_captured_from_its_middle_is_fetched_from_its_start(folder, style):
+    route, _, second = SITES[style]
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, second)])
+        assert drafted.fetched(origin)["cars"].height == 23
+
+
+@pytest.mark.parametrize("style", ["offset and page", "grid with a counter"])
+def test_pages_that_differ_in_more_than_their_position_are_imported_as_one_query(folder, style):
+    route, *asked = SITES[style]
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, one) for one in asked])
+    drafted.imported()
+
+    assert drafted.store.scan("acme/us/raw/cars").collect()["query"].n_unique() == 1
 
 
 def test_an_error_past_the_last_page_is_declared(folder):

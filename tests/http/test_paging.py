@@ -5,6 +5,7 @@ import pytest
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.http import Cursor, LinkHeader, NextLink, Offset, PageNumber, Request, Response, fetch, graphql
 from columnar_ingest.http.queries import make_queries, query_id
+from columnar_ingest.testing import Origin
 
 URL = "https://cars.example/search"
 INLINE = 'query { find(note: "pageNo: 7", pageNo: 1, pageSize: 5) { pageNo } }'
@@ -182,4 +183,54 @@ def test_root_fields(text, fields):
 )
 def test_a_wrong_declaration_says_what_is_wrong(declare, message):
     with pytest.raises(DeclarationError, match=message):
+        declare()
+
+
+@pytest.mark.parametrize(
+    ("paging", "declared", "first", "third"),
+    [
+        (PageNumber("/page/{}"), "", "", "/page/3"),
+        (PageNumber("/page/{}"), "/?a=page/7", "/?a=page/7", "/page/3/?a=page/7"),
+        (PageNumber("/page/{}/", size_param="n", size=9), "/page/1/", "/page/1/?n=9", "/page/3/?n=9"),
+        (PageNumber("/p{}.json", start=0, where="path"), "/7/p0.json", "/7/p0.json", "/7/p3.json"),
+        (Offset("/{}/20"), "/0/20", "/0/20", "/3/20"),
+        (Offset("from", end_param="to", size=20), "?to=5", "?from=0&to=20", "?from=3&to=23"),
+        (Offset("from", end_param="to", size=20, inclusive=True, start=1), "", "?from=1&to=20", "?from=3&to=22"),
+    ],
+)
+def test_a_position_in_the_path_or_a_range_is_written_and_read_back(paging, declared, first, third):
+    request = Request(URL + declared)
+    later = paging.at(request, 3)
+
+    assert (paging.first(request).url, later.url) == (URL + first, URL + third)
+    assert (paging.position(paging.first(request)), paging.position(later)) == (paging.start, 3)
+    assert query_id(later, paging) == query_id(request, paging)
+
+
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_a_range_misses_nothing_even_if_its_end_is_declared_wrongly(inclusive):
+    def route(request):
+        return [{"id": n} for n in range(23)][int(request.params["from"]) : int(request.params["to"])]
+
+    with Origin({"/cars": route}) as origin:
+        paging = Offset("from", end_param="to", size=10, inclusive=inclusive)
+        run = fetch(f"{origin.url}/cars", paging=paging, record_id="id")
+
+        assert sorted(record["id"] for record in run.records()) == list(range(23))
+    assert run.verdict == "complete"
+
+
+@pytest.mark.parametrize(
+    ("declare", "told"),
+    [
+        (lambda: PageNumber("page", where="path"), "with {} for the number"),
+        (lambda: PageNumber("/page/"), "with {} for the number"),
+        (lambda: Cursor("/after/{}", next="next"), "takes a number"),
+        (lambda: Offset("from", end_param="to"), "needs size="),
+        (lambda: Offset("from", inclusive=True), "needs end_param="),
+        (lambda: make_queries([Request(f"{URL}/page/2")], PageNumber("/page/{}")), "paging starts at 1"),
+    ],
+)
+def test_a_path_or_a_range_that_cannot_work_is_refused(declare, told):
+    with pytest.raises(DeclarationError, match=told):
         declare()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from columnar_ingest.draft.collections import Collection
@@ -15,8 +15,9 @@ from columnar_ingest.http.signs import Header, Signs, as_count, means_otherwise,
 from columnar_ingest.paths import Index, Key, Step, key_text, parse_path
 
 _FIRST_PAGES, _LAST_PAGES = 40, 4
-_COUNTS = vocabulary("total count found match num nb number size")
-_OF_ALL = _COUNTS | GENERIC | vocabulary("of available vehicle car listing product offer inventory all") - {"page"}
+_COUNTS = vocabulary("total count found match num nb number size anzahl nombre")
+_COUNTED = vocabulary("vehicle car listing product offer inventory store location dealer rec resultat treffer")
+_OF_ALL = _COUNTS | _COUNTED | GENERIC | vocabulary("of available all estimated matching")
 _STATUS = re.compile(r"(response|result|return|http|api|error|err)?(status|code|statuscode|result|state)(title|text)?")
 _WELL = vocabulary("ok success successful succeeded")
 _NOTHING = re.compile(
@@ -35,6 +36,9 @@ class Answer:
     records: frozenset[str]
     signs: Signs
 
+    def at(self, place: str | Header) -> Any:
+        return self.exchange.headers.get(place.name) if isinstance(place, Header) else self.around.get(place)
+
 
 def answers(collection: Collection) -> list[Answer]:
     """The first pages of the capture, and its last."""
@@ -51,7 +55,7 @@ def total_of(collection: Collection, pages: Sequence[Answer], *, is_paged: bool)
     known = [page.signs.total.place for page in filled if page.signs.total][:1]
     named = [path for path in filled[0].around if _counts(path, own, collection.path)]
     for place in dict.fromkeys([*known, *sorted(named, key=lambda path: "total" not in path.lower())]):
-        stated = [as_count(_stated(place, page)) for page in filled]
+        stated = [as_count(page.at(place)) for page in filled]
         name = str(place).lower()
         is_sure = bool(re.search("total|found|nbhits|content-range", name))
         if any(total is None or total < page.count for total, page in zip(stated, filled, strict=True)):
@@ -122,27 +126,38 @@ def _around(value: Any, steps: Sequence[Step], path: str, depth: int = 8) -> Ite
         at = step.position if isinstance(step, Index) else 0
         if (isinstance(step, Index) or len(value) == 1) and at < len(value) and steps[1:] != (Key("node"),):
             yield from _around(value[at], steps[1:], path + key_text(at), depth)
-    elif not isinstance(value, dict) and not (isinstance(value, list) and any(isinstance(one, dict) for one in value)):
+    elif isinstance(value, list) and any(isinstance(one, dict) for one in value):
+        yield from _next_links(value, path.removeprefix("."))
+    elif not isinstance(value, dict):
         yield path.removeprefix("."), value
 
 
-def _stated(place: str | Header, page: Answer) -> Any:
-    return page.exchange.headers.get(place.name) if isinstance(place, Header) else page.around.get(place)
+def _next_links(links: list[Any], path: str) -> Iterator[tuple[str, Any]]:
+    """As in `[{"rel": "next", "href": "/cars?page=2"}]`."""
+    for link, relation, address in product(links[:20], ("rel", "relation"), ("href", "url")):
+        if isinstance(link, dict) and link.get(relation) == "next" and address in link:
+            yield f"{path}[{relation}=next].{address}", link[address]
 
 
 def _counts(path: str, own: set[str], records: str) -> bool:
     """Whether a value is named as a count of such records, and stands on the way to them or beside it."""
     holder, _, name = path.rpartition(".")
     named = {singular(word) for word in words(name)}
-    is_near = records.startswith(holder) or bool(re.search("meta|pag|info|summary", holder.rpartition(".")[2].lower()))
-    return is_near and bool(named & (_COUNTS - {"size", "number"} | {"of"})) and named <= _OF_ALL | own
+    is_count = bool(named & (_COUNTS - {"size", "number"} | {"of"})) and named <= (_OF_ALL | own) - {"page"}
+    return is_count and is_near(holder, records)
+
+
+def is_near(holder: str, records: str) -> bool:
+    """Whether the object at `holder` is on the way to the records, or is about their paging."""
+    is_on_the_way = records.startswith(holder) or records.replace("[*]", "[0]").startswith(holder)
+    return is_on_the_way or bool(re.search("meta|pag|info|summary", holder.rpartition(".")[2].lower()))
 
 
 def _says_well(path: str, value: Any) -> bool:
     names = path.split(".")
     name = joined(names[-1])
-    is_near = len(names) == 1 or bool(re.search("status|meta|head|response|result", ".".join(names[:-1]).lower()))
-    if not is_near or len(names) > 3 or re.search("request|param|quer|filter", path.lower()):
+    is_at_top = len(names) == 1 or bool(re.search("status|meta|head|response|result", ".".join(names[:-1]).lower()))
+    if not is_at_top or len(names) > 3 or re.search("request|param|quer|filter", path.lower()):
         return False
     if isinstance(value, bool):
         return name in (("ok", "success", "issuccess", "successful") if value else ("error", "iserror", "haserror"))

@@ -20,6 +20,7 @@ _QUERY = re.compile(r"[\w.%\[\]$-]+=(?!=)[^&]*(&[\w.%\[\]$-]+=[^&]*)*")
 _OF_THE_MOMENT = vocabulary(
     "cb cachebust cachebuster nocache rnd rand random requestid reqid traceid correlationid transactionid nonce"
 )
+_COUNTERS = vocabulary("draw secho")
 _CLOCKS = frozenset(["", *vocabulary("t ts time timestamp now dc v r")])
 _NESTING = 24
 
@@ -98,11 +99,20 @@ def path_of(slot: Slot) -> str:
 
 
 def is_of_the_moment(slot: Slot, value: Any) -> bool:
-    """Whether it is a clock or a random number, which only keeps a cache from answering."""
-    if len(slot) != 2 or slot[0] not in ("query", "json") or not isinstance(slot[1], str):
+    """Whether it is a clock or a random number, which only keeps a cache from answering, or a counter."""
+    if len(slot) != 2 or slot[0] not in ("query", "form", "json") or not isinstance(slot[1], str):
         return False
     name = joined(slot[1])
-    return name in _OF_THE_MOMENT or (name in _CLOCKS and bool(re.fullmatch(r"1\d{9}(\d{3})?|0\.\d{6,}", str(value))))
+    return (
+        is_counter(slot)
+        or name in _OF_THE_MOMENT
+        or (name in _CLOCKS and bool(re.fullmatch(r"1\d{9}(\d{3})?|0\.\d{6,}", str(value))))
+    )
+
+
+def is_counter(slot: Slot) -> bool:
+    """Whether it numbers the requests, as a DataTables grid does. The origin may insist on it."""
+    return joined(name_of(slot)) in _COUNTERS
 
 
 def _pairs(query: str, depth: int = 0) -> dict[str, Any]:

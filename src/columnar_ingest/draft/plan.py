@@ -125,7 +125,7 @@ def _planned(collection: Collection, capture: Capture, found: Sequence[Collectio
 def _fetching(collection: Collection, capture: Capture, found: Sequence[Collection]) -> Fetching:
     pages, secrets = answers(collection), capture.secrets
     first_guess = total_of(collection, pages, is_paged=False)
-    has_more = first_guess is not None and any((_total(first_guess[0], page) or 0) > page.count for page in pages)
+    has_more = first_guess is not None and any((as_count(page.at(first_guess[0])) or 0) > page.count for page in pages)
     paged = infer_paging(collection, pages, secrets, has_more=has_more)
     total = total_of(collection, pages, is_paged=paged.pager is not None)
     counted = next((page.signs.pages.place for page in pages if page.signs.pages), None)
@@ -147,13 +147,9 @@ def _fetching(collection: Collection, capture: Capture, found: Sequence[Collecti
     )
 
 
-def _total(place: str | Header, page: Answer) -> int | None:
-    return as_count(page.exchange.headers.get(place.name) if isinstance(place, Header) else page.around.get(place))
-
-
 def _saw_end(collection: Collection, pages: Sequence[Answer], paged: Paged, total: str | Header | None) -> bool:
     """Whether some page of the capture is plainly the last of its list."""
-    if total and any(collection.rows >= (_total(total, page) or 0) > 0 for page in pages):
+    if total and any(collection.rows >= (as_count(page.at(total)) or 0) > 0 for page in pages):
         return True
     size = max(page.count for page in pages) if len(pages) > 1 else paged.asked or 0
     is_thin = not total and any(page.count < size and not page.signs.more for page in pages)

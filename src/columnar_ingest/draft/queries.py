@@ -13,7 +13,8 @@ from columnar_ingest.draft.envelope import no_match
 from columnar_ingest.draft.exchanges import Capture, Exchange
 from columnar_ingest.draft.names import singular, words
 from columnar_ingest.draft.paging import Paged
-from columnar_ingest.draft.parameters import Parameters, Slot, is_of_the_moment, name_of, path_of, single
+from columnar_ingest.draft.parameters import Parameters, Slot, is_counter, is_of_the_moment, name_of, path_of, single
+from columnar_ingest.draft.roles import role_of
 from columnar_ingest.draft.secrets import Secrets
 from columnar_ingest.http import graphql
 from columnar_ingest.http.options import NoMatch, PastEnd
@@ -60,6 +61,7 @@ def templates(exchanges: Sequence[Exchange], paged: Paged, secrets: Secrets) -> 
     forms: dict[Any, dict[str, tuple[Exchange, Parameters]]] = defaultdict(dict)
     for exchange in exchanges:
         if exchange not in paged.followers:
+            exchange = paged.with_first_path(exchange)
             found = _at_first_page(exchange, paged)
             telling = {slot: value for slot, value in found.items() if not _is_incidental(slot, value, secrets)}
             queries = forms[frozenset(telling), exchange.site]
@@ -70,7 +72,7 @@ def templates(exchanges: Sequence[Exchange], paged: Paged, secrets: Secrets) -> 
 def find_suppliers(template: Template, others: Sequence[Known], paged: Paged) -> None:
     """Note which slots hold the ids of a collection that came earlier in the capture."""
     given = {slot: [value] for slot, value in template.fixed.items()} | template.varied
-    given = {slot: values for slot, values in given.items() if slot not in (paged.position, paged.size)}
+    given = {slot: values for slot, values in given.items() if slot not in paged.slots}
     earlier = [one for one in others if one.collection.first.number < template.exchange.number or template.varied]
     supplied: dict[Slot, Supplier] = {}
     for slot, values in given.items():
@@ -116,6 +118,7 @@ def endpoint(collection: Collection, capture: Capture, found: Sequence[Collectio
     query = urlencode({str(slot[1]): value for slot, value in marks.items() if slot[0] == "query"})
     where = {path_of(slot): value for slot, value in marks.items() if slot[0] != "query"}
     ignored = {str(slot[1]) for one in ours for slot, value in one.parameters.items() if is_of_the_moment(slot, value)}
+    ignored |= {str(slot[1]) for slot in paged.beside if len(slot) == 2 and role_of(slot) == "page"}
     matches = [
         Match(f"{pattern}?{query}" if query else pattern, operation, where=where, ignore=sorted(ignored))
         for pattern in patterns
@@ -126,13 +129,13 @@ def endpoint(collection: Collection, capture: Capture, found: Sequence[Collectio
 
 
 def _at_first_page(exchange: Exchange, paged: Paged) -> Parameters:
+    openings = {paged.position: paged.opening, **paged.beside} if paged.position else {}
     found = {
         slot: value
         for slot, value in exchange.parameters.items()
-        if slot != paged.position and not (slot[0] == "query" and is_of_the_moment(slot, value))
+        if slot not in openings and (slot[0] != "query" or is_counter(slot) or not is_of_the_moment(slot, value))
     }
-    if paged.position and paged.opening is not None:
-        found[paged.position] = paged.opening
+    found |= {slot: opening for slot, opening in openings.items() if opening is not None}
     if paged.size and paged.size in found:
         sent = found[paged.size]
         size = str(paged.asked) if isinstance(single(sent), str) else paged.asked
@@ -249,7 +252,7 @@ def _marks(ours: Sequence[Exchange], strangers: Sequence[Exchange], paged: Paged
         slot: value
         for slot, value in ours[0].parameters.items()
         if _is_plain(slot, ours[0]) and isinstance(value, str | int) and len(str(value)) < 80
-        if slot not in (paged.position, paged.size) and not _is_incidental(slot, value, secrets)
+        if slot not in paged.slots and not _is_incidental(slot, value, secrets)
         if not secrets.within(str(value)) and all(one.parameters.get(slot) == value for one in ours)
     }
     marks: Parameters = {}
@@ -275,9 +278,7 @@ def _is_plain(slot: Slot, exchange: Exchange) -> bool:
 
 
 def _empty(exchange: Exchange, paged: Paged, secrets: Secrets) -> NoMatch | None:
-    position = single(exchange.parameters.get(paged.position)) if paged.position else None
-    is_later = position is not None and str(position) != str(getattr(paged.pager, "start", None))
-    if is_later and exchange.status in (400, 404, 416, 422):
+    if paged.is_later(exchange) and exchange.status in (400, 404, 416, 422):
         return PastEnd(exchange.status)
     rule = no_match(exchange)
     return None if rule is None or secrets.within(repr(rule)) else rule

@@ -147,11 +147,15 @@ class Request:
         context: Mapping[str, Any] | None = None,
         public: Iterable[str] = (),
         content: bytes | str | None = None,
+        url: str | None = None,
     ) -> "Request":
-        """A copy with `params`, `headers`, `context` and `public` merged in, and `json` or `content` as its body."""
+        """A copy with `params`, `headers`, `context` and `public` merged in, and `json` or `content` as its body.
+
+        `url` replaces the whole address, with its query.
+        """
         same_body = json is None and content is None
         return Request(
-            self.url,
+            url or self.url,
             method=self.method if same_body or self.body is not None else None,
             params=params,
             headers={**self.headers, **checked_headers(headers)},

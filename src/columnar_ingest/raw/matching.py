@@ -15,8 +15,10 @@ from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.options import unmet
 from columnar_ingest.http.pages import PageReader
 from columnar_ingest.http.paging.base import UNPAGED
-from columnar_ingest.http.paging.pagers import has_own_next_request
+from columnar_ingest.http.paging.pagers import Positioned, has_own_next_request
+from columnar_ingest.http.paging.positions import is_in_path
 from columnar_ingest.http.queries import Query, make_queries, query_id
+from columnar_ingest.http.urls import with_params
 from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.source import Match, Source
 
@@ -47,14 +49,21 @@ class Matcher:
         # A pager of the user's own says what it adds to a first request, and not how to take that out again.
         own = self.queries.values() if has_own_next_request(source.pager) else ()
         self._firsts = {query_id(source.pager.first(query.request), source.pager): query.id for query in own}
-        self.endpoints = {Endpoint.of(request) for request in fixed}
+        self._pages_in_path = isinstance(source.pager, Positioned) and is_in_path(source.pager.param)
+        self.endpoints = {self.endpoint_of(request) for request in fixed}
         self.by_shape = not source.matches and not fixed
         self._params = {pair for request in fixed for pair in request.params.items()}
 
     def claims(self, request: Request, endpoint: Endpoint) -> bool:
         if self.source.matches:
             return any(_fits(rule, request) for rule in self.source.match_rules)
-        return endpoint in self.endpoints
+        return (self.endpoint_of(request) if self._pages_in_path else endpoint) in self.endpoints
+
+    def endpoint_of(self, request: Request) -> Endpoint:
+        """The same for each of its pages."""
+        with suppress(IngestError):
+            request = self.source.pager.bare(request) if self._pages_in_path else request
+        return Endpoint.of(request)
 
     def query_id(self, request: Request) -> str:
         if ignored := {name for rule in self.source.match_rules for name in rule.ignore}:
@@ -62,7 +71,13 @@ class Matcher:
             kept = (
                 {name: value for name, value in body.items() if name not in ignored} if isinstance(body, dict) else None
             )
-            request = request.replace(params=dict.fromkeys(ignored), json=kept)
+            left_out = dict.fromkeys(ignored)
+            form = (
+                with_params(f"?{(request.body or b'').decode()}", left_out).removeprefix("?")
+                if request.has_form
+                else None
+            )
+            request = request.replace(params=left_out, json=kept, content=form if kept is None else None)
         try:
             found = query_id(request, self.source.pager)
             return self._firsts.get(found, found)
@@ -99,7 +114,7 @@ def owners(targets: Mapping[str, Matcher], request: Request, response: Response 
     shaped = [key for key, target in targets.items() if target.by_shape and target.recognises(response)]
     if len(shaped) != 1:
         return keys
-    targets[shaped[0]].endpoints.add(endpoint)
+    targets[shaped[0]].endpoints.add(targets[shaped[0]].endpoint_of(request))
     return shaped
 
 

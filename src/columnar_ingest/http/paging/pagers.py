@@ -10,7 +10,7 @@ from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.paging.base import PATIENCE, PageRequest, Paging, Walk, check_place, read
-from columnar_ingest.http.paging.positions import Where, locate, read_at, written
+from columnar_ingest.http.paging.positions import Where, is_in_path, locate, read_at, written
 from columnar_ingest.http.redaction import scrub
 from columnar_ingest.http.signs import Header, could_be_page_size, is_set, linked
 
@@ -50,6 +50,10 @@ class Positioned(Paging):
             raise DeclarationError(f"{kind}(size_param={self.size_param!r}) needs size=, the page size to ask for.")
         if self.where is not None and self.where not in get_args(Where):
             raise DeclarationError(f"{kind} has no where={self.where!r}. {nearest(str(self.where), get_args(Where))}")
+        if (self.where == "path" or self.param.startswith("/")) and not is_in_path(self.param):
+            raise DeclarationError(
+                f"{kind} takes the end of the path with {{}} for the number, such as '/page/{{}}', not {self.param!r}."
+            )
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -173,6 +177,8 @@ class Cursor(Positioned, _Chained):
         super().__post_init__()
         check_place(self.next)
         check_place(self.more)
+        if is_in_path(self.param):
+            raise DeclarationError("A path takes a number. A cursor there needs a pager of your own.")
 
     def first(self, request: Request) -> Request:
         values = {self.param: self.start, self.size_param: self.size}
@@ -350,6 +356,14 @@ class _Numbered(Positioned, ABC):
     def opening(self) -> int:
         return self.start
 
+    def at(self, request: Request, position: Any) -> Request:
+        # Many a site has /cars and /cars/page/2, and no /cars/page/1.
+        is_left_out = position == self.start and is_in_path(self.param) and self.value(request) is None
+        return self._written(request, self._values(None if is_left_out else position))
+
+    def _values(self, position: int | None) -> dict[str, Any]:
+        return dict(zip(self._names, (position, self.size), strict=False))
+
     def check(self, request: Request) -> None:
         if locate(self._names, request, self.where)[self.param].where != "graphql":  # there it only marks the place
             self._require_start(request, self.start)
@@ -509,13 +523,34 @@ class Offset(_Numbered):
     """Paging by the number of records to skip. It advances by what arrived, not by what was asked for.
 
     Args:
-        param: The parameter that carries the offset.
+        param: The parameter that carries the offset, or the end of the URL's path with `{}` for it: "/from/{}".
         start: The offset of the first record.
         size_param: The parameter that carries `size`.
         size: The page size to ask for.
+        end_param: For an origin that takes a range, the parameter that carries its end: the offset plus `size`.
+        inclusive: Whether that end is the page's last record, as in 0 to 19, and not the one after it.
         where: Where in the request they go: "query", "form", "json", "variables" or "graphql". By default, where it
             already has them.
     """
+
+    end_param: str | None = field(default=None, kw_only=True)
+    inclusive: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.end_param and self.size is None:
+            raise DeclarationError(f"Offset(end_param={self.end_param!r}) needs size=, the length of the range.")
+        if self.inclusive and not self.end_param:
+            raise DeclarationError("Offset(inclusive=True) needs end_param=, the parameter that ends the range.")
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return super()._names if self.end_param is None else (*super()._names, self.end_param)
+
+    def _values(self, position: int | None) -> dict[str, Any]:
+        if not (self.end_param and self.size):
+            return super()._values(position)
+        return {**super()._values(position), self.end_param: (position or self.start) + self.size - self.inclusive}
 
     def label(self, position: int) -> str:
         return f"offset {position:,}"
@@ -539,7 +574,7 @@ class PageNumber(_Numbered):
     """Paging by the number of the page.
 
     Args:
-        param: The parameter that carries the number.
+        param: The parameter that carries the number, or the end of the URL's path with `{}` for it: "/page/{}".
         start: The number of the first page.
         size_param: The parameter that carries `size`.
         size: The page size to ask for.

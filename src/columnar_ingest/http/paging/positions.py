@@ -16,15 +16,23 @@ from columnar_ingest.http.urls import with_params
 from columnar_ingest.paths import Index, Key, parse_path
 from columnar_ingest.reader.document import dump
 
-Where = Literal["query", "form", "json", "variables", "graphql"]
+Where = Literal["query", "form", "json", "variables", "graphql", "path"]
 Keys = tuple[str | int, ...]
 
 
 class Location(NamedTuple):
-    """In a query or a form, the first of the `keys` names the parameter, and any others lead into its text."""
+    """In a query or a form, the first of the `keys` names the parameter, and any others lead into its text.
+
+    In the path, they are the text before the number and the text after it.
+    """
 
     where: Where
     keys: Keys
+
+
+def is_in_path(name: str) -> bool:
+    """Whether it is the end of a URL's path, with `{}` for the number: "/page/{}"."""
+    return name.startswith("/") and name.count("{}") == 1
 
 
 def locate(names: Sequence[str], request: Request, where: Where | None) -> dict[str, Location]:
@@ -32,13 +40,16 @@ def locate(names: Sequence[str], request: Request, where: Where | None) -> dict[
     body = request.json
     found = {name: _found(name, request, body, where) for name in names}
     dotted = isinstance(body, dict) and "." in names[0]
-    usual = where or next((known.where for known in found.values() if known), "json" if dotted else "query")
+    places = [where, *(known.where for known in found.values() if known)]
+    usual: Where = next((place for place in places if place and place != "path"), "json" if dotted else "query")
     return {name: _checked(name, known or _new(name, usual), request, body) for name, known in found.items()}
 
 
 def read_at(request: Request, location: Location) -> Any:
     """The value there, or None."""
     match location:
+        case "path", keys:
+            return _around_number(request.url, keys)[1]
         case "graphql", (str(name),):
             return graphql.argument(request.json["query"], name)
         case where, keys:
@@ -54,7 +65,9 @@ def written(request: Request, values: Mapping[Location, Any], public: Sequence[s
     changed: dict[Where, dict[str, Any]] = {"query": {}, "form": {}}
     for location, value in values.items():
         where, (name, *inner) = location
-        if where == "graphql":
+        if where == "path":
+            request = _with_number(request, location.keys, value)
+        elif where == "graphql":
             shaped = _shaped(value, read_at(request, location))
             body["query"], in_body = graphql.with_argument(body["query"], str(name), dump(shaped).decode()), True
         elif where == "json":
@@ -68,8 +81,25 @@ def written(request: Request, values: Mapping[Location, Any], public: Sequence[s
     return request.replace(params=changed["query"], json=body if in_body else None, content=form, public=public)
 
 
+def _around_number(url: str, keys: Keys) -> tuple[str, str | None, str]:
+    """The URL up to the end of its path that `keys` describe, the number in that end, and the rest."""
+    address, mark, query = url.partition("?")
+    stem = address.rstrip("/")
+    rest = address[len(stem) :] + mark + query
+    found = re.search(rf"(?<!/){re.escape(str(keys[0]))}([0-9]+){re.escape(str(keys[1]))}$", stem)
+    return (stem[: found.start()], found[1], rest) if found else (stem, None, rest)
+
+
+def _with_number(request: Request, keys: Keys, number: Any) -> Request:
+    stem, _, rest = _around_number(request.url, keys)
+    return request.replace(url=stem + ("" if number is None else f"{keys[0]}{number}{keys[1]}") + rest)
+
+
 def _found(name: str, request: Request, body: Any, where: Where | None) -> Location | None:
     """A parameter of that name, or one whose text holds it; else its place in the JSON body."""
+    if is_in_path(name):
+        return Location("path", tuple(name.rstrip("/").split("{}")))
+    where = None if where == "path" else where
     keys = _keys(name) or (name,)
     parts: list[Where] = [part for part in ("query", "form") if where in (None, part)]
     parameters = {part: _parameters(request, part) for part in parts}
@@ -109,7 +139,7 @@ def _checked(name: str, location: Location, request: Request, body: Any) -> Loca
     where, keys = location
     if where == "form" and request.body and not request.has_form:
         raise DeclarationError(f"Paging puts {name!r} in a form, but the body of {request!r} is none.")
-    if where in ("query", "form"):
+    if where in ("query", "form", "path"):
         return location
     if where == "variables" and body is None and "variables" in request.params:
         return Location("query", ("variables", *keys))
