@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from json import dumps
+from math import inf
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -15,7 +16,7 @@ from columnar_ingest.draft.exchanges import Exchange, sampled
 from columnar_ingest.draft.names import Namespace, joined, singular, vocabulary, words
 from columnar_ingest.draft.records import CODE, identifying
 from columnar_ingest.draft.secrets import Secrets
-from columnar_ingest.draft.types import TEXT, Reading, is_money, readings
+from columnar_ingest.draft.types import TEXT, Reading, is_money, is_unknown_date, readings
 from columnar_ingest.http.redaction import is_secret
 from columnar_ingest.paths import Key, Pick, children, key_text, parse_path
 from columnar_ingest.pipeline.entity import RESERVED
@@ -28,6 +29,7 @@ _ROWS, _VALUES, _BATCH = 3000, 300_000, 2**23
 _MACHINERY = vocabulary("__typename _highlightResult _snippetResult _rankingInfo _links _score @context @type expand")
 _LABELS = ("typeClass", "type", "name", "key", "code", "label", "id", "trait_type")
 _HELD = ("value", "amount", "price", "number")
+_CHOSEN = re.compile(r"(is_?)?(final|current|default|primary|selected)\w*", re.IGNORECASE | re.ASCII)
 _OF_ELEMENTS = ("code", "name", "url", "uri", "src", "title", "id")
 # Objects that only group fields, and names that say little without that of their object.
 _GROUPS = vocabulary(
@@ -38,7 +40,7 @@ _VAGUE = vocabulary("id code name value amount description type label title text
 _TELLING = vocabulary(
     "name title make brand model trim year mileage odometer color colour condition status stock dealer city state "
     "country zip postal postcode address street phone email latitude longitude lat lng lon currency url fuel body "
-    "transmission engine type created updated date quantity"
+    "transmission engine type created updated date quantity paint interior exterior"
 )
 
 
@@ -144,7 +146,11 @@ def last_name(path: str) -> str:
 def path_names(path: str) -> list[str]:
     """The keys of a path. `prices[type=list].amount` has prices, list and amount."""
     steps = Wanted.parse(path).path.steps
-    return [step.name if isinstance(step, Key) else step.equals for step in steps if isinstance(step, Key | Pick)]
+    return [step.name if isinstance(step, Key) else _label(step) for step in steps if isinstance(step, Key | Pick)]
+
+
+def _label(pick: Pick) -> str:
+    return "_".join(words(pick.field.text)).removeprefix("is_") if pick.equals == "true" else pick.equals
 
 
 def _meaning(path: str) -> str:
@@ -194,6 +200,9 @@ def _of_objects(items: list[dict[str, Any]], path: str) -> Iterator[tuple[str, A
         once = {one for one, count in Counter(labels).items() if count == 1}
         picked = zip(labels[:40], items, strict=False)
         yield from ((f"{path}[{label}={one}].{held}", item[str(held)]) for one, item in picked if one in once)
+        # The one that counts, whose label can differ from record to record.
+        marked = [(key, item) for item in items[:40] for key in item if item[key] is True and _CHOSEN.fullmatch(key)]
+        yield from ((f"{path}[{key}=true].{held}", item[str(held)]) for key, item in marked if len(marked) == 1)
     elif key := next(filter(all_have, chain(_OF_ELEMENTS, filter(_is_telling, items[0]))), None):
         yield f"{path}[*].{key}", [item[key] for item in items]
 
@@ -215,7 +224,9 @@ def _of_parent(holder: dict[str, Any], up: int, collection: Collection) -> dict[
 
 
 def _worth(path: str, values: list[Any], rows: int) -> float:
-    name, fill = last_name(path), len(values) / rows
+    name, fill = last_name(path), sum(not is_unknown_date(value) for value in values) / rows
+    if not fill:
+        return -inf
     is_varied = len({repr(value) for value in values[:200]}) > 1
     worth = 3 * fill + is_varied - 0.6 * len(path_names(path)) - 1.5 * isinstance(values[0], bool | list)
     worth += 4 * is_money(_meaning(path), values) + 2 * _is_telling(name)

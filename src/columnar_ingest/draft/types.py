@@ -30,6 +30,7 @@ _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₽₩₺₪円]|USD|EUR|GBP|CAD|AUD|CHF|
 _AMOUNT = re.compile(rf"\s*-?({_CURRENCY})?\s*-?(\d[\d.,'’\s]*?)(,[-–]|\.-)?\s*({_CURRENCY})?\s*")
 _POINT = re.compile(r"(\d+|\d{1,3}([,'’\s]\d{2,3})*[,'’\s]\d{3})(\.\d+)?")
 _COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d{1,2})?")
+_MEASURE = re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+) ?((?i:miles|mi|km|kg|lbs|hp|kw|ps))", re.ASCII)
 
 # A method of an expression, and its arguments.
 Step = tuple[str, tuple[Any, ...]]
@@ -37,12 +38,16 @@ Step = tuple[str, tuple[Any, ...]]
 
 @dataclass(frozen=True)
 class Reading:
-    """A type, the `steps` that clean the text for it, and what is in doubt. It lets `misfits`, a share, be rejects."""
+    """A type, the `steps` that clean the text for it, and what is in doubt. It lets `misfits`, a share, be rejects.
+
+    `cleaner` names the function that is written for the steps.
+    """
 
     dtype: pl.DataType
     steps: tuple[Step, ...] = ()
     guess: str | None = None
     misfits: float = 0
+    cleaner: str = "money"
 
     def fits(self, texts: pl.Series) -> bool:
         cleaned = pl.col("text")
@@ -68,16 +73,30 @@ def readings(name: str, values: Sequence[Any]) -> list[Reading]:
     if _is_code(name):
         return [TEXT]
     is_quantity = not _QUANTITIES.isdisjoint(named[-1:] + named[:1])
+    if is_quantity and (unit := _unit(values)):
+        return [Reading(pl.Int64(), (("str.replace_all", (f",| ?{unit}$", "")),), cleaner=f"in_{unit.lower()}"), TEXT]
     if kinds <= {int, float} or (is_quantity and not any(re.match(r"0\d", str(value)) for value in values)):
         is_whole = float not in kinds and _FRACTIONS.isdisjoint(named)
         is_exact = all(len(str(value)) < 16 for value in values if not isinstance(value, float) and is_whole)
         return [*[Reading(pl.Int64())] * is_whole, *[Reading(pl.Float64())] * is_exact, TEXT]
     if kinds == {str} and re.match(r"\d{4}-\d\d-\d\d", values[0]):
-        if all(len(value) == 10 for value in values):
-            return [Reading(pl.Date()), TEXT]
         has_zone = re.search(r":\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)$", values[0])
-        return [Reading(pl.Datetime("us", "UTC" if has_zone else None)), TEXT]
+        is_day = all(len(value) == 10 for value in values)
+        dtype = pl.Date() if is_day else pl.Datetime("us", "UTC" if has_zone else None)
+        unknown = tuple(sorted(set(filter(is_unknown_date, values))))
+        return [Reading(dtype, (("replace", (unknown, None)),) if unknown else (), cleaner="known_date"), TEXT]
     return [TEXT]
+
+
+def is_unknown_date(value: Any) -> bool:
+    """What .NET, Go and MySQL write for a date that was never set."""
+    return isinstance(value, str) and len(value) < 36 and value.startswith(("0001-01-01", "0000-00-00"))
+
+
+def _unit(values: Sequence[Any]) -> str | None:
+    """The one word that follows every number, as in "66,079 miles"."""
+    units = {found[1] if (found := _MEASURE.fullmatch(str(value))) else None for value in values}
+    return units.pop() if len(units) == 1 else None
 
 
 def is_money(name: str, values: Sequence[Any]) -> bool:
