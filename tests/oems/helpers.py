@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import polars as pl
 
@@ -78,8 +79,25 @@ def figures(inventory):
     found = {"cars": inventory.height}
     found |= {f"{name}s": inventory[column].drop_nulls().n_unique() for name, column in COUNTED.items()}
     for name in ("msrp", "price"):
-        found |= {f"{name}_count": inventory[name].count(), f"{name}_sum": f"{inventory[name].sum().normalize():f}"}
+        count = inventory[name].count()
+        found |= {f"{name}_count": count, f"{name}_sum": f"{inventory[name].sum().normalize():f}" if count else None}
     return found
+
+
+def expected(shared, name):
+    """The figures that `expected.json` has of a recording."""
+    maker, file = name.split("/")
+    stated = json.loads(real(shared, f"{maker}/expected.json"))[file]
+    return {figure: value for figure, value in stated.items() if figure != "rule"}
+
+
+def import_recordings(pipeline, store, shared, day, *names):
+    """Run `columnar-ingest import` on one capture of recordings, each under the request that is kept beside it."""
+    requests = [json.loads(real(shared, name.partition(".")[0] + ".request.json")) for name in names]
+    filled = [asked | {"url": re.sub(r"<\w+>", "12345", asked["url"])} for asked in requests]
+    file = capture(store, *zip(filled, (real(shared, name) for name in names), strict=True))
+    assert main(["import", pipeline.name, str(file), "--day", day, "--store", str(store)]) == 0
+    return Day(pipeline, store, {})
 
 
 def real(shared, name):

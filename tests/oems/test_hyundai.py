@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import columnar_ingest as ci
+from chaos.daily.stages import run_day
 from columnar_ingest.testing import Origin, Reply, faults
-from tests.oems.helpers import Day, fetched, run_day
-from tests.oems.recordings import expected, figures, import_recordings
+from tests.oems.helpers import Day, expected, fetched, figures, import_recordings
 
 SEARCH, LIST = "/inventory/item/v2/search", "/var/hyundai/services/inventory/vehicleList.json"
 CARS, DEALERS = "hyundai/inventory_ioniq5_2022.json.gz", "hyundai/dealers_2015.json.gz"

@@ -6,8 +6,7 @@ import pytest
 import columnar_ingest as ci
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin, Reply, faults
-from tests.oems.helpers import fetched
-from tests.oems.recordings import expected, figures, import_recordings
+from tests.oems.helpers import expected, fetched, figures, import_recordings
 
 SEARCH = "/us/services/en/inventory"
 CARS = "kia/inventory_ev6_2022.json"
