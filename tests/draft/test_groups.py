@@ -25,3 +25,10 @@ def test_a_car_gets_its_dealers_name_its_year_and_its_colour(tmp_path):
     assert set(tables["dealers"]["business_phone"]) == {"5550100"}
     assert drafted.failed_checks == set()
     assert "optional" not in drafted.code
+
+
+def test_a_car_refers_to_the_dealer_that_holds_it_before_one_of_another_list(tmp_path):
+    listed = [{"code": f"NJ04{number}", "name": f"Dealer {number}", "city": "Lyon"} for number in range(2, 9)]
+    drafted = draft(tmp_path, [get("/dealers", {"dealers": listed}), get("/stock", {"data": YEARS})])
+    [key] = drafted.entity("vehicles").foreign_keys
+    assert drafted.imported()["vehicles"][key.column].null_count() == 0

@@ -242,7 +242,8 @@ def _refer(needs: dict[Planned, list[Planned]], known: dict[Collection, Known]) 
         values = {
             path: found for path, found in filled_values(one.rows).items() if not isinstance(found[0], bool | float)
         }
-        for other in needs:
+        # A group that holds the record comes before another endpoint's list of the same things.
+        for other in sorted(needs, key=lambda other: other.collection.host is not one.collection):
             theirs = known.get(other.collection)
             if theirs is None or theirs.key is None or _leads_to(other, one, needs):
                 continue
