@@ -83,6 +83,10 @@ def test_a_table_or_xml_gets_its_parser(folder, kind, body):
         (lambda n: {"vin": car(n)["vin"] if n % 2 else None, "id": n, "model": "A"}, ["id"]),
         (lambda n: {"vin": car(n // 2)["vin"], "listingId": n, "model": "A"}, ["listingId"]),
         (lambda n: {"dealerId": n // 2, "stockNumber": n % 2, "price": n}, ["dealerId", "stockNumber"]),
+        (lambda n: {"dealerId": n, "stockNumber": f"S{n}", "price": 1}, ["stockNumber"]),
+        (lambda n: {"brand": {"id": n}, "imageId": n, "url": f"/{n}"}, ["url"]),
+        (lambda n: {"dealerId": n, "brandId": 7, "price": n}, ["dealerId", "brandId"]),
+        (lambda n: {"name": f"N{n}", "_id": {"$oid": f"65a{n}"}}, ["_id.$oid"]),
         (lambda n: {"price": n, "name": f"N{n}", "model": "A"}, ["name"]),
         (lambda n: {"a": n // 2 or None, "b": n % 2 or None, "price": 1.5}, []),
     ],
@@ -93,6 +97,33 @@ def test_a_vin_or_an_id_is_the_key_before_what_is_unique_by_chance(folder, recor
 
     assert drafted.collections["cars"]["key"] == key
     assert table.height == table["entity_id"].n_unique() == 6
+
+
+def test_a_key_that_was_unique_only_by_chance_fails_a_check_when_it_repeats(folder):
+    records = [{"name": f"N{n % 5}", "price": n} for n in range(9)]
+    drafted = draft(folder, [get("/cars", records[:3])])
+    with Origin({"/cars": records}) as origin:
+        drafted.fetched(origin)
+
+    assert "discrepancies" in drafted.failed_checks
+
+
+def test_a_number_that_each_dealer_gives_out_is_a_key_only_with_the_dealer(folder):
+    stock = [{"stockNumber": str(n), "model": "Comet", "price": n} for n in range(3)]
+    drafted = draft(folder, [get("/dealers", DEALERS), get("/stock?dealer=D1", stock)])
+    with Origin({"/dealers": DEALERS, "/stock": stock}) as origin:
+        assert drafted.fetched(origin)["stock"].height == 12
+
+
+@pytest.mark.parametrize("names", [("new", "used"), ("al", "ca")])
+def test_a_list_like_the_records_that_stands_beside_them_is_drafted_too(folder, names):
+    body = {names[0]: [widget(n) for n in range(4)], names[1]: [widget(n) for n in range(4, 7)]}
+
+    assert sum(table.height for table in draft(folder, [get("/things", body)]).imported().values()) == 7
+
+
+def test_an_address_with_no_path_is_drafted(folder):
+    assert draft(folder, [entry("https://cars.example", cars(2))]).imported()["vehicles"].height == 2
 
 
 def test_a_key_and_a_type_hold_for_the_records_that_were_not_sampled(folder):

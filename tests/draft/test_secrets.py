@@ -30,6 +30,12 @@ BODY = {"cars": cars(3)}
         (get(f"/cars?t={JWT}", BODY), "ACME_T", "t=new-value"),
         (post("/cars", {"auth": {"accessToken": SECRET}}, BODY), "ACME_ACCESS_TOKEN", '"accessToken":"new-value"'),
         (post("/cars", f"zip=1&csrf={SECRET}", BODY), "ACME_CSRF", "csrf=new-value"),
+        (post("/cars", f"action=cars&_ajax_nonce={SECRET}", BODY), "ACME_AJAX_NONCE", "_ajax_nonce=new-value"),
+        (get(f"/cars?hash={SECRET}", BODY), "ACME_HASH", "hash=new-value"),
+        (get(f"/cars?url=/a%3Fapi_key%3D{SECRET}", BODY), "ACME_API_KEY", "api_key%3Dnew-value"),
+        (post("/cars", f"<ask><ApiKey>{SECRET}</ApiKey></ask>", BODY), "ACME_API_KEY", "<ApiKey>new-value<"),
+        (post("/cars", f'--b\r\nname="_csrf_id"\r\n\r\n{SECRET}\r\n--b--', BODY), "ACME_CSRF_ID", "\nnew-value\r"),
+        (post("/cars", {"sent": [{"value": f"Bearer {SECRET}"}]}, BODY), "ACME_BEARER", "Bearer new-value"),
         (post("/cars", {"params": f"a=1&api_key={SECRET}"}, BODY), "ACME_API_KEY", "api_key=new-value"),
         (post("/cars", {"query": f'{{ cars(token: "{SECRET}") {{ vin }} }}'}, BODY), "ACME_TOKEN", "new-value"),
     ],
@@ -44,6 +50,13 @@ def test_a_credential_becomes_a_variable_that_a_run_sends(folder, monkeypatch, c
         assert drafted.fetched(origin)["cars"].height == 3
     [request] = origin.requests
     assert sent in f"{request.url} {dict(request.headers)} {request.body.decode()}"
+
+
+def test_words_that_choose_a_store_or_a_market_are_no_credentials(folder):
+    query = "storeKey=new-york-store-1&experienceKey=locator-experience-prod&ticket_type=standard1"
+    drafted = draft(folder, [get(f"/cars?{query}", BODY, headers={"X-Market": "en-US-northeast-1"})])
+
+    assert not drafted.summary["variables"]
 
 
 def test_several_credentials_are_all_sent_and_an_import_needs_and_stores_none(folder, monkeypatch):

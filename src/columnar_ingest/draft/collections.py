@@ -32,7 +32,7 @@ from columnar_ingest.reader.document import Json
 
 _PLUMBING = GENERIC | vocabulary(
     "api rest graphql gql get fetch find load locate query all index service svc public ajax php aspx html xml csv do "
-    "by for new info view lst en us"
+    "by for new info view lst en us v1 v2 v3 v4 multi msearch select read admin aa vertical"
 )
 _WAYS_TO_ASK = vocabulary("zip map near locator radius")
 _VALUE = re.compile(r"(?!v\d{1,2}(\.\d)?$)[^.]*\d.*")
@@ -181,9 +181,9 @@ def _collection(exchange: Exchange) -> Collection | None:
 
 
 def _of_one_search(listing: Listing, document: Any) -> Listing:
-    """A batch of searches has a count of pages for each. All but the longest only fill the filters."""
+    """A batch of searches has counts for each. All but the longest only fill the filters."""
     outer = listing.outer
-    if not outer or outer.outer or not outer.steps.endswith("[*]") or "nbPages" not in outer.shape:
+    if not outer or outer.outer or not outer.steps.endswith("[*]") or outer.shape.isdisjoint(("nbPages", "out_of")):
         return listing
     paths = [listing.steps.replace("[*]", f"[{number}]", 1) for number in range(outer.count)]
     steps = max(paths, key=lambda path: len(parse_path(path.removeprefix(".")).find(document)))
@@ -234,9 +234,11 @@ def _companions(host: Collection) -> Iterator[Collection]:
         inside = any(listing.steps.startswith(one.steps) for one in taken) or listing.path.endswith(host.path)
         if inside or listing.clutter(address) or listing.is_part(address) or listing.identity < CODE:
             continue
-        if listing.width > (1 if listing.is_goods else 3) and (not listing.outer or listing.is_goods):
+        # As used cars may stand beside the new ones.
+        is_more = listing.names[:-1] == host.listing.names[:-1] and listing.shape == host.listing.shape
+        if listing.width > (1 if listing.is_goods or is_more else 3) and (not listing.outer or listing.is_goods):
             taken.append(listing)
-            aside = None if listing.is_goods or listing.identity == VIN else "beside the records"
+            aside = None if listing.is_goods or is_more or listing.identity == VIN else "beside the records"
             aside = "the same records again" if _ids(listing) & _ids(host.listing) else aside
             yield Collection(listing, host.parser, host.exchanges, host=host, passed_over=host.passed_over or aside)
 

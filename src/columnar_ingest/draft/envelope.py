@@ -20,6 +20,8 @@ _COUNTED = vocabulary("vehicle car listing product offer inventory store locatio
 _OF_ALL = _COUNTS | _COUNTED | GENERIC | vocabulary("of available all estimated matching")
 _STATUS = re.compile(r"(response|result|return|http|api|error|err)?(status|code|statuscode|result|state)(title|text)?")
 _WELL = vocabulary("ok success successful succeeded")
+_TRUE_IF_WELL = _WELL | vocabulary("issuccess issuccessful status")
+_FALSE_IF_WELL = vocabulary("error iserror haserror haserrors")
 _NOTHING = re.compile(
     r"no[\W_]*(record|result|match|data|vehicle|item|inventory|content|car)|not[\W_]*found|zero_", re.I
 )
@@ -160,8 +162,8 @@ def _says_well(path: str, value: Any) -> bool:
     if not is_at_top or len(names) > 3 or re.search("request|param|quer|filter", path.lower()):
         return False
     if isinstance(value, bool):
-        return name in (("ok", "success", "issuccess", "successful") if value else ("error", "iserror", "haserror"))
+        return name in (_TRUE_IF_WELL if value else _FALSE_IF_WELL)
     is_status = _STATUS.fullmatch(name) is not None
     if isinstance(value, str) and value.lower() in _WELL:
-        return is_status or name in ("description", "message", "msg", "statusmessage")
+        return is_status or name in ("description", "message", "msg", "statusmessage", "stat")
     return is_status and type(value) in (int, str) and str(value) in ("0", "200")

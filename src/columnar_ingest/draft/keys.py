@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
+from functools import cache
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from columnar_ingest.draft.collections import Collection
@@ -13,12 +14,22 @@ from columnar_ingest.draft.records import CODE, GENERIC, ID, VIN, identifying
 
 _CHANGING = vocabulary(
     "price msrp amount distance index idx position rank score order count time date timestamp updated modified "
-    "cursor mileage quantity row tracking"
+    "cursor mileage quantity row tracking volume"
 )
 _WRAPPERS = GENERIC | vocabulary(
     "vehicle car product listing field attribute property identifier identification detail"
 )
 _OWN = vocabulary("stock listing ad object unique record item document doc product vehicle car entity")
+# The words of one kind may name the same thing.
+_KINDS = (
+    vocabulary("dealer dealership store shop location retailer seller showroom centre center branch vendor company"),
+    vocabulary("user member person people customer account author employee contact seller vendor"),
+    vocabulary("vehicle car inventory stock listing product offer article sku variant"),
+    vocabulary("model trim series carline vehicle car product"),
+    *map(vocabulary, ("review comment post article", "order invoice transaction", "job", "event", "ticket issue")),
+)
+_SHARED = vocabulary("brand make manufacturer category parent owner image photo type status country currency search")
+_OF_ANOTHER = 0.2
 
 
 class RecordKey(NamedTuple):
@@ -32,11 +43,13 @@ def choose_key(collection: Collection, rows: Sequence[Row]) -> RecordKey:
     """A VIN or an id comes before what is unique by chance."""
     values = {path: found for path, found in filled_values(rows).items() if not isinstance(found[0], list)}
     varied = [path for path, found in values.items() if len(set(map(repr, found))) > 1]
-    witnesses = [path for path in varied if identifying(last_name(path), values[path][0]) and _is_own(path)]
+    strengths = {path: identifying(_name(path), found[0]) for path, found in values.items()}
+    witnesses = [path for path in varied if strengths[path] and _is_own(path)]
     merits = {path: _merit(path, found[0], collection) for path, found in values.items()}
     ranked = sorted(values, key=lambda path: -merits[path])
     full = [path for path in ranked if len(values[path]) == len(rows)]
 
+    @cache
     def holds(*paths: str) -> bool:
         return _tells_apart(paths, rows, varied, witnesses) and _holds_everywhere(paths, collection, len(rows))
 
@@ -50,31 +63,61 @@ def choose_key(collection: Collection, rows: Sequence[Row]) -> RecordKey:
             return RecordKey((path,), f"{len(rows) - len(values[path]):,} of {len(rows):,} records lack it")
     named = [path for path in full if merits[path] > 0][:8]
     steady = [path for path in full if merits[path] >= 0][:12]
-    ids = [path for path in named if merits[path] > 1]
-    choices = [*combinations(ids, 2), *combinations(named, 1), *combinations(steady, 1), *combinations(steady, 2)]
-    for paths in (*choices, *combinations(steady[:8], 3), *combinations(full[:20], 1)):
-        if holds(*paths):
-            return RecordKey(paths, "the records have no id of their own, and this may be unique only by chance")
+    pairs = list(combinations([path for path in values if path in named and strengths[path] >= CODE], 2))
+    choices = chain(
+        (pair for pair in pairs if not any(map(holds, pair))),
+        combinations([path for path in named if merits[path] > _OF_ANOTHER], 1),
+        pairs,
+        combinations(steady, 1),
+        combinations(steady, 2),
+        combinations(steady[:8], 3),
+        combinations(full[:20], 1),
+    )
+    if paths := next((paths for paths in choices if holds(*paths)), None):
+        return RecordKey(paths, "the records have no id of their own, and this may be unique only by chance")
     return RecordKey((), "no field tells the records apart, so a change to any of these makes a new row")
 
 
+def _name(path: str) -> str:
+    """Of XML's `<guid kind="x">` and MongoDB's `{"$oid": ...}`, that of the object."""
+    names = path_names(path)
+    return names[-2] if names[1:] and names[-1] in ("#text", "$oid") else last_name(path)
+
+
 def _merit(path: str, value: Any, collection: Collection) -> float:
+    """About the strength of its name, less if it may be another thing's. Below 0 if its value may change."""
     if path == "$key":
         return CODE + 0.9
-    name = last_name(path)
-    strength, named = identifying(name, value), {singular(word) for word in words(name)}
-    if isinstance(value, bool | float) or (strength < ID and named & _CHANGING):
-        return -1
-    own = {singular(word) for word in words(collection.name or collection.listing.name)}
-    holders = [{singular(word) for word in words(holder)} for holder in path_names(path)[:-1]]
-    # `dealerId` and `dealer.id` identify a dealer, which these records may not be.
+    name = _name(path)
+    strength, named = identifying(name, value), _nouns(name)
+    own = _nouns(collection.name or collection.listing.name)
+    if isinstance(value, bool | float) or (strength < ID and (named - own if strength else named) & _CHANGING):
+        return -1 if isinstance(value, str) else -2
+    holders = [_nouns(holder) for holder in path_names(path)[: -1 if name == last_name(path) else -2]]
     qualifiers = {singular(word) for word in words(name)[:-1]}
-    is_own = not qualifiers or bool(qualifiers & (own | _OWN))
-    foreign = sum(not (holder <= _WRAPPERS or holder & own) for holder in holders) + path.startswith("$parent")
     if strength == VIN:
         return VIN + 0.5 + ("vin" in named or "identification" in named) - 0.1 * len(holders) - 0.2 * len(qualifiers)
+    if not strength:
+        return 0
+    # `dealerId` and `dealer.id` identify a dealer, which these records may not be.
+    if _is_of_another(qualifiers or (holders[-1] if holders else set()), own):
+        return _OF_ANOTHER
+    is_own = not qualifiers or bool(qualifiers & (own | _OWN))
+    foreign = sum(not (holder <= _WRAPPERS or holder & own) for holder in holders) + path.startswith("$parent")
     merit = strength + (0.4 if is_own else -0.3) - 0.6 * foreign - 0.05 * len(holders) - 0.1 * len(qualifiers)
-    return max(merit - bool(re.search(r"[=]$|\[", path)), 0.1) if strength else 0
+    return max(merit - bool(re.search(r"[=]$|\[", path)), 0.1)
+
+
+def _is_of_another(thing: set[str], own: set[str]) -> bool:
+    """Whether those words name a thing that many records of this `own` name may share."""
+    if thing & (own | _OWN):
+        return False
+    ours, theirs = ({kind for kind in _KINDS if kind & nouns} for nouns in (own, thing))
+    return bool(thing & _SHARED or (ours and theirs and ours.isdisjoint(theirs)))
+
+
+def _nouns(name: str) -> set[str]:
+    return {singular(word) for word in words(name)}
 
 
 def _is_own(path: str) -> bool:

@@ -253,5 +253,5 @@ def _is_by_id(objects: list[dict[str, Any]]) -> bool:
     shapes = Counter(shape_of(value[:1] if isinstance(value, list) else [value]) for _, value in members)
     (shape, count), *_ = shapes.most_common(1)
     is_alike = len(shape) > 2 and count >= 0.8 * len(members)
-    is_spelt_as_data = all(re.match(r"[A-Z]|.* ", key) for key, _ in members)
+    is_spelt_as_data = all(re.match(r"[A-Z]|.* |[a-z]{2}$", key) for key, _ in members)
     return is_alike and max(map(len, objects)) >= (2 if is_spelt_as_data else 4)

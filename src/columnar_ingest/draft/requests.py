@@ -13,7 +13,7 @@ from columnar_ingest.draft.parameters import Operation, Packed, Slot, name_of, s
 from columnar_ingest.draft.plan import Plan, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, Formatted, comment, lines
 from columnar_ingest.draft.queries import Template, slot_name
-from columnar_ingest.draft.secrets import Secrets, is_credential, is_opaque
+from columnar_ingest.draft.secrets import Secrets, is_credential, is_opaque, is_setting
 from columnar_ingest.http import graphql
 from columnar_ingest.http.redaction import is_secret
 
@@ -114,7 +114,7 @@ def _host(exchange: Exchange) -> str:
 def _is_secret_header(name: str, value: str, secrets: Secrets) -> bool:
     if _KEPT.fullmatch(name):
         return False
-    is_unknown = is_opaque(value) and not _ABOUT_THE_CLIENT.search(name)
+    is_unknown = is_opaque(value) and not (_ABOUT_THE_CLIENT.search(name) or is_setting(name, value))
     return is_secret(name) or is_credential(name, value) or is_unknown or bool(secrets.within(value))
 
 

@@ -14,9 +14,9 @@ from columnar_ingest.raw.har import Captured
 
 _SECRET_WORDS = vocabulary(
     "key token secret auth session sess sid csrf xsrf jwt password pass signature sig hmac ticket captcha recaptcha "
-    "bearer credential visitor"
+    "bearer credential visitor nonce security"
 )
-_SECRET_ENDINGS = ("sessionid", "sessid", "clientid", "appid", "token")
+_SECRET_ENDINGS = ("sessionid", "sessid", "clientid", "appid", "token", "nonce", "wskey")
 _PLAIN_WORDS = vocabulary("sort order group filter facet page next cursor continuation scroll partition primary")
 _TOKEN = re.compile(
     r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b(?:[spr]k_(?:live|test)_|gh[opsu]_|glpat-|shp[a-z]{2}_|xox[abp]-|AIza)[\w-]{12,}"
@@ -26,6 +26,15 @@ _SCHEME = re.compile(r"(?:[A-Za-z-]+ +)?(?:token=)?\"?(.*?)\"?")
 _IN_BODY = re.compile(
     rb'"([\w.-]{0,30}(?:[Tt]oken|[Ss]ecret|[Aa]pi_?[Kk]ey|[Ss]ession_?[Ii]d))" ?: ?"([^"\\]{8,2000})"'
 )
+# Inside a text: in a URL, an attribute, an element, a multipart form, or a header that is written out.
+_IN_TEXT = re.compile(
+    r"""\b([A-Za-z_][\w-]{1,40}+)(?:=["']?|>|"\r?\n\r?\n|" ?: ?"|(?<=[Bb]earer) )(?=([^\s"'<>&]{6,2000}))"""
+)
+_SLUG = re.compile(r"([A-Za-z]+|\d+)([_. -]([A-Za-z]+|\d+))+|[A-Za-z]+\d{0,4}")
+_KEYS_OF_DATA = vocabulary(
+    "experience vertical store dealer category model product brand locale language market region country currency "
+    "type series channel"
+)
 _SEARCHED = 2**14
 
 
@@ -33,10 +42,19 @@ def is_opaque(value: Any) -> bool:
     return isinstance(value, str) and _OPAQUE.fullmatch(value) is not None
 
 
+def is_setting(name: str, value: str) -> bool:
+    """Such as `storeKey=new-york-1`: words, under a name that says what they choose."""
+    named = set(words(name))
+    is_weak = named & _SECRET_WORDS <= {"key", "ticket", "signature"} and not is_secret(name)
+    return is_weak and bool(named & _KEYS_OF_DATA) and _SLUG.fullmatch(value) is not None
+
+
 def is_credential(name: str, value: Any) -> bool:
     """By its name and its look. It is wider than what raw masks, since a wrong guess here only costs an edit."""
-    if not isinstance(value, str) or not value:
+    if not isinstance(value, str) or not value or is_setting(name, value):
         return False
+    if name == "pass" or (name in ("hash", "code", "k", "ak") and len(value) >= 24 and _is_random(value)):
+        return True
     if is_secret(name):
         # As in {"key": "model"}, half of a filter.
         return joined(name) != "key" or len(value) >= 16 or (is_distinctive(value) and not _is_name(value))
@@ -64,6 +82,7 @@ class Secrets:
         found += [("password", unquote(url.password or url.username or ""))]
         found += re.findall(r";(\w*sess\w*)=([^;/]+)", url.path, re.IGNORECASE)
         named = [(name_of(slot), single(value)) for slot, value in parameters.items()]
+        named += [pair for _, text in named if isinstance(text, str) for pair in _IN_TEXT.findall(text[:_SEARCHED])]
         named += [(name.decode(), value.decode(errors="replace")) for name, value in _in_body(entry.body)]
         found += [(name, value) for name, value in named if is_credential(name, value)]
         for name, value in found:
@@ -97,6 +116,10 @@ class Secrets:
     def variables(self) -> dict[str, str]:
         """Those that were given out, each with its host."""
         return {variable: host for (host, _), variable in self._variables.items()}
+
+
+def _is_random(value: str) -> bool:
+    return is_opaque(value) and not _SLUG.fullmatch(value)
 
 
 def _is_name(value: str) -> bool:

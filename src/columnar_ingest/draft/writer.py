@@ -171,6 +171,9 @@ class _Writer:
             name = free.take(qualified(other.column(other.key.paths[0]), other.name))
             schema[name], values[name], links[name] = Code("pl.String"), value, other
         key = [one.column(path) for path in one.key.paths]
+        if key and one.key.guess and not _is_shared(one):
+            # A stock number may be unique only at one dealer, and the capture may show only one.
+            key = list(dict.fromkeys([*(name for name, to in links.items() if to.collection in one.suppliers), *key]))
         if not key:
             key = [free.take("record_key")]
             parts = [
