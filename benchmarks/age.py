@@ -3,11 +3,13 @@
 import argparse
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -33,11 +35,30 @@ _RUN_DAYS = 8
 _DECLARATION = "from columnar_ingest.demo.days import live_pipeline\n\npipeline = live_pipeline()\n"
 
 
-def link_day(store: Path, day: date, others: list[date]) -> None:
+def _folders(store: Path, day: date) -> list[Path]:
+    return [*store.glob(f"*/*/*/*/day={day}"), *store.glob(f"_*/*/*/*/*/day={day}")]
+
+
+def _link_day(store: Path, day: date, others: list[date]) -> None:
     """Give the `others` all that the store has for `day`."""
-    for folder in list(store.glob(f"*/*/*/*/day={day}")) + list(store.glob(f"_*/*/*/*/*/day={day}")):
+    for folder in _folders(store, day):
         for other in others:
             shutil.copytree(folder, folder.with_name(f"day={other}"), copy_function=os.link)
+
+
+def _repeat_runs(store: Path, times: int) -> None:
+    """Give Dagster's records that many more runs like the one that they have."""
+    for file in ("runs.db", "runs/index.db"):
+        with closing(sqlite3.connect(store / "_dagster/history" / file)) as database, database:
+            for (table,) in database.execute("select name from sqlite_master where type = 'table'").fetchall():
+                columns = [
+                    f'"{name}"' for _, name, *_ in database.execute(f"pragma table_info({table})") if name != "id"
+                ]
+                if '"run_id"' in columns:
+                    values = ", ".join(columns).replace('"run_id"', "run_id || '-' || again.value")
+                    copies = f"select {values} from json_each(?) as again cross join (select * from {table}) as run"
+                    copies = copies.replace('"key"', "run.key").replace('"value"', "run.value")
+                    database.execute(f"insert into {table} ({', '.join(columns)}) {copies}", [str([*range(times)])])
 
 
 def _stores(folder: Path, today: date) -> dict[int, Path]:
@@ -48,7 +69,7 @@ def _stores(folder: Path, today: date) -> dict[int, Path]:
             run_day(live_pipeline(), recent, day, origin=origin.url)
     stores = {days: shutil.copytree(recent, folder / str(days)) for days in (YOUNG, OLD)}
     for days, store in stores.items():
-        link_day(store, first, [today - timedelta(ago) for ago in range(_RUN_DAYS + 1, days + 1)])
+        _link_day(store, first, [today - timedelta(ago) for ago in range(_RUN_DAYS + 1, days + 1)])
     return stores
 
 
@@ -58,7 +79,7 @@ def _command(store: Path, *arguments: str) -> None:
 
 
 def _forget(store: Path, day: date) -> None:
-    for folder in list(store.glob(f"*/*/*/*/day={day}")) + list(store.glob(f"_*/*/*/*/*/day={day}")):
+    for folder in _folders(store, day):
         shutil.rmtree(folder)
 
 
@@ -83,6 +104,9 @@ def commands(rounds: int) -> None:
         stores, file = _stores(Path(folder), today), Path(folder, "declared.py")
         file.write_text(_DECLARATION)
         run = ["run", str(file), "--origin", origin.url]
+        for days, store in stores.items():
+            _command(store, *run)
+            _repeat_runs(store, days)
         _compare("run", lambda store: _command(store, *run), stores, rounds, partial(_forget, day=today))
         vin = ci.Store(stores[OLD]).scan(name, "latest").collect()["vin"][0]
         answers = [

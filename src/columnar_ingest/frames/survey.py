@@ -7,8 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain, compress, islice, repeat
-from operator import is_, is_not
+from operator import ior, is_, is_not
 from types import NoneType
 from typing import Any
 
@@ -35,7 +36,9 @@ class Found:
     filled: int = 0
     types: Counter[type] = field(default_factory=Counter)
     examples: dict[str, None] = field(default_factory=dict)
-    names: Counter[str] = field(default_factory=Counter)
+    # The keys of the objects that stand here, and how many they have together.
+    names: dict[str, None] = field(default_factory=dict)
+    members: int = 0
 
     @property
     def type_name(self) -> str:
@@ -88,18 +91,19 @@ class _Surveyor:
             found = self._survey.paths[steps] = Found()
             if len(self._survey.paths) > MOST_PATHS or len(steps) > DEEPEST:
                 raise LimitError(f"The records have more than {MOST_PATHS:,} paths, or nest over {DEEPEST} levels.")
-        types = Counter(map(type, values))
-        found.types += types
+        kinds = list(map(type, values))
+        types = {kinds[0]: len(kinds)} if kinds.count(kinds[0]) == len(kinds) else Counter(kinds)
+        found.types.update(types)
         filled = _filled(values, types)
         found.filled += sum(filled) if owners is None else len(set(compress(owners, filled)))
         if len(found.examples) < _EXAMPLES and types.keys() - {dict, list, NoneType}:
-            texts = filter(None, map(scalar_text, islice(compress(values, filled), 200)))
+            texts = filter(None, map(scalar_text, islice(compress(values, filled), 50)))
             seen = dict.fromkeys([*found.examples, *(text[:_WIDEST_EXAMPLE] for text in texts)])
             found.examples = dict.fromkeys(islice(seen, _EXAMPLES))
         for kind in (kind for kind in (dict, list) if kind in types):
             own, their = values, owners
             if len(types) > 1:
-                own, their = _only(list(map(is_, map(type, values), repeat(kind))), values, owners)
+                own, their = _only(list(map(is_, kinds, repeat(kind))), values, owners)
             if kind is list:
                 self._spread((*steps, Elements()), own, own, their)
             elif (names := self._field_names(steps, found, own)) is None:
@@ -112,21 +116,23 @@ class _Surveyor:
             numbers = range(len(holders)) if owners is None else owners
             self._take(steps, values, list(chain.from_iterable(map(repeat, numbers, map(len, holders)))))
 
-    def _members(self, steps: Steps, names: Counter[str], objects: list[Any], owners: list[int] | None) -> None:
-        for name, count in names.items():
+    def _members(self, steps: Steps, names: Collection[str], objects: list[Any], owners: list[int] | None) -> None:
+        all_have_all = sum(map(len, objects)) == len(names) * len(objects)
+        for name in names:
             values, their = list(map(dict.get, objects, repeat(name), repeat(_ABSENT))), owners
-            if count < len(objects):
+            if not all_have_all:
                 values, their = _only(list(map(is_not, values, repeat(_ABSENT))), values, owners)
             self._take((*steps, Key(name)), values, their)
 
-    def _field_names(self, steps: Steps, found: Found, objects: list[Any]) -> Counter[str] | None:
-        """How many of the objects have each name. None if their keys are ids."""
+    def _field_names(self, steps: Steps, found: Found, objects: list[Any]) -> Collection[str] | None:
+        """The keys that any of the objects has, or None if those are ids."""
         if steps in self._maps:
             return None
-        names = Counter(chain.from_iterable(objects))
-        found.names.update(names)
+        names: dict[str, Any] = reduce(ior, objects, {})
+        found.names |= dict.fromkeys(names)
+        found.members += sum(map(len, objects))
         kinds = set(map(type, islice(chain.from_iterable(map(dict.values, objects)), 1000))) - {NoneType}
-        if not _is_keyed_by_ids(found.names, found.types[dict], kinds, self._declared(steps)):
+        if not _is_keyed_by_ids(found, kinds, self._declared(steps)):
             self._named.update([steps] if names else [])
             return names
         self._maps.add(steps)
@@ -135,8 +141,9 @@ class _Surveyor:
         return None
 
 
-def _is_keyed_by_ids(names: Counter[str], objects: int, kinds: Collection[type], declared: bool | None) -> bool:
-    uses = names.total()
+def _is_keyed_by_ids(found: Found, kinds: Collection[type], declared: bool | None) -> bool:
+    """By the keys' spelling, or by how few of the objects share each. `kinds` are the types of their values."""
+    names, uses, objects = found.names, found.members, found.types[dict]
     is_sparse, is_alike = uses * 10 < len(names) * objects, len(kinds) < 2 or set(kinds) == {int, float}
     if declared or (len(names) > 1000 and is_sparse):
         return True
