@@ -1,4 +1,4 @@
-"""The daily commands on a store of 1,000 days beside one of 30, and one VIN through a year beside DuckDB."""
+"""The daily commands at 1,000 days beside 30, one VIN through a year beside DuckDB, and `fields` on a large day."""
 
 import argparse
 import os
@@ -15,11 +15,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import orjson
 import polars as pl
 
 import columnar_ingest as ci
 from benchmarks import refine
-from benchmarks.cars import DAY, inventory, pipeline, write_raw
+from benchmarks.cars import DAY, graph, inventory, pipeline, write_raw
 from benchmarks.measure import interleaved
 from benchmarks.refine_duckdb import find_vin
 from benchmarks.tracked import scaled
@@ -27,6 +28,9 @@ from chaos.daily.stages import run_day
 from columnar_ingest.demo import audi
 from columnar_ingest.demo.days import live_pipeline
 from columnar_ingest.store import layout
+from columnar_ingest.store.footer import Footer, RawDetails
+from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.schemas import RAW
 
 YOUNG, OLD = 30, 1000
 INVENTORY = pipeline.consolidated_key(inventory)
@@ -153,7 +157,32 @@ def year(rounds: int) -> None:
         print(f"one VIN in a year of {cars:,} cars a day: {ours}; DuckDB {duckdb}; {ratio:.2f}x", flush=True)
 
 
-CASES = {"commands": commands, "year": year}
+def list_fields(store: Path) -> Callable[[], int]:
+    return lambda: ci.Store(store).fields(pipeline, graph.source).collect().height
+
+
+def decode_bodies(store: Path) -> Callable[[], int]:
+    files = str(store / pipeline.raw_key(graph.source) / "*/data.parquet")
+    return lambda: sum(len(orjson.loads(body)) for body in pl.read_parquet(files)["body"])
+
+
+def fields(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_raw(store := Path(folder), scaled(100_000))
+        with (partitions := Partitions(store)).open(key := pipeline.raw_key(graph.source), DAY) as raw:
+            footer = Footer(raw.footer.verdict, details=RawDetails(received=scaled(100_000)))
+            for day in (DAY, DAY + timedelta(1)):
+                with partitions.draft(key, day) as draft:
+                    rows = draft.rows(RAW)
+                    for row in raw.rows():
+                        rows.append(row)
+                    draft.overwrite(footer)
+        ours, decoding = interleaved(rounds, store, ours=list_fields, decoding=decode_bodies).values()
+    ratio = ours.seconds / decoding.seconds
+    print(f"fields of {scaled(100_000):,} records and the day before: {ours}; orjson alone {decoding}; {ratio:.2f}x")
+
+
+CASES = {"commands": commands, "year": year, "fields": fields}
 
 
 def main() -> None:
