@@ -9,6 +9,7 @@ def table(folder, records):
     drafted = draft(folder, [get("/cars", {"cars": records})])
     rows = drafted.imported()["cars"].sort("vin")
     assert "rejects" not in drafted.failed_checks
+    assert ("def money" in drafted.code) == ("$" in str(records))
     assert_passes_ruff(drafted.file)
     return rows
 

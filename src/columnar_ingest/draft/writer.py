@@ -246,7 +246,7 @@ class _Writer:
 
     def _field(self, column: Column) -> Any:
         reading = column.reading
-        value = Call(self._cleaner(reading.steps, "money"), [column.path]) if reading.steps else column.path
+        value = Call(self._cleaner(reading.steps, reading.cleaner), [column.path]) if reading.steps else column.path
         return Commented(value, reading.guess and f"Guess: {reading.guess}.")
 
     def _cleaner(self, steps: tuple[Step, ...], wish: str) -> str:
