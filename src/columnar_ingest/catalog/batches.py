@@ -207,7 +207,8 @@ def build_batch(rows: Rows, locale: Locale) -> Batch:
 
 def _products(rows: Rows) -> pl.DataFrame:
     fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS if name != "images")
-    texts = rows.frame.filter(IS_FIRST).select(pl.col(PRODUCT).alias("external_id"), *fields)
+    firsts = rows.frame.lazy().filter(IS_FIRST)  # lazily, so that only the columns that are read are filtered
+    texts = firsts.select(pl.col(PRODUCT).alias("external_id"), *fields).collect(engine="in-memory")
     description, tags = pl.col("description"), pl.col("tags")
     if texts.schema["tags"] == pl.String:
         tags = tags.str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
@@ -231,7 +232,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         clean(rows.field(name)).alias(name)
         for name in (*SKU_FIELDS, *(name for name in ADJUSTMENTS if name in rows.fields))
     )
-    texts = rows.frame.select(PRODUCT, SKU, IS_SKU, *fields)
+    texts = rows.frame.lazy().select(PRODUCT, SKU, IS_SKU, *fields).collect(engine="in-memory")
     texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
     unreadable = []
 
@@ -336,11 +337,14 @@ def _attributes(rows: Rows) -> pl.DataFrame:
     # A character is at most four bytes.
     names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
     pairs = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
-    return pairs.unique(ATTRIBUTES.names()[:-1], keep="first", maintain_order=True)
+    # One number for an owner and a name is several times quicker to tell apart than their three texts.
+    key = pl.col("owner") * 2**32 + pl.col("name").cast(pl.Enum(pairs["name"].unique())).to_physical()
+    return pairs.filter(key.is_first_distinct()).select(ATTRIBUTES.names())
 
 
 def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
     pairs = frame.select(
+        owner=pl.int_range(pl.len(), dtype=pl.UInt64) * 2 + int(attribute.of_sku),
         product_external_id=PRODUCT,
         sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
         name=attribute.name,

@@ -14,4 +14,5 @@ def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
     if values.len() == height:
         return values
     places = pl.repeat(None, height, dtype=pl.UInt32, eager=True)
-    return values.gather(places.scatter(rows, pl.int_range(values.len(), dtype=pl.UInt32, eager=True)))
+    # Gathering from several chunks takes far longer than joining them first.
+    return values.rechunk()[places.scatter(rows, pl.int_range(values.len(), dtype=pl.UInt32, eager=True))]

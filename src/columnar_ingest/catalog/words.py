@@ -60,7 +60,8 @@ def without_entities(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     """With the HTML entities of the named columns, which hold text or lists of it, resolved once."""
     for name in names:
         is_list = frame[name].dtype != pl.String
-        texts = frame[name].explode() if is_list else frame[name]
+        texts = frame[name].drop_nulls()
+        texts = texts.explode() if is_list else texts
         if not (escaped := texts.str.contains("&", literal=True)).any():
             continue
         found = texts.filter(escaped).str.extract_all(_ENTITY).explode().drop_nulls().unique()

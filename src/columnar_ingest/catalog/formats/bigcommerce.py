@@ -55,12 +55,12 @@ def _rows(table: Table) -> Rows:
     is_product, is_variant = kind == "product", kind == "variant"
     code = cell.code("SKU")
     ids, key = cell.number("ID"), pl.col("_key")
-    frame = table.frame.with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
+    frame = table.frame.rechunk().with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
     if ids is NO_TEXT:
         frame = frame.with_columns(_key=pl.coalesce(code, pl.when(is_product).then(cell("Name"))))
     else:
         frame = frame.with_columns(_key=id_or(frame, ids, code))
-    frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum())
+    frame = frame.with_columns(_owner=from_above(key, is_product), _block=is_product.cum_sum().set_sorted())
     has_variants = is_variant.any().over("_block")
     unknown = fault(~kind.is_in(_KINDS), "Item", cell("Item"), "neither a product, a variant, an image nor a video")
     url = cell("Internal Image URL (Export)", "Image URL (Import)")
@@ -72,8 +72,9 @@ def _rows(table: Table) -> Rows:
             *(one.first(ignore_nulls=True).over("_block") for one in (thumbnail, url) if url is not NO_TEXT), NO_TEXT
         ),
     ).remove(owner.is_null() & kind.is_in(["image", "video"]))
-    options = frame.with_columns(_options=cell("Options"))["_options"].str.replace_all(_NEXT_OPTION, "\0")
-    pairs = split_pairs(each_of(options.str.split("\0")), "|Value=").drop_nulls()
+    listing = cell("Options").str.replace_all(_NEXT_OPTION, "\0").str.split("\0")
+    options = frame.lazy().with_columns(_options=listing).select("_options").collect(engine="streaming").to_series()
+    pairs = split_pairs(each_of(options), "|Value=").drop_nulls()
     pairs = pairs.with_columns(pl.col("value").str.replace(_SWATCH, "").str.strip_chars())
     frame = with_pairs(frame, pairs).with_columns(_options=as_options(pairs, frame.height))
 

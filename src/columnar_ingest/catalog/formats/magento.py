@@ -38,7 +38,7 @@ def _rows(table: Table) -> Rows:
         raise InputError("The Magento CSV has no price column. Export the products with all attributes.")
     cell, key, parent = Cells(table), pl.col("_key"), pl.col("_parent")
     kind = cell("product_type").str.to_lowercase().fill_null("simple")
-    frame = _without_store_views(cell, table.frame.with_columns(_key=cell.code("sku")))
+    frame = _without_store_views(cell, table.frame.rechunk().with_columns(_key=cell.code("sku")))
     frame = _with_parents(cell, frame)
     is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
     if table.findings.cut:  # their parents may be in the part that is missing
@@ -118,10 +118,13 @@ def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
     """Of each `text` such as `size=S,note=Wash, then dry`, where a value may be quoted."""
-    if texts["text"].str.contains(r";\s*\w+=|,\s\w+=|^\s").any():  # as typed for import
+    is_typed = pl.col("text").str.contains(r";\s*\w+=|,\s\w+=|^\s")  # by hand, for import
+    if texts.lazy().select(is_typed.any()).collect(engine="streaming").item():
         texts = texts.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"[,;]\s*(\w+=)", ",$1"))
-    parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
-    starts = parts["text"].str.contains(r"^[A-Za-z][A-Za-z0-9_]*=")
+    split = texts.lazy().with_columns(pl.col("text").str.split(",")).explode("text")
+    is_named = pl.col("text").str.contains(r"^[A-Za-z][A-Za-z0-9_]*=")
+    parts = split.with_columns(starts=is_named).collect(engine="streaming")
+    starts = parts.drop_in_place("starts")
     if not starts.all():
         starts |= parts["record"].ne_missing(parts["record"].shift())
         whole_parts = parts.group_by(starts.cum_sum().alias("pair"), maintain_order=True)
@@ -163,7 +166,7 @@ def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
     more = _pairs(texts.select(text="more").with_row_index("record").drop_nulls())
     # Where the named options leave two children alike, the others are among their attributes.
     names = pl.DataFrame({"group": parents, "name": as_options(options, frame.height)})
-    alike = names.drop_nulls("group").filter(pl.struct(pl.all()).is_duplicated())["group"].implode()
+    alike = names.drop_nulls("group").filter(pl.struct(pl.all()).hash().is_duplicated())["group"].implode()
     further = more.with_columns(group=parents.gather(more["record"])).filter(pl.col("group").is_in(alike))
     further = (
         telling_apart(further).drop("group").join(options, on=["record", "name"], how="anti", maintain_order="left")

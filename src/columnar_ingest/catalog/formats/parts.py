@@ -40,7 +40,7 @@ class Cells:
     def _is_respelt(self, names: tuple[str, ...]) -> bool:
         if (text := self(*names)) is NO_TEXT:
             return False
-        texts = self.table.frame.select(text).to_series()
+        texts = self.table.frame.select(text).to_series().drop_nulls()
         return bool((texts.str.starts_with("'") | texts.str.ends_with(".0")).any())
 
     def _clean(self, column: pl.Expr) -> pl.Expr:
@@ -159,7 +159,7 @@ def each_of(lists: pl.Series) -> pl.DataFrame:
 def split_pairs(texts: pl.DataFrame, separator: str) -> pl.DataFrame:
     """With each `text` as a `name` and a `value`."""
     parts = pl.col("text").str.splitn(separator, 2).struct.rename_fields(["name", "value"])
-    return texts.with_columns(parts).unnest("text")
+    return texts.lazy().with_columns(parts).unnest("text").collect(engine="streaming")  # on every core
 
 
 def with_params(frame: pl.DataFrame, params: pl.DataFrame, group: pl.Expr) -> pl.DataFrame:

@@ -38,7 +38,7 @@ def _rows(table: Table) -> Rows:
     numbers = list(cell.numbered(choices.lower()))
     handle, kind = pl.col("_handle"), pl.col("_kind")
     is_product, is_variant = kind == "product", kind == "variant"
-    frame = table.frame.with_columns(
+    frame = table.frame.rechunk().with_columns(
         # A swatch is written #800080:purple.
         *(
             cell(f"{choices}{n}").str.replace_all(r"(?:#[0-9a-fA-F]{3,8}|rgba?\([^)]*\)):\s*", "").alias(f"_choice{n}")

@@ -118,10 +118,13 @@ def _rest_rows(records: Records) -> Rows:
             paths |= {"gallery": "images[*]", "image_url": "images[0]"}
     frame = _read(records, paths, values="options[*]")
     others = references(pl.col("all_images"))
-    parent = pl.coalesce(
-        pl.col("parent").replace("0", None),
-        pl.col("up").str.extract(r"/products/([0-9]+)"),
-        pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
+    parent = pl.col("parent")
+    frame = frame.with_columns(
+        pl.coalesce(
+            parent.replace("0", None),
+            pl.col("up").str.extract(r"/products/([0-9]+)"),
+            pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
+        )
     )
     sale, starts, ends = (clean(pl.col(name)) for name in ("sale", "starts", "ends"))
     # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
@@ -256,7 +259,10 @@ def _with_variations(records: Records, paths: Mapping[str, str]) -> tuple[pl.Dat
     if not inside:
         return frame, []
     variations = (part.drop_nulls("parent").with_columns(type=pl.lit("variation")) for part in inside.values())
-    return pl.concat([frame, *variations], how="diagonal").sort("record", maintain_order=True), list(inside)
+    frame = pl.concat([frame, *variations], how="diagonal")
+    # A shop fills in few of the paths, and an empty column needs no sorting.
+    empty = {column.name: pl.lit(None, column.dtype) for column in frame if not column.count()}
+    return frame.drop(*empty).rechunk().sort("record", maintain_order=True).with_columns(**empty), list(inside)
 
 
 def _inside(key: str, records: Records, paths: Mapping[str, str], named: pl.Series | None) -> pl.DataFrame:

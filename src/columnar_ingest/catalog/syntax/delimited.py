@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples
 from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape, sum_label, tail_length
+from columnar_ingest.catalog.syntax.text import as_octets
 
 DELIMITERS = ",\t;|~"
 _LINE = re.compile(rb"[^\r\n]+")
@@ -116,7 +117,10 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
 def _check_count(text: bytes, header: HeaderLine, findings: Findings) -> None:
     """Refuse too many rows before any is held."""
     most = findings.max_records
-    if len(text) <= 2 * most or (lines := text.count(b"\n", header.end) or text.count(b"\r", header.end)) <= most + 1:
+    if len(text) <= 2 * most:
+        return
+    body = as_octets(text)[header.end :]  # which counts several times quicker than `bytes.count`
+    if (lines := int((body == ord("\n")).sum() or (body == ord("\r")).sum())) <= most + 1:
         return
     if b'"' in text or any(blank in text for blank in (b"\n\n", b"\n\r", b"\r\r")):
         (file := io.BytesIO(text)).seek(header.end)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
+from math import ceil
 from typing import Any
 
 import polars as pl
@@ -141,14 +142,17 @@ class Records:
 
     def _columns(self, records: str, paths: Mapping[str, str], numeric: tuple[str, ...]) -> Columns:
         reader = _reader(records, tuple(paths.items()), numeric)
+        size = _CHUNK
+        if len(self.texts) > size:  # as many equal chunks for each thread
+            size = ceil(len(self.texts) / (ceil(len(self.texts) / (size * self.threads)) * self.threads))
 
         def chunk(start: int) -> Columns:
             self.findings.check_cancelled()
-            texts = self.texts.slice(start, start + _CHUNK)
+            texts = self.texts.slice(start, start + size)
             return reader(texts, pl.int_range(start, start + len(texts), dtype=pl.UInt32, eager=True))
 
         with ThreadPoolExecutor(self.threads, thread_name_prefix="transform") as pool:
-            found = Columns.concat(pool.map(chunk, range(0, len(self.texts), _CHUNK)))
+            found = Columns.concat(pool.map(chunk, range(0, len(self.texts), size)))
         if not self._oddities & Oddity.NUL:
             return found
         return Columns(*(_without_nul(frame) for frame in (found.records, found.flaws)))
@@ -207,7 +211,8 @@ def _unmarked(marked: pl.Series) -> pl.Expr:
     is_list = marked.dtype != pl.String
     text = pl.element() if is_list else pl.col(marked.name)
     plain = text.str.strip_prefix('"')
-    if (marked.explode() if is_list else marked).str.contains(r"^[-0-9]+(?:\.[0-9]{3}|[.0-9]*[eE])").any():
+    texts = (marked.explode() if is_list else marked).drop_nulls()
+    if texts.str.contains(r"^[-0-9]+(?:\.[0-9]{3}|[.0-9]*[eE])").any():
         number = exact_decimal(pl.when(~text.str.starts_with('"')).then(text), pl.Decimal(38, 20)).cast(pl.String)
         plain = number.str.replace(r"\.?0*$", "").str.replace(r"(\.[0-9]{3})$", "${1}0").fill_null(plain)
     return pl.col(marked.name).list.eval(plain) if is_list else plain

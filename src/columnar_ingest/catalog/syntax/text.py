@@ -2,6 +2,7 @@
 
 import re
 
+import polars as pl
 import pyarrow as pa
 from w3lib.encoding import html_to_unicode
 
@@ -41,6 +42,11 @@ def as_utf8(body: bytes, content_type: str | None, findings: Findings, *, encodi
         body = body.replace(b"\0", b"")
     findings.read_as["encoding"] = used or "utf-8"
     return body
+
+
+def as_octets(text: bytes | pa.Buffer) -> pl.Series:
+    """A number for each byte, without a copy."""
+    return pl.Series(pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)]))
 
 
 def bom_length(text: bytes) -> int:

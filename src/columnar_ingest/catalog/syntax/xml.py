@@ -219,18 +219,17 @@ def _pieces(
 def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], findings: Findings) -> XmlTable:
     count = 0
     unclosed: dict[int, str] = {}
-    parts: dict[Path, list[pl.DataFrame]] = {}
+    parts: dict[Path, list[pl.LazyFrame]] = {}
     for number, piece in enumerate(pieces):
+        moved = pl.col("record") + count, pl.col("place").cast(pl.Int64) + number * 2**32
         for path, frames in piece.values.items():
-            parts.setdefault(path, []).extend(
-                pl.DataFrame([one["record"] + count, one["place"].cast(pl.Int64) + number * 2**32, one["text"]])
-                for one in frames
-            )
+            parts.setdefault(path, []).extend(one.lazy().with_columns(moved) for one in frames)
         unclosed |= {count + row: name for row, name in piece.unclosed.items()}
         count += piece.count
         check_fields(len(parts))
     googles = tuple(f"{prefix.decode()}:" for prefix in (b"g", *_GOOGLES_PREFIX.findall(text, 0, _HEAD)))
-    values, header = _by_key(parts, googles)
+    whole = pl.collect_all((pl.concat(frames, rechunk=True) for frames in parts.values()), engine="in-memory")
+    values, header = _by_key(dict(zip(parts, whole, strict=True)), googles)
     if local_name(root) in _NEWS and record in _ITEMS:
         header = _as_news(values, header, is_googles=any(path[0].startswith(googles) for path in parts if path))
     # An element is named before an attribute that is called the same.
@@ -259,14 +258,14 @@ def _beside(text: bytes, root: str, findings: Findings, records: str) -> XmlTabl
 
 
 def _by_key(
-    parts: dict[Path, list[pl.DataFrame]], googles: tuple[str, ...]
+    parts: dict[Path, pl.DataFrame], googles: tuple[str, ...]
 ) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
     """The values and the name of each path. Google's own field hides one that lacks its namespace."""
     values: dict[str, pl.DataFrame] = {}
     header: dict[str, str] = {}
     for path in sorted(parts, key=lambda path: bool(path) and path[0].startswith(googles)):
         name = "/".join("@" * step.startswith("@") + step.removeprefix("@").rpartition(":")[2] for step in path)
-        found, key = pl.concat(parts[path]), key_of(name)
+        found, key = parts[path], key_of(name)
         if (other := values.get(key)) is not None:
             if path[0].startswith(googles):
                 other = other.remove(pl.col("record").is_in(found.drop_nulls("text")["record"].implode()))

@@ -94,7 +94,7 @@ def _levels(frame: pl.DataFrame, starts: pl.Series, ends: pl.Series) -> list[tup
         opening, closing = (here & tags["opens"]).arg_true(), (here & tags["closes"]).arg_true()
         if opening.is_empty():
             break
-        if not frame["name"].gather(opening).equals(frame["name"].gather(closing)):
+        if not frame["name"][opening].equals(frame["name"][closing]):
             return None
         levels.append((opening, closing))
     return levels
@@ -150,10 +150,10 @@ def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[t
     above = pl.DataFrame()
     paths: list[Path | None] = []
     for depth, (starts, ends) in enumerate(levels):
-        level = pl.DataFrame({"place": starts, "end": ends, "shape": tags.shape.gather(starts)})
+        level = pl.DataFrame({"place": starts, "end": ends, "shape": tags.shape[starts]})
         if depth:
             parents = above["place"].search_sorted(starts) - 1
-            level = level.with_columns(record=above["record"].gather(parents), parent=above["path"].gather(parents))
+            level = level.with_columns(record=above["record"][parents], parent=above["path"][parents])
         else:
             level = level.with_row_index("record").with_columns(parent=pl.lit(0, pl.UInt32))
         # A record's text matters only where it has no fields, as in a list of categories.
@@ -171,7 +171,7 @@ def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[t
             numbers[kind] = len(paths)
             paths.append(path)
             if path is not None:
-                values = elements.select("record", "place", "text")
+                values = pl.DataFrame([elements[name] for name in VALUES])
                 yield path, values
                 for name, texts in tags.attributes(elements["place"], shape).items() if shape.attributes else ():
                     yield (*path, f"@{name}"), values.with_columns(text=texts)

@@ -2,6 +2,7 @@
 
 It works on whole columns, since a parser that calls back for each element is several times slower than reading CSV,
 and it is lenient, since many real feeds are not well-formed.
+A Series is indexed as `series[rows]`, which takes a third of the time of `gather`.
 """
 
 import html
@@ -15,6 +16,8 @@ from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
+
+from columnar_ingest.catalog.syntax.text import as_octets
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _QUOTED = "\"[^\"]*\"|'[^']*'"
@@ -64,7 +67,7 @@ class Tags:
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
         content, places = self.texts.buffers()[2], _places(self.texts)
-        return _stripped(pl.Series(_slices(content, places.gather(starts), places.gather(ends))).gather_every(2))
+        return _stripped(pl.Series(_slices(content, places[starts], places[ends])).gather_every(2))
 
     def attributes(self, rows: pl.Series, shape: Shape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
@@ -89,12 +92,12 @@ class Tags:
 def read_tags(text: bytes, *, mended: bool = False) -> Tags:
     """`text` is UTF-8. What stands before its first tag is left out."""
     flaws: list[str] = []
-    octets = _octets(text)
+    octets = as_octets(text)
     if (controls := int((octets < 32).sum()) - int((octets == 10).sum())) and controls > (octets == 9).sum():
         text = text.replace(b"\r\n", b"\n")
         if len(plain := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
-        octets = _octets(text := plain)
+        octets = as_octets(text := plain)
     spans, unfinished = _spans(octets, flaws)
     pieces = _slices(pa.py_buffer(text), spans["start"], spans["end"], len(text))
     written, texts = (pieces.take(pl.int_range(n, len(pieces), 2, eager=True).to_arrow()) for n in (0, 1))
@@ -102,7 +105,7 @@ def read_tags(text: bytes, *, mended: bool = False) -> Tags:
     outlines = distinct.str.replace_all(_QUOTED, '""').zip_with(~distinct.str.contains("^<[!?]"), pl.Series(["<!"]))
     kinds, outlines = _coded(outlines.to_arrow(compat_level=pl.CompatLevel.oldest()))
     shapes = list(map(_shape, outlines))
-    shape = kinds.gather(places)
+    shape = kinds[places]
     if not mended and (
         torn := [n for n, outline in enumerate(outlines) if re.search("[\"']", outline.replace('""', ""))]
     ):
@@ -113,12 +116,8 @@ def read_tags(text: bytes, *, mended: bool = False) -> Tags:
         return again
     flaws += filter(None, (one.flaw for one in shapes))
     if b"&" in text:
-        texts = _with_entities_resolved(texts, (distinct != _CDATA).gather(places), flaws)
+        texts = _with_entities_resolved(texts, (distinct != _CDATA)[places], flaws)
     return Tags(written, shape, shapes, texts, flaws, unfinished)
-
-
-def _octets(text: bytes | pa.Buffer) -> pl.Series:
-    return pl.Series(pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)]))
 
 
 def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
@@ -133,18 +132,16 @@ def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
 def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.DataFrame, bool]:
     """Where each tag starts and ends. A comment counts as one, and so does either end of a CDATA section."""
     at = _find(octets, b"<>")
-    is_end = octets.gather(at) == ord(">")
+    is_end = octets[at] == ord(">")
     marks = pl.DataFrame({"start": at, "end": at.shift(-1) + 1, "closed": is_end.shift(-1, fill_value=False)})
     marks = marks.filter(~is_end)
-    marks = marks.with_columns(first=octets.gather((marks["start"] + 1).clip(upper_bound=max(octets.len() - 1, 0))))
+    marks = marks.with_columns(first=octets[(marks["start"] + 1).clip(upper_bound=max(octets.len() - 1, 0))])
     first, sections, unfinished = pl.col("first"), None, False
     if (special := marks.filter((first == ord("!")) | (first == ord("?")))).height:
         sections = _sections(octets, special, at.filter(is_end))
         unfinished = sections["end"][-1] > octets.len()
         before = sections["start"].search_sorted(marks["start"], "right")
-        marks = marks.filter(
-            marks["start"] >= pl.concat([pl.Series([0], dtype=at.dtype), sections["end"]]).gather(before)
-        )
+        marks = marks.filter(marks["start"] >= pl.concat([pl.Series([0], dtype=at.dtype), sections["end"]])[before])
     is_name = (first | 32).is_between(ord("a"), ord("z")) | (first == ord("/")) | (first == ord("_")) | (first > 127)
     spans = marks.filter("closed", is_name).select("start", "end")
     if spans.height < marks.height:
@@ -165,13 +162,13 @@ def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.Dat
     def end_of(closing: bytes, least: int) -> pl.Series:
         found = ends[int(ends.search_sorted(len(closing))) :]
         for back, octet in enumerate(reversed(closing), 1):
-            found = found.filter(octets.gather(found - back) == octet)
+            found = found.filter(octets[found - back] == octet)
         found = pl.concat([found, beyond], rechunk=True)
-        return found.gather(found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)) + 1
+        return found[found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)] + 1
 
     def opens_with(expected: bytes) -> pl.Series:
         first = (starts + 2).clip(upper_bound=max(octets.len() - len(expected), 0))
-        same = (octets.gather(first + n) == one for n, one in enumerate(expected[: octets.len()]))
+        same = (octets[first + n] == one for n, one in enumerate(expected[: octets.len()]))
         return reduce(and_, same) & (starts + 2 + len(expected) <= octets.len())
 
     cdata, comment, end = opens_with(b"[CDATA["), opens_with(b"--"), starts
@@ -234,9 +231,9 @@ def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
 def _with_entities_resolved(texts: pa.LargeStringArray, among: pl.Series, flaws: list[str]) -> pa.LargeStringArray:
     """Few texts have one, and searching all their bytes at once finds those soonest."""
     places = _places(texts)
-    found = _find(_octets(texts.buffers()[2])[: places[-1]], b"&")
+    found = _find(as_octets(texts.buffers()[2])[: places[-1]], b"&")
     rows = (places.search_sorted(found.cast(pl.Int64), "right") - 1).set_sorted().unique(maintain_order=True)
-    if (rows := rows.filter(among.gather(rows))).is_empty():
+    if (rows := rows.filter(among[rows])).is_empty():
         return texts
     resolved = _unescaped(pl.Series(texts.take(rows.to_arrow())), flaws)
     picks = pl.int_range(len(texts), eager=True).scatter(rows, pl.int_range(rows.len(), eager=True) + len(texts))
@@ -252,7 +249,7 @@ def _unescaped(texts: pl.Series, flaws: list[str]) -> pl.Series:
     rows = texts.str.contains("&", literal=True).arg_true()
     if rows.is_empty():
         return texts
-    escaped, characters = texts.gather(rows), {}
+    escaped, characters = texts[rows], {}
     for written in escaped.str.extract_all(r"&(?:#?[0-9A-Za-z_]{1,32};)?").explode().unique().sort():
         name = entity[1] if (entity := _ENTITY.fullmatch(written)) else ""
         if name.startswith("#"):
