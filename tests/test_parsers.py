@@ -1,6 +1,7 @@
 """Sources that are not JSON: the shipped parsers, a user's own, and a day that is made with them."""
 
 import json
+from contextlib import nullcontext
 from datetime import date
 from decimal import Decimal
 
@@ -9,9 +10,9 @@ import pytest
 
 import columnar_ingest as ci
 from chaos.daily.stages import run_day
-from columnar_ingest.errors import DeclarationError
+from columnar_ingest.errors import DeclarationError, FetchError
 from columnar_ingest.http import Paging, fetch
-from columnar_ingest.parsers import Csv, JsonLd, NextData, Xml
+from columnar_ingest.parsers import Csv, JsonAfter, JsonLd, NextData, Xml
 from columnar_ingest.pipeline.importing import import_day
 from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.store.partitions import Partitions
@@ -329,3 +330,24 @@ def test_real_pages(served, shared, tmp_path, name, options, fields):
     assert Partitions(tmp_path).footer("acme/us/raw/feed", DAY).raw.stated == expected.get("stated_total")
     assert footer.verdict == ("short" if "stated_total" in expected else "complete")
     assert fetched(served, body[: len(body) // 2], **options)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "body", "verdict"),
+    [
+        ("window.S", '<script>if (window.S) {}; window.S = [{"vin": "a}];"}]; go([1])</script>', "complete"),
+        ("(", 'cb_1([{"vin": "a}];", "price": 0.10}]);', "complete"),
+        ("(", 'cb_1([{"vin": "a}];", "price": 0.10}, {"vi', "short"),
+        ("(", "cb_1([{vin: 1}]);", "short"),
+        ("(", "cb_1(" + "[" * 100_000, "short"),
+        *(("window.S", block, "short") for block in BLOCKS),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_in_a_script_is_read_whole_or_refused(text, body, verdict):
+    with Origin({"/cars": body}) as origin:
+        run = fetch(f"{origin.url}/cars", parse=JsonAfter(text), retry=ONCE)
+
+        with nullcontext() if verdict == "complete" else pytest.raises(FetchError, match="is short"):
+            assert [record["vin"] for record in run.records()] == ["a}];"]
+    assert run.verdict == verdict

@@ -3,6 +3,7 @@
 Each refuses a body that is cut off or is something else, so such a day is never `complete`.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -13,7 +14,7 @@ from columnar_ingest.http.models import Response
 from columnar_ingest.reader.charset import as_utf8
 from columnar_ingest.reader.document import Json, read_document
 
-__all__ = ["Csv", "JsonLd", "NextData", "Xml"]
+__all__ = ["Csv", "JsonAfter", "JsonLd", "NextData", "Xml"]
 
 _OPENED = re.compile(rb"<html[\s>]", re.IGNORECASE)
 _CLOSED = re.compile(rb"</(?:html|body)\s*>", re.IGNORECASE)
@@ -144,6 +145,32 @@ class NextData:
         return blocks[0].body
 
 
+@dataclass(frozen=True)
+class JsonAfter:
+    """Gives the object or list that a script assigns or passes to a function, if it is written as JSON.
+
+    Args:
+        text: What stands before it, but for spaces and an `=`: "window.__STATE__", or "(" for JSONP.
+    """
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str) or not self.text:
+            raise DeclarationError(f'JsonAfter takes the text before the JSON, such as "(", not {self.text!r}.')
+
+    def __call__(self, response: Response) -> str:
+        body = _text(response)
+        found = re.search(rf"{re.escape(self.text)}\s*+=?\s*+(?=[\[{{])", body)
+        if not found:
+            raise InputError(f"The answer has no JSON after {self.text!r}.")
+        try:
+            _, end = json.JSONDecoder().raw_decode(body, found.end())
+        except ValueError as error:
+            raise InputError(f"What follows {self.text!r} is cut off or is not JSON ({error}).") from None
+        return body[found.end() : end]
+
+
 def _names(given: Any, parser: str) -> tuple[str, ...]:
     names = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not all(isinstance(name, str) for name in names):
@@ -171,17 +198,21 @@ def _is_closed(page: bytes) -> bool:
     return not in_script and _CLOSED.search(page, max(lower.rfind(b"application/ld+json"), 0)) is not None
 
 
-def _scripts(response: Response, attribute: str, value: str) -> list[Json]:
-    """The JSON of each script that has this attribute."""
-    from lxml import etree
+def _text(response: Response) -> str:
     from w3lib.encoding import html_to_unicode
 
     body, _ = as_utf8(response.body, response.headers.get("content-type"))
     try:
-        text = body.decode()
+        return body.decode()
     except UnicodeDecodeError:
-        text = html_to_unicode(None, body)[1]
-    page = etree.fromstring(text.encode() or b" ", etree.HTMLParser(encoding="utf-8", huge_tree=True))
+        return html_to_unicode(None, body)[1]
+
+
+def _scripts(response: Response, attribute: str, value: str) -> list[Json]:
+    """The JSON of each script that has this attribute."""
+    from lxml import etree
+
+    page = etree.fromstring(_text(response).encode() or b" ", etree.HTMLParser(encoding="utf-8", huge_tree=True))
     found: list[Json] = []
     for script in () if page is None else page.iter("script"):
         if script.get(attribute, "").partition(";")[0].strip().lower() == value and (script.text or "").strip():

@@ -13,6 +13,7 @@ from tests.raw.helpers import entry
 
 FACETS = [{"value": f"Colour {n}", "label": f"Colour {n}", "count": n} for n in range(40)]
 DEALERS = [{"id": f"D{n}", "name": f"Dealer {n}", "address": {"zip": f"0{n}210"}} for n in range(1, 5)]
+STOCK = '[{"vin": "A1", "price": 10}, {"vin": "A2", "price": 20}]'
 NOISE = [
     get("/api/config", {"flags": [{"key": f"flag{n}", "enabled": True} for n in range(30)]}),
     get("/api/filters", {"colours": FACETS}),
@@ -66,9 +67,13 @@ def test_the_records_are_found_among_what_is_not_worth_having(folder, body, reco
     [
         ("text/csv", "vin;price\r\nA1;10\r\nA2;20\r\n"),
         ("text/xml", "<a><car><vin>A1</vin><price>10</price></car><car><vin>A2</vin><price>20</price></car></a>"),
+        ("text/javascript", f"var stock = {STOCK};"),
+        ("application/json", f")]}}'\n{STOCK}"),
+        ("text/html", f'<html><script>dataLayer = []; window.__STATE__ = {{"cars": {STOCK}}};</script></html>'),
+        ("text/html", f'<script type="application/ld+json">{{"@type":"ItemList","itemListElement":{STOCK}}}</script>'),
     ],
 )
-def test_a_table_or_xml_gets_its_parser(folder, kind, body):
+def test_what_is_not_plain_json_gets_its_parser(folder, kind, body):
     [table] = draft(folder, [get("/stock", body, answered={"content-type": kind})]).imported().values()
 
     assert table.select("vin", "price").sort("vin").rows() == [("A1", 10), ("A2", 20)]
@@ -122,6 +127,12 @@ def test_a_list_like_the_records_that_stands_beside_them_is_drafted_too(folder, 
     assert sum(table.height for table in draft(folder, [get("/things", body)]).imported().values()) == 7
 
 
+def test_a_barcode_stays_text_and_a_name_like_a_pattern_is_only_a_name(folder):
+    table = draft(folder, [get("/cars", [car(n, barcode=4006381333931, **{"^a$": n}) for n in range(2)])]).imported()
+
+    assert table["cars"].sort("a").select("barcode", "a").row(1) == ("4006381333931", 1)
+
+
 def test_an_address_with_no_path_is_drafted(folder):
     assert draft(folder, [entry("https://cars.example", cars(2))]).imported()["vehicles"].height == 2
 
@@ -145,6 +156,7 @@ def test_a_key_and_a_type_hold_for_the_records_that_were_not_sampled(folder):
         ("price", ["$1,200", "Call for price"], [1200, None]),
         ("msrp", [41988, "43733"], [41988, 43733]),
         ("listPrice", [19.9, 1.799], [Decimal("19.9"), Decimal("1.799")]),
+        ("total", ["19.90", "5.00"], [Decimal("19.9"), 5]),
         ("discountAmount", ["-$500", "$0"], [-500, 0]),
     ],
 )

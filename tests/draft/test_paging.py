@@ -106,6 +106,16 @@ def by_graphql_text(request):
     return {"data": {"cars": {"totalCount": 23, "items": window(start)}}}
 
 
+def by_graphql_with_no_variables(request):
+    start = 10 * sum(n for n in (1, 2) if f'"opaque-cursor-{n}0"' in request.json["query"])
+    info = {"hasNextPage": start + 10 < 23, "endCursor": f"opaque-cursor-{start + 10}"}
+    return {"data": {"cars": {"nodes": window(start), "pageInfo": info}}}
+
+
+def by_jsonp(request):
+    return Reply(f"{request.params['callback']}({json.dumps(by_page(request))});")
+
+
 def by_link(request):
     start = at(request.params.get("c"))
     return {"results": window(start), "next": following(start) and f"/cars?c={following(start)}", "previous": None}
@@ -229,6 +239,11 @@ SITES = {
         by_graphql_text,
         *({"query": f"{{ cars(skip: {n}, take: 10) {{ items {{ vin }} }} }}"} for n in (0, 10)),
     ),
+    "GraphQL text with no cursor at first": (
+        by_graphql_with_no_variables,
+        *({"query": f"{{ cars(first: 10{at}) {{ nodes {{ vin }} }} }}"} for at in ("", ', after: "opaque-cursor-10"')),
+    ),
+    "JSONP": (by_jsonp, "?page=1&callback=jQuery_1", "?page=2&callback=jQuery_2"),
     "link": (by_link, "", "?c=opaque-cursor-10"),
     "link header": (by_link_header, "", "?page_info=opaque-cursor-10"),
     "web page": (by_page_in_html, "?page=1", "?page=2"),

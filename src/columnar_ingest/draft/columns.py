@@ -174,7 +174,7 @@ def _flattened(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, member in islice(value.items(), 300 if depth else 0):
             if key not in _MACHINERY:
-                step = f"[{dumps(key)}]" if not path and key.startswith("$") else key_text(key)
+                step = f"[{dumps(key)}]" if not path and key.startswith(("$", "^")) else key_text(key)
                 yield from _flattened(member, (path + step).removeprefix("."), depth - 1)
     elif not isinstance(value, list):
         yield path, value

@@ -39,6 +39,13 @@ _AROUND_THINGS = vocabulary(
     "SiteNavigationElement UnitPriceSpecification PriceSpecification"
 )
 _SCRIPT = re.compile(rb"<script\b(?=[^<>]{0,300}application/json)[^<>]{0,300}?\sid=[\"']?([\w-]{1,60})", re.IGNORECASE)
+# JSONP, a guard against being run as a script, or a script that only assigns.
+_WRAPPED = re.compile(
+    rb"""\s*(?:(?:/\*\*/\s*)?[\w$.]+(\()|(\)]}',?|for ?\(;;\);|while ?\(1\);)|(?:var|let|const) (\w+)\s*=)"""
+    rb"""\s*\[?\s*\{\s*\""""
+)
+_ASSIGNED = re.compile(rb'(?:window\.|var |let |const )([A-Za-z_]{1,60}) ?= ?\[?\s{0,80}\{\s{0,80}"')
+_STATE = re.compile(rb"^__|state$|initial|preload|store|dealer|location|product|vehicle|inventory|listing", re.I)
 # What the browser, a proxy or a monitor adds.
 _NOT_OURS = re.compile(
     r":.*|sec-.*|if-.*|host|connection|content-(length|encoding)|accept-encoding|cache-control|pragma|priority|te|dnt"
@@ -185,10 +192,14 @@ def _parsers(response: Response, kind: str) -> list[Parser]:
     if "html" not in kind and ("xml" in kind or response.body.startswith(b"<?xml")):
         return [parsers.Xml()]
     if not response.body[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        return []
+        wrapped = _WRAPPED.match(response.body[:256])
+        return [parsers.JsonAfter(b"".join(wrapped.groups(b"")).decode())] if wrapped else []
     scripts = [name.decode() for name in _SCRIPT.findall(response.body)[:10]]
     found: list[Parser] = [parsers.NextData(name) for name in scripts if not is_opaque(name)]
     if b"application/ld+json" in response.body:
         types = Counter(map(bytes.decode, re.findall(rb'"@type"\s*:\s*\[?\s*"(\w{1,60})"', response.body)))
         found += [parsers.JsonLd([name]) for name, _ in types.most_common(20) if name not in _AROUND_THINGS][:3]
+        found += [parsers.JsonLd(["ItemList"])] if "ItemList" in types and not found else []
+    assigned = _ASSIGNED.findall(response.body)
+    found += [parsers.JsonAfter(name.decode()) for name in assigned if _STATE.search(name)][:3]
     return found

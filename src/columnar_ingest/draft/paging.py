@@ -39,6 +39,7 @@ _LAST_IN_PATH = re.compile(r"(?P<before>/(p[/_-]?)?)[0-9]{1,3}(?P<after>(\.\w+)?
 # In a multipart form, in JSON lines, or in XML.
 _IN_TEXT = re.compile(r"""["<](page[a-z_]{0,7}|offset|from|start|skip)[">:\s]+[0-9]""", re.IGNORECASE)
 _OPENINGS = ("*", "", 0, "0", -1, "-1")
+_AFTER: Slot = ("json", "query", "after")
 _LONGEST_RANGE = 5000
 _OF_ONE_PAGE = "the capture shows one page only, so this goes by the names"
 _FROM_THE_ANSWER = "no request in the capture has the position, so its name is taken from the answer"
@@ -75,12 +76,17 @@ class Paged:
         return {self.position, self.size, *self.beside}
 
     def with_first_path(self, exchange: Exchange) -> Exchange:
-        """As if it had asked for the first page, if the position is in the path."""
-        pager = self.pager
-        if not (isinstance(pager, PageNumber | Offset) and is_in_path(pager.param)):
+        """With the path of the first page, or with a place for the cursor in its GraphQL text, as the pager needs."""
+        pager, request, operation = self.pager, exchange.request, exchange.operation
+        if isinstance(pager, PageNumber | Offset) and is_in_path(pager.param):
+            pager = replace(pager, size_param=None)
+            request = pager.bare(request) if self.opens_bare else pager.first(request)
+        elif operation and self.position == _AFTER and not graphql.argument_text(operation.text, "after"):
+            size = graphql.argument_text(operation.text, "first")
+            text = graphql.with_argument(operation.text, "first", f"{size}, after: null")
+            request = request.replace(json={**request.json, "query": text})
+        else:
             return exchange
-        pager = replace(pager, size_param=None)
-        request = pager.bare(exchange.request) if self.opens_bare else pager.first(exchange.request)
         parts = take_apart(request)
         return replace(exchange, request=request, parts=parts, parameters=dict(parameters(parts)))
 
@@ -128,7 +134,7 @@ class _Inference:
         )
         try:
             if found.pager:
-                found.pager.first(self._first.exchange.request)
+                found.pager.first(found.with_first_path(self._first.exchange).request)
         except DeclarationError:
             found = Paged()
         return replace(found, size=self._size, asked=self._asked)
@@ -163,6 +169,10 @@ class _Inference:
                 slot = (*part, "variables", given[1:]) if given.startswith("$") else (*part, "query", argument)
                 if role := role_of(("json", argument)):
                     roles[slot] = role if path in ours or not ours else None
+        # A connection takes `after` even if the site never asks for a second page.
+        sized = [path for path, arguments in selected.items() if "first" in arguments]
+        if part == ("json",) and ours and ours == sized[:1] and self._first.signs.more:
+            roles |= {} if any("after" in arguments for arguments in selected.values()) else {_AFTER: "cursor"}
         # A list inside groups is not paged by the groups' request.
         return dict.fromkeys(roles) if self._collection.listing.outer and ours == [names[:-1]] else roles
 
@@ -410,6 +420,8 @@ class _Inference:
         parts = self._first.exchange.parts
         if self._size and self._size[1] != "preferences":
             return (*self._size[:-1], spelt_like(name_of(self._size), name))
+        if any(slot[:3] == ("json", 0, "variables") for slot in self._first.exchange.parameters):
+            return ("json", 0, "variables", name)
         if not isinstance(parts.get("json"), dict):
             return ("form" if "form" in parts else "query", name)
         holders = [key for key in parts["json"] if key.endswith("Parameters") or key == "variables"]

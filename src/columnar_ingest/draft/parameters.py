@@ -20,7 +20,7 @@ _QUERY = re.compile(r"[\w.%\[\]$-]+=(?!=)[^&]*(&[\w.%\[\]$-]+=[^&]*)*")
 _OF_THE_MOMENT = vocabulary(
     "cb cachebust cachebuster nocache rnd rand random requestid reqid traceid correlationid transactionid nonce"
 )
-_COUNTERS = vocabulary("draw secho")
+_COUNTERS = vocabulary("draw secho callback jsonp")
 _CLOCKS = frozenset(["", *vocabulary("t ts time timestamp now dc v r")])
 _NESTING = 24
 
@@ -111,7 +111,7 @@ def is_of_the_moment(slot: Slot, value: Any) -> bool:
 
 
 def is_counter(slot: Slot) -> bool:
-    """Whether it numbers the requests, as a DataTables grid does. The origin may insist on it."""
+    """Whether it numbers the requests, as a DataTables grid and a JSONP callback do. The origin may insist on it."""
     return joined(name_of(slot)) in _COUNTERS
 
 

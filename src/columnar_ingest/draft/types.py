@@ -14,11 +14,11 @@ from columnar_ingest.frames.values import is_blank, typed
 
 _MONEY = vocabulary(
     "price msrp amount cost fee payment discount invoice subtotal rrp srp tsrp deposit rebate saving tax salary "
-    "preis prix precio prezzo prijs"
+    "fare rent balance wage preis prix precio prezzo prijs"
 )
 _TEXT = vocabulary(
     "id uuid guid code zip zipcode postcode postal postalcode plz phone telephone tel fax mobile sku vin ean gtin upc "
-    "isbn number no key ref version pk identifier"
+    "isbn number no key ref version pk identifier barcode mpn asin fips gtin8 gtin12 gtin13 gtin14 ean13 isbn13"
 )
 _NOT_AMOUNTS = _TEXT | vocabulary("type count percent percentage pct rate rank rating score status term months order")
 _QUANTITIES = vocabulary(
@@ -108,6 +108,8 @@ def is_money(name: str, values: Sequence[Any]) -> bool:
     if len(amounts) < 0.5 * len(values[:300]):
         return False
     is_named = not _MONEY.isdisjoint(named) or any(word.endswith(("price", "msrp")) for word in named)
+    # A total may as well be a count.
+    is_named |= named[-1:] in (["total"], ["shipping"]) and any("." in found[2] for found in amounts)
     is_other = bool(named) and (named[-1] in _NOT_AMOUNTS or named[0] in ("is", "has", "show", "number", "num"))
     return any(found[1] or found[4] for found in amounts) or (is_named and not is_other)
 
