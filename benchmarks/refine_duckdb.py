@@ -31,5 +31,6 @@ def find_vin(store: Path, vin: str) -> Callable[[], list[tuple]]:
     import duckdb
 
     database, files = duckdb.connect(), str(store / "bench/us/consolidated/inventory/*/*.parquet")
+    database.execute("set enable_progress_bar = false")
     query = "select day, price from read_parquet(?, union_by_name = true) where vin = ? order by day"
     return lambda: database.execute(query, [files, vin]).fetchall()

@@ -109,6 +109,8 @@ def test_a_renamed_field_vanishes_and_appears_also_across_a_day_without_records(
     ("key", "count"),
     [
         (str, 12),
+        ("dealer{}".format, 3),
+        ("[shop_9f993e21ac183746748f0763119a{:04}]".format, 2),
         ("USA{:05}".format, 2),
         ("2026-03-{:02}".format, 3),
         ("{:08x}-aaaa-4bbb-8ccc-0123456789ab".format, 2),

@@ -26,7 +26,7 @@ _EXAMPLES = 3
 _WIDEST_EXAMPLE = 80
 _TYPES = {str: "string", int: "integer", bool: "boolean", dict: "object", list: "list"}
 # Digits, or a code with three in a row or with no small letter, or a long run of hexadecimal digits.
-_ID = re.compile(r"\d+|[^a-z]*\d[^a-z]*|[a-z]{0,3}[\W_]?\d{3}[\d\W_]*|(?=.*\d)[\da-f-]{12,}|.*[/:]\d+")
+_ID = re.compile(r"\d+|[^a-z]*\d[^a-z]*|[a-z]{0,3}[\W_]?\d{3}[\d\W_]*|(?=.*\d).*[\da-f-]{12}.*|.*[/:]\d+")
 
 
 @dataclass
@@ -151,8 +151,10 @@ def _is_keyed_by_ids(found: Found, kinds: Collection[type], declared: bool | Non
         return False
     if (len(names) > 200 and is_sparse) or (len(names) >= 20 and uses < 2 * len(names) and objects >= 10):
         return True
-    sample = list(islice(names, 100))
-    return all(map(_ID.fullmatch, (name[:200] for name in sample))) and (len(sample) > 1 or len(sample[0]) > 3)
+    sample = [name[:200] for name in islice(names, 100)]
+    if len(sample) > 2 and set(kinds) == {dict} and all(re.search(r"\d", name) for name in sample):
+        return True
+    return all(map(_ID.fullmatch, sample)) and (len(sample) > 1 or len(sample[0]) > 3)
 
 
 def _filled(values: list[Any], types: Collection[type]) -> list[bool]:

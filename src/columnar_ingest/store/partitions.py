@@ -344,8 +344,8 @@ class Partitions:
 
         def recognise(path: str) -> pl.Schema:
             # Looking at the text alone takes a tenth of the time. What is wrong with a file is told by `read`.
-            with suppress(OSError, KeyError, pl.exceptions.PolarsError), Path(self.uri(path)).open("rb") as file:
-                return known[pl.read_parquet_metadata(file)[_ARROW_SCHEMA]]
+            with suppress(OSError, KeyError, pl.exceptions.PolarsError):
+                return known[pl.read_parquet_metadata(self.uri(path))[_ARROW_SCHEMA]]
             return read(path)
 
         if isinstance(self.blobs, DiskBlobs):
