@@ -227,3 +227,15 @@ def test_more_records_than_the_limit_are_refused_in_every_syntax(body):
     assert mapped(body, max_records=3).skus.height == 3
     with pytest.raises(LimitError, match=r"limit of 2 records.*`max_records`"):
         mapped(body, max_records=2)
+
+
+def test_of_two_attributes_with_one_name_each_owner_keeps_its_first():
+    params = '<param name="Size">{}</param><param name="Colour">red</param><param name="Size">other</param>'
+    offers = "".join(f'<offer id="{id}"><name>Mug</name><price>5</price>{params.format(id)}</offer>' for id in "ab")
+    result = mapped(f"<yml_catalog><shop><offers>{offers}</offers></shop></yml_catalog>")
+    assert result.attributes.select("sku_external_id", "name", "value").rows() == [
+        ("a", "Colour", "red"),
+        ("a", "Size", "a"),
+        ("b", "Colour", "red"),
+        ("b", "Size", "b"),
+    ]

@@ -111,7 +111,9 @@ def multiplied(prices: pl.Series, factors: pl.Series, places: int | None) -> pl.
 def decimal_separator(columns: Iterable[pl.Series]) -> str | None:
     """The separator that a feed's prices agree on. None if they do not, or if no price depends on it."""
     texts = pl.concat(column.drop_nulls() for column in columns)
-    return shown_separator(texts) if texts.str.contains(r"[.,，．٫٬]\d{3}(?:\D|$)").any() else None
+    depends = pl.first().str.contains(r"[.,，．٫٬]\d{3}(?:\D|$)").any()
+    found = texts.to_frame().lazy().select(depends).collect(engine="streaming")
+    return shown_separator(texts) if found.item() else None
 
 
 def shown_separator(texts: pl.Series) -> str | None:

@@ -69,3 +69,9 @@ def test_records_beyond_one_chunk_keep_their_order():
 def test_json_in_a_code_fence_or_after_a_comment_is_refused_for_that(before, after, cause, document):
     with pytest.raises(InputError, match=cause):
         mapped(before + json.dumps(document, indent=1) + after)
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 6, 7])
+def test_every_record_arrives_once_however_the_threads_share_them(monkeypatch, chunk):
+    monkeypatch.setattr("columnar_ingest.catalog.syntax.json._CHUNK", chunk)
+    assert mapped([shopify_product(id) for id in range(1, 8)]).ids == list("1234567")

@@ -55,7 +55,9 @@ def _rows(table: Table) -> Rows:
     is_product, is_variant = kind == "product", kind == "variant"
     code = cell.code("SKU")
     ids, key = cell.number("ID"), pl.col("_key")
-    frame = table.frame.rechunk().with_columns(_kind=cell("Item").str.to_lowercase().fill_null(""))
+    frame = table.frame.rechunk().with_columns(
+        _kind=cell("Item").str.to_lowercase().fill_null(""), _level=cell("Inventory Tracking").str.to_lowercase()
+    )
     if ids is NO_TEXT:
         frame = frame.with_columns(_key=pl.coalesce(code, pl.when(is_product).then(cell("Name"))))
     else:
@@ -82,7 +84,7 @@ def _rows(table: Table) -> Rows:
         return pl.coalesce(cell(name), filled(of_product(cell(name))))
 
     sale, stock = inherited("Sale Price"), cell("Current Stock")
-    level = of_product(cell("Inventory Tracking").str.to_lowercase())
+    level = of_product(pl.col("_level"))
     is_pooled, is_untracked = is_variant & (level == "product"), level == "none"
     counted = pl.when(is_pooled).then(of_product(stock)).otherwise(stock)
     return Rows(

@@ -12,6 +12,8 @@ from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.words import NO, YES
 
 IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), pl.lit("backorder")
+_ABOVE_ZERO = r"^[^-]*[1-9]"
+_ENDLESS = r"(?i:^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$)"
 
 
 class Cells:
@@ -83,17 +85,14 @@ def _is_among(text: pl.Expr, words: str) -> pl.Expr:
 
 def above_zero(text: pl.Expr) -> pl.Expr:
     """Of a number in any spelling."""
-    return text.str.contains(r"^[^-]*[1-9]")
+    return text.str.contains(_ABOVE_ZERO)
 
 
 def by_quantity(quantity: pl.Expr, sold_out: pl.Expr = OUT_OF_STOCK) -> pl.Expr:
     """The availability that a cell for stock gives: by its figure, or else by its word."""
-    number = quantity.cast(pl.Int64, strict=False)
-    text = pl.when(number.is_null()).then(quantity)  # few are left for the slower patterns
-    is_figure = number.is_not_null() | text.str.contains("[0-9]")
-    endless = text.str.contains(r"(?i)^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$")
-    has_some = (number > 0) | above_zero(text) | endless
-    return pl.when(has_some).then(IN_STOCK).when(is_figure).then(sold_out).otherwise(text)
+    # Polars works out an inherited `quantity` anew each time that it is named.
+    has_some = quantity.str.contains(f"{_ABOVE_ZERO}|{_ENDLESS}")
+    return pl.when(has_some).then(IN_STOCK).when(quantity.str.contains("[0-9]")).then(sold_out).otherwise(quantity)
 
 
 def figure(quantity: pl.Expr) -> pl.Expr:
@@ -107,7 +106,7 @@ def from_above(text: pl.Expr, starts: pl.Expr) -> pl.Expr:
 
 
 def filled(text: pl.Expr) -> pl.Expr:
-    return pl.when(text != "").then(text)
+    return text.replace("", None)
 
 
 def id_or(frame: pl.DataFrame, ids: pl.Expr, stand_in: pl.Expr) -> pl.Expr:
