@@ -60,7 +60,8 @@ class NoMatch:
 
     Args:
         status: Its status. By default, any 2xx.
-        where: Values that its body has, by path.
+        where: Values that its JSON body has, by path. None stands for null or nothing, but a 2xx that tells of an
+            error does not fit by that alone.
         without: Paths at which its body has nothing, null, 0 or an empty list, though the object that would hold each
             is there. An answer that tells of an error, or has the records' id under another path, does not fit.
     """

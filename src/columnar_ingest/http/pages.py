@@ -119,6 +119,7 @@ class PageReader:
         fits = any(
             rule.fits(response.status, document, first_page=first_page)
             and not (rule.without and document and self._says_otherwise(document))
+            and not _fits_by_accident(rule, response, document)
             if isinstance(rule, NoMatch)
             else rule(response)
             for rule in self._options.empty_rules
@@ -228,6 +229,15 @@ class PageReader:
 
     def _page_count(self, response: Response, document: Json) -> int | None:
         return as_count(read(self._options.pages, response, document)) if self._options.pages else None
+
+
+def _fits_by_accident(rule: NoMatch, response: Response, document: Json | None) -> bool:
+    """A block page has null at every path, and so has an error."""
+    if not rule.where or response.status == 204:
+        return False
+    if document is None:
+        return True
+    return response.ok and all(value_at(path, document) is None for path in rule.where) and bool(_complaint(document))
 
 
 def _holds_records(holder: Json, path: Path, complaint: Any) -> bool:
