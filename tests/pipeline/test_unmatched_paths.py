@@ -5,7 +5,9 @@ import pytest
 
 import columnar_ingest as ci
 from columnar_ingest.errors import DeclarationError
+from columnar_ingest.frames.unmatched import unmatched
 from columnar_ingest.pipeline import tiers
+from columnar_ingest.reader.columns import Wanted
 from tests.lot import Lot, cars, declared, source
 
 CAR = {
@@ -110,3 +112,15 @@ def test_a_path_that_is_a_level_off_fails_on_a_small_day_too(told):
     assert "'pricing.price'" in told("price", cars(3, pricing={"price": 5}))
     assert "'price'" in told("pricing.price", cars(3, price=5), number=2)
     assert told("discount.amount", cars(3, price={"amount": 5}), number=3) is None
+
+
+@pytest.mark.parametrize("scope", ["$envelope", "$parent"])
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("{seller}.phone", None), ("{seller}.nmae", "{seller}.name"), ("{sellr}.name", "a.name")],
+)
+def test_a_key_that_the_record_names_outside_it_is_followed(scope, written, meant):
+    body = b'{"accounts": {"a": {"name": "North", "phone": null}}, "cars": [{"seller": "b"}, {"seller": "a"}]}'
+    wanted = {written: Wanted.parse(f"{scope}.accounts.{written}")}
+    found = unmatched("cars", wanted, wanted.values(), [(body, b"")])
+    assert [one.nearest for one in found] == ([f"{scope}.accounts.{meant}"] if meant else [])

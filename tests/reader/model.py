@@ -208,7 +208,7 @@ def _wildcards(steps):
     return sum(map(is_wildcard, steps))
 
 
-def ends(origin, steps, trail=None):
+def ends(origin, steps, trail=None, record=None):
     trail = trail or [origin]
     node = trail[-1]
     if node is None or len(trail) > len(steps):
@@ -219,7 +219,9 @@ def ends(origin, steps, trail=None):
     shape, flaw = (list, Flaw.NOT_LIST) if isinstance(step, Index | Pick | Elements) else (dict, Flaw.NOT_OBJECT)
     if node.kind is not shape and node.source != b'""':
         return [End(trail, node, flaw)]
-    return [end for child in children(node, step, origin) for end in ends(origin, steps, [*trail, child])]
+    named = record and isinstance(step, NamedBy) and scalar(record, step.field.steps)
+    found = children(node, step, record if isinstance(named, bytes) else origin)
+    return [end for child in found for end in ends(origin, steps, [*trail, child], record)]
 
 
 def children(node, step, origin):
@@ -290,6 +292,10 @@ def columns(bodies, requests, steps, wanted):
                 misfits = []
                 origin = {"": record, "$request": asked}.get(one.scope) or _origin(one.scope, steps, trail)
                 rows[-1][name] = _cell(origin, one, misfits)
+                cell = rows[-1][name]
+                if one.record_keys and not misfits and {*(cell if isinstance(cell, list) else [cell])} <= {None}:
+                    looked_up = _cell(origin, one, misfits, record)
+                    rows[-1][name] = cell if looked_up is None else looked_up
                 misfits = misfits[:1] if one.scope else misfits
                 flaws += [(number, position, name, excerpt(node.source), REASONS[flaw]) for flaw, node in misfits]
     return rows, flaws
@@ -312,9 +318,9 @@ def _origin(scope, steps, trail):
     return holders[-1] if holders and scope == "$parent" else trail[0]
 
 
-def _cell(origin, wanted, flaws):
+def _cell(origin, wanted, flaws, record=None):
     steps = wanted.path.steps
-    found = ends(origin, steps)
+    found = ends(origin, steps, record=record)
     if not found or _wildcards(steps[: len(found[0].trail) - 1]):
         kept = [end for end in found if end.node or not _wildcards(steps[len(end.trail) - 1 :])]
         return [_text(end, wanted.marked, flaws) for end in kept]

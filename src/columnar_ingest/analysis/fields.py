@@ -193,6 +193,7 @@ def _reads(pipeline: Pipeline, source: Source) -> dict[Route, list[str]]:
 def _routes_read(records: Steps, wanted: Wanted) -> Iterator[Route]:
     """Its own, and those of the fields by which it picks an element or names a key."""
     starts = {"": records, "$envelope": ()}
+    yield from (_route((*records, *path.steps)) for path in wanted.record_keys)
     start = records[: holder_depths(records)[wanted.up - 1]] if wanted.up else starts.get(wanted.scope)
     if start is None:
         return

@@ -53,6 +53,7 @@ class _Search:
     names: set[str] = field(default_factory=set)
     reached: int = 0
     sample: list[Any] = field(default_factory=list)
+    sample_keys: dict[Path, set[str | None]] = field(default_factory=dict)
     seen: int = 0
 
     @property
@@ -66,16 +67,18 @@ class _Search:
         name = _name(self.wanted.path.steps[self.lacked]) if self.is_unmatched else None
         return name is not None and (not re.fullmatch(r"[\w .-]+", name, re.ASCII) or f'"{name}"'.encode() in body)
 
-    def look(self, start: Any) -> None:
+    def look(self, start: Any, keys: Mapping[Path, set[str | None]]) -> None:
+        """`keys` has what the response's records hold at each path in braces, if they are not the `start`."""
         self.seen += 1
         if self.seen <= _RECORDS_LISTED:
             self.sample.append(start)
+            self.sample_keys |= {path: {*self.sample_keys.get(path, ()), *names} for path, names in keys.items()}
         values = [start]
         for number, step in enumerate(self.wanted.path.steps):
             children = []
             for value in values:
                 offered = _offered(step, value)
-                found = _children(step, value, start)
+                found = _children(step, value, start, keys)
                 children += found
                 if offered is not None and not found and number >= self.lacked:
                     self.names = self.names if number == self.lacked else set()
@@ -96,7 +99,7 @@ class _Search:
             meant = (*before, mended, *after)
             mended_search = _Search(Wanted(scope, Path(text, meant)))
             for start in self.sample:
-                mended_search.look(start)
+                mended_search.look(start, self.sample_keys)
             leads_nowhere = mended_search.is_unmatched and mended_search.lacked > self.lacked
             listed = text.endswith(("*", "]")) or meant[-1] != Elements()
             if not leads_nowhere:
@@ -126,8 +129,10 @@ def unmatched(
         ]
         starts = _starts(records, body, request) if wanted else {}
         for search in wanted:
+            fields = search.wanted.record_keys
+            keys = {path: {scalar_text(path.first(record)) for record in starts.get("", ())} for path in fields}
             for start in starts.get(search.wanted.scope, ()):
-                search.look(start)
+                search.look(start, keys)
                 if search.present:
                     break
         if not any(one.is_unmatched or (one.seen < _SAMPLE and not one.present) for one in searches.values()):
@@ -151,10 +156,12 @@ def _starts(records: str, body: bytes, request: bytes) -> dict[str, list[Any]]:
     return {"": found, "$envelope": [whole], **parents, "$request": [json.loads(request or "null")]}
 
 
-def _children(step: Step, value: Any, start: Any) -> list[Any]:
+def _children(step: Step, value: Any, start: Any, keys: Mapping[Path, set[str | None]]) -> list[Any]:
     """Unlike a path's own, with the nulls."""
     if isinstance(step, Key | NamedBy):
         name = step.name if isinstance(step, Key) else scalar_text(step.field.first(start))
+        if isinstance(step, NamedBy) and step.field in keys and isinstance(value, dict):
+            return [member for key, member in value.items() if key == name or key in keys[step.field]]
         return [value[name]] if isinstance(value, dict) and name in value else []
     return Path("", (step,)).find(value)
 

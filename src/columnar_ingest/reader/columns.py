@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from itertools import count
 from operator import sub
 
+import orjson
 import polars as pl
 import pyarrow as pa
 
 from columnar_ingest.errors import DeclarationError, nearest
-from columnar_ingest.paths import Elements, Key, Path, Values, parse_path
+from columnar_ingest.paths import Elements, Index, Key, NamedBy, Path, Values, parse_path
 from columnar_ingest.reader import kernel
 from columnar_ingest.reader.flaws import REASONS
 from columnar_ingest.reader.kernel import (
@@ -25,7 +28,8 @@ from columnar_ingest.reader.kernel import (
     address_of,
     spans,
 )
-from columnar_ingest.reader.plan import ColumnPlan, compile_plan, holder_depths
+from columnar_ingest.reader.places import places_at, places_of, texts_at, without_nulls
+from columnar_ingest.reader.plan import ColumnPlan, Steps, compile_plan, holder_depths
 
 # A value that is not what its path takes it for or, with no `column` and no `record`, a document or part of one.
 FLAWS = pl.Schema(
@@ -37,6 +41,7 @@ _LEVELS = {"": Level.RECORD, "$envelope": Level.DOCUMENT, "$key": Level.MEMBER}
 _SCOPES = ("$envelope", "$parent", "$request", "$key")
 _REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
 _NO_FLAWS = pl.DataFrame(schema=FLAWS)
+_NOT_JSON = "not JSON: "
 
 _REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
 
@@ -77,6 +82,11 @@ class Wanted:
         """How many times it says `$parent`."""
         return self.scope.count("$parent")
 
+    @property
+    def record_keys(self) -> list[Path]:
+        """The paths in braces by which a record picks from what is outside it."""
+        return [step.field for step in self.path.steps if self.scope and isinstance(step, NamedBy)]
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -101,6 +111,9 @@ class ColumnReader:
         steps = parse_path(records).steps
         if Values() not in steps and any(one.scope == "$key" for one in wanted.values()):
             raise DeclarationError(f"$key needs records that are an object's values, like 'a.*', not {records!r}.")
+        self._lookups = [_Lookup(name, one, steps) for name, one in wanted.items() if one.record_keys and one.up <= up]
+        self._keys = {name: one for lookup in self._lookups for name, one in lookup.keys.items()}
+        wanted = {**wanted, **self._keys}
         above = {name: one for name, one in wanted.items() if one.up > up}
         if beyond := [one.scope for one in above.values() if one.up > len(holder_depths(steps))]:
             raise DeclarationError(f"{beyond[0]} leads out of the response, whose records are at {records!r}.")
@@ -128,7 +141,30 @@ class ColumnReader:
             found = _side_by_side(found, self._above(documents))
         if self.requests:
             found = _with_requests(found, self.requests(requests or Texts()))
+        if self._lookups:
+            found = self._looked_up(found, documents, requests or Texts(), owners)
         return found if numbers is None else _renumbered(found, numbers)
+
+    def _looked_up(
+        self, found: Columns, documents: Texts, requests: Texts, owners: Mapping[Level, pl.Series]
+    ) -> Columns:
+        # `owners` counts neither a null nor anything in a document that is not JSON.
+        broken = found.flaws.filter(pl.col("reason").str.starts_with(_NOT_JSON))["document"]
+        whole = texts_at(places_of(documents).filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(broken.implode())))
+
+        @cache
+        def starts(steps: Steps | None) -> pl.DataFrame:
+            return places_of(requests) if steps is None else without_nulls(places_at(steps, whole)[0])
+
+        @cache
+        def table(steps: Steps | None, head: Steps) -> pl.DataFrame:
+            return _table(starts(steps), head)
+
+        for lookup in self._lookups:
+            rows = found.records[DOCUMENT] if lookup.start is None else owners[self._columns[lookup.name].level]
+            found = lookup(found, starts(lookup.start)["address"].gather(rows), table(lookup.start, lookup.head))
+        of_keys = pl.col("column").is_in(list(self._keys)).fill_null(False)
+        return Columns(found.records.drop(self._keys), found.flaws.filter(~of_keys))
 
     def _flaws(
         self, numbers: pa.Array, excerpts: pa.Array, records: pl.DataFrame, owners: Mapping[Level, pl.Series]
@@ -136,7 +172,7 @@ class ColumnReader:
         column, row, flaw, offset = (pl.Series(numbers).gather_every(4, start) for start in range(4))
         reasons = _REASONS.gather(flaw - 1)
         if (is_fault := flaw < Flaw.NO_RECORDS.value).any():
-            reasons = ("not JSON: " + reasons + " at byte " + offset.cast(pl.String)).zip_with(is_fault, reasons)
+            reasons = (_NOT_JSON + reasons + " at byte " + offset.cast(pl.String)).zip_with(is_fault, reasons)
         flaws = pl.DataFrame({"number": column, "row": row, "text": pl.Series(excerpts), "reason": reasons})
         parts = [_NO_FLAWS]
         if (of_documents := flaws.filter(column == NO_COLUMN)).height:
@@ -155,6 +191,65 @@ class ColumnReader:
                 here = places.with_columns(row=owners[level]).join(here, on="row", maintain_order="left_right")
             parts.append(here.hstack([names.gather(here["number"])]).drop("number", "row"))
         return pl.concat(parts, how="diagonal")
+
+
+class _Lookup:
+    """A path that starts outside the record, and has a key in braces that the record names.
+
+    The kernel reads such a path once for each object that it starts at, with that object's fields as the keys. Where
+    this gives nothing, the records are joined to the members at the first braces, and `_tail` reads on from there.
+    """
+
+    def __init__(self, name: str, wanted: Wanted, records: Steps) -> None:
+        self.name, steps = name, wanted.path.steps
+        depth = holder_depths(records)[wanted.up - 1] if wanted.up else 0
+        self.start = None if wanted.scope == "$request" else records[:depth]
+        self._pairs = [(f"$own {n} {name}", f"$outer {n} {name}") for n in range(len(wanted.record_keys))]
+        self.keys = {
+            column: Wanted(scope, path)
+            for pair, path in zip(self._pairs, wanted.record_keys, strict=True)
+            for column, scope in zip(pair, ("", wanted.scope), strict=True)
+        }
+        cut = next(n for n, step in enumerate(steps) if isinstance(step, NamedBy | Elements | Values))
+        self._joins = isinstance(steps[cut], NamedBy)
+        self.head = (*steps[:cut], Values()) if self._joins else steps[:cut]
+        further = (NamedBy(Path("", (Key("keys"), Index(n)))) for n in count(self._joins))
+        tail = [next(further) if isinstance(step, NamedBy) else step for step in steps[len(self.head) :]]
+        self._tail = ColumnReader("$", {name: Wanted("", Path("", (Key("value"), *tail)), wanted.marked)})
+
+    def __call__(self, found: Columns, starts: pl.Series, table: pl.DataFrame) -> Columns:
+        """`starts` has, for each record, the address of the object that the path starts at."""
+        known = found.records[self.name]
+        is_open = known.list.drop_nulls().list.len().fill_null(0) == 0 if known.dtype.is_nested() else known.is_null()
+        keys = [pl.coalesce(pair) for pair in self._pairs]
+        rows = (
+            found.records.with_row_index("$row")
+            .select(row="$row", document=DOCUMENT, record=RECORD, start=starts, key=keys[0], keys=pl.concat_list(keys))
+            .filter(is_open)
+            .join(found.flaws.filter(column=self.name), on=["document", "record"], how="anti")
+            .join(table, on=["start", "key"] if self._joins else "start")
+        )
+        asked = rows.select("address", "size", "keys").unique().with_row_index("asked")
+        pairs = zip(map(orjson.dumps, asked["keys"].to_list()), texts_at(asked), strict=True)
+        answers = self._tail(Texts.of([b'{"keys":%b,"value":%b}' % pair for pair in pairs]))
+        rows = rows.join(asked, on=["address", "keys"]).select("row", "document", "record", "asked").sort("row")
+        chosen = pl.repeat(None, known.len(), dtype=pl.UInt32, eager=True).scatter(rows["row"], rows["asked"])
+        values = pl.coalesce(answers.records[self.name].gather(chosen), known).alias(self.name)
+        first = answers.flaws.unique("document", keep="first").select("column", "text", "reason", asked="document")
+        flaws = rows.join(first, on="asked", maintain_order="left").select(*FLAWS)
+        return Columns(found.records.with_columns(values), pl.concat([found.flaws, flaws]))
+
+
+def _table(starts: pl.DataFrame, head: Steps) -> pl.DataFrame:
+    """The places at `head`, each with the `start` that holds it and, if they are an object's members, its `key`."""
+    starts = starts.unique().sort("address")
+    places, keys = places_at(head, texts_at(starts))
+    holders = starts["address"].search_sorted(places["address"], side="right") - 1
+    places = places.with_columns(start=starts["address"].gather(holders))
+    if head[-1:] != (Values(),):
+        return places
+    names = ColumnReader("$", {"key": Wanted.parse("$")})(Texts.of([b"[%b]" % b",".join(keys)]))
+    return places.with_columns(names.records["key"]).unique(["start", "key"], keep="last")
 
 
 def texts_in(bodies: pa.ChunkedArray) -> Texts:
