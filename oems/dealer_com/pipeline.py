@@ -93,6 +93,8 @@ dealers = ci.Entity(
 EVERY_CAR: dict[str, str | pl.Expr] = {
     "vin": "vin",
     "dealer_id": "accountId",
+    "dealer_name": "$envelope.accounts.{accountId}.name",
+    "dealer_postal_code": vehicles.zip_code(ci.path("$envelope.accounts.{accountId}.address.postalCode")),
     "make": "make",
     "model_id": "modelCode",
     "model": "model",
@@ -133,7 +135,7 @@ inventory = ci.Entity(
         ci.Transform("service", service_search, LISTED_CAR, optional=UP_TO_THE_SITE),
         ci.Transform("widget", widget_search, TRACKED_CAR, optional=UP_TO_THE_SITE),
     ],
-    together=["dealer_id", "stock_number", "price"],
+    together=["dealer_id", "dealer_name", "dealer_postal_code", "stock_number", "price"],
     foreign_keys=[ci.ForeignKey(dealers, on="dealer_id")],
     rules=vehicles.INVENTORY_RULES,
 )

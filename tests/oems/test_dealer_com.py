@@ -11,6 +11,7 @@ from oems.dealer_com.pipeline import by_site
 from tests.oems.helpers import fetched, figures, imported, imported_by_command, real
 
 SEARCH = "/api/widget/ws-inv-data/getInventoryAndFacets"
+FIXED = {"locale": "en_US", "device": "DESKTOP", "widgetName": "ws-inv-data", "includePricing": True}
 ADDRESS = {"firstLineAddress": "1 Main St", "city": "Logan", "state": "UT", "postalCode": "84341-1234"}
 
 
@@ -55,7 +56,9 @@ def sites(monkeypatch):
             (start,), size = asked["inventoryParameters"]["start"], asked["preferences"]["pageSize"]
             if request.host not in request.headers.get("referer", "") or asked["siteId"] != name:
                 return Reply("Access denied", 403)
-            if not (isinstance(start, str) and isinstance(size, str) and asked["includePricing"]):
+            if not (isinstance(start, str) and isinstance(size, str) and request.method == "POST"):
+                return Reply("Bad request", 400)
+            if not FIXED.items() <= asked.items():
                 return Reply("Bad request", 400)
             stock = [] if "normalFuelType" in asked["inventoryParameters"] else stocks[name]
             return page(stock, int(start) * heeds_start, min(int(size), most))
@@ -80,8 +83,24 @@ def test_each_site_is_paged_to_its_end_and_one_with_no_stock_is_no_failure(deale
     assert dict(day.rows("inventory")["dealers_ref"].value_counts().rows()) == {"north": 130, "south": 48}
     car = day.row("inventory", vin="north0")
     assert (car["exterior_color"], car["msrp"], car["price"]) == ("Red", 31_000, 30_500)
+    assert (car["dealer_name"], car["dealer_postal_code"]) == ("North", "84341")
     dealer = day.row("dealers", dealer_id="south")
     assert (dealer["name"], dealer["postal_code"]) == ("South", "84341")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"inventory": []},
+        {"inventory": [], "pageInfo": {"totalCount": 0}},
+        {"inventory": [], "accounts": None, "incentives": {}, "pageInfo": {"totalCount": 0}},
+    ],
+)
+def test_no_match_is_an_empty_inventory_whatever_else_is_left_out(dealer_com, sites, tmp_path, body):
+    with sites(north=cars(3, "north"), closed=[]) as origin:
+        origin.inject(faults.answer(body), when=lambda request: request.host == "closed.example", times=None)
+        day = fetched(dealer_com, tmp_path, origin)
+    assert (day.failed, day.rows("inventory").height) == (set(), 3)
 
 
 def test_a_car_that_a_group_lists_too_is_one_row_of_one_dealer(dealer_com, sites, tmp_path):
@@ -91,7 +110,10 @@ def test_a_car_that_a_group_lists_too_is_one_row_of_one_dealer(dealer_com, sites
     assert day.completeness("facets_search").passed
     assert day.rows("inventory").height == 2
     car = day.row("inventory", vin="north0")
-    assert (car["dealer_id"], car["price"]) in [("north", 30_500), ("south", 29_000)]
+    assert (car["dealer_id"], car["dealer_name"], car["price"]) in [
+        ("north", "North", 30_500),
+        ("south", "South", 29_000),
+    ]
 
 
 def test_used_cars_and_prices_that_are_withheld(dealer_com, sites, tmp_path):
@@ -174,6 +196,7 @@ def test_a_recording_matches_its_independent_counts(dealer_com, tmp_path, shared
     rows = imported_by_command("dealer_com/us", "dealer_com/us", tmp_path, f"{stem[-4:]}-{date}", recording)
     assert figures(rows).items() <= expected.items()
     assert ci.Store(tmp_path).scan("dealer_com/us/consolidated/dealers").collect()["name"].to_list() == [dealer]
+    assert (rows["dealer_name"].unique().to_list(), rows["dealer_postal_code"].null_count()) == ([dealer], 0)
     assert rows.select("dealers_ref", "model_year", "exterior_color", "condition").null_count().row(0) == (0, 0, 0, 0)
     stored = ci.Store(tmp_path).partitions("dealer_com/us/consolidated/inventory").collect()
     assert stored["verdict"].to_list() == [verdict]

@@ -13,6 +13,7 @@ from tests.oems.helpers import Day, expected, fetched, figures, import_recording
 SEARCH, LIST = "/inventory/item/v2/search", "/var/hyundai/services/inventory/vehicleList.json"
 CARS, DEALERS = "hyundai/inventory_ioniq5_2022.json.gz", "hyundai/dealers_2015.json.gz"
 HEADERS = ("origin", "referer")
+NEAREST_FIRST = {"attributeName": "distance", "order": "asc"}
 NO_MATCH = [{"items": [], "total": 0, "totalPages": 0}, {"total": 0}, {"items": []}, {"items": None}, {}]
 
 
@@ -45,6 +46,8 @@ def site(cars, *, page_cap=30, last_page=math.inf, no_match=NO_MATCH[0]):
         asked = request.json
         if not all(request.headers.get(name, "").startswith("https://www.hyundaiusa.com") for name in HEADERS):
             return Reply("Access denied", 403)
+        if request.method != "POST" or not (asked.get("zipCode") and asked.get("sort") == NEAREST_FIRST):
+            return Reply("Bad request", 400)
         in_range = cars if asked["distance"] == -1 else cars[:5]
         found = [car for car in in_range if car["modelYear"] in asked.get("modelYear", [car["modelYear"]])]
         size, page = min(asked["pageSize"], page_cap), asked["page"]

@@ -10,6 +10,7 @@ from tests.oems.helpers import expected, fetched, figures, import_recordings
 
 SEARCH = "/us/services/en/inventory"
 CARS = "kia/inventory_ev6_2022.json"
+FIXED = {"page": 1, "sortOrder": "DISTANCE_ASC", "isInitialRequest": True}
 DEALERS = [{"code": f"CA{n:03}", "name": f"Dealer {n}"} for n in range(25)]
 
 
@@ -41,6 +42,9 @@ def site(most=9999):
         asked = request.json["filterSet"]
         if "kia.com" not in request.headers.get("referer", ""):
             return Reply("Access denied", 403)
+        is_placed = asked.get("zipLocation", {}).keys() == {"latitude", "longitude"} and "currentRange" in asked
+        if not (request.method == "POST" and is_placed and FIXED.items() <= asked.items()):
+            return Reply("Bad request", 400)
         reaches_all = asked["selectedRange"] >= 3500 and asked["zipCode"] == "66952" and asked["status"] == ["DS", "IT"]
         if not (cars := STOCK.get(asked["series"]) if reaches_all else None):
             return {"filterSet": asked}

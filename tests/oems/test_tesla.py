@@ -7,11 +7,14 @@ import pytest
 import columnar_ingest as ci
 from columnar_ingest.errors import InputError
 from columnar_ingest.pipeline.importing import import_day
-from columnar_ingest.testing import Origin, faults
+from columnar_ingest.testing import Origin, Reply, faults
 from oems.tesla.pipeline import FRANCE, UNITED_STATES, search
 from tests.oems.helpers import capture, fetched, figures, imported_by_command, real
 
 SEARCH = "/inventory/api/v4/inventory-results"
+PLACE = {"market", "language", "super_region", "zip", "lat", "lng", "range", "region"}
+INSIDE = {"model", "condition", "options", "arrangeby", "order", *PLACE}
+BESIDE = {"query", "offset", "count", "outsideOffset", "outsideSearch"}
 RECORDING = "inventory_fr_model_y_2023.json.gz"
 
 
@@ -49,6 +52,8 @@ def site(stock, *, heeds="outsideOffset", most=24, no_match=None, always_grouped
 
     def answer(request):
         asked = json.loads(request.params["query"])
+        if request.method != "GET" or asked.keys() != BESIDE or asked["query"].keys() != INSIDE:
+            return Reply("Bad request", 400)
         wanted = asked["query"]["market"], asked["query"]["model"], asked["query"]["condition"].upper()
         found = [car for car in stock if (car["CountryCode"], car["Model"], car["TitleStatus"]) == wanted]
         page = found[asked.get(heeds, 0) :][:most]
@@ -74,6 +79,8 @@ def tesla(hurried):
         {"most": 10},
         {"always_grouped": True},
         {"no_match": grouped(total=4)},
+        {"no_match": {"results": {"approximate": cars(2, "ms", "near")}, "total_matches_found": 0}},
+        {"no_match": grouped(None)},
         {"no_match": {"results": [], "total_matches_found": "0"}},
     ],
 )
