@@ -99,14 +99,14 @@ def draft(folder, entries, only=(), name=None):
     return Drafted(capture, file, summarise(plan))
 
 
-def run_tool(name, *arguments):
+def run_tool(name, *arguments, cwd=PROJECT):
     command = [Path(sys.executable).with_name(name), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=PROJECT)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def assert_passes_ruff(folder):
-    """With ruff's own settings, and with this project's."""
-    for settings in (["--isolated"], ["--config", PROJECT / "pyproject.toml"]):
-        run_tool("ruff", "format", "--diff", "--no-cache", *settings, folder)
-        run_tool("ruff", "check", "--no-cache", *settings, folder)
+    """With ruff's own settings in a user's folder, and with this project's."""
+    for settings, cwd in ((["--isolated"], folder), (["--config", PROJECT / "pyproject.toml"], PROJECT)):
+        run_tool("ruff", "format", "--diff", "--no-cache", *settings, folder, cwd=cwd)
+        run_tool("ruff", "check", "--no-cache", *settings, folder, cwd=cwd)

@@ -133,6 +133,17 @@ def test_a_barcode_stays_text_and_a_name_like_a_pattern_is_only_a_name(folder):
     assert table["cars"].sort("a").select("barcode", "a").row(1) == ("4006381333931", 1)
 
 
+@pytest.mark.parametrize("sent", [[{"query": "{ cars { vin } }"}], {"sort": [{}], "filters": [[]], "zip": "1"}])
+def test_a_list_with_no_values_stays_in_the_body(folder, sent):
+    assert [one.json for one in draft(folder, [post("/cars", sent, cars(2))]).source().build_requests()] == [sent]
+
+
+def test_an_id_that_a_request_has_twice_gives_one_foreign_key(folder):
+    drafted = draft(folder, [get("/dealers", DEALERS), get("/dealers/D1/stock?dealer=D1", stock_of("D1"))])
+
+    assert drafted.imported()["cars"]["dealers_ref"].to_list() == ["D1", "D1"]
+
+
 def test_an_address_with_no_path_is_drafted(folder):
     assert draft(folder, [entry("https://cars.example", cars(2))]).imported()["vehicles"].height == 2
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from columnar_ingest.draft.collections import Collection
 from columnar_ingest.draft.exchanges import Exchange
 from columnar_ingest.draft.names import Namespace, identifier, qualified, singular
-from columnar_ingest.draft.parameters import Operation, Packed, Slot, name_of, single
+from columnar_ingest.draft.parameters import Operation, Packed, Slot, name_of, parameters, single
 from columnar_ingest.draft.plan import Plan, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, Formatted, comment, lines
 from columnar_ingest.draft.queries import Template, slot_name
@@ -240,10 +240,15 @@ class _RequestWriter:
                 members = {key: self._value(member, (*slot, key)) for key, member in {**added, **value}.items()}
                 ordered = {key: members[key] for key in {**value, **added} if not self._module.secrets.within(str(key))}
                 return {key: member for key, member in ordered.items() if member is not _LEFT_OUT}
-            case list() if any(one[: len(slot)] == slot for one in (*self._template.fixed, *self._variables)):
+            case list() if self._is_kept(value, slot):
                 written = [self._value(item, (*slot, number)) for number, item in enumerate(value)]
                 return [item for item in written if item is not _LEFT_OUT]
         return _LEFT_OUT
+
+    def _is_kept(self, items: list[Any], slot: Slot) -> bool:
+        """A list in a body is left out only if all the values that it had are."""
+        keeps_some = any(one[: len(slot)] == slot for one in (*self._template.fixed, *self._variables))
+        return keeps_some or len(slot) == 1 or not any(parameters(items))
 
     def _fixed(self, value: Any, slot: Slot) -> Any:
         secrets = self._module.secrets

@@ -79,7 +79,9 @@ class _Writer:
         ]
         standard = [f"import {module}" for module, names in taken.items() if not names]
         standard += [f"from {module} import {', '.join(names)}" for module, names in taken.items() if names]
-        return [*standard, *[""] * bool(standard), "import polars as pl", "", "import columnar_ingest as ci", *ours]
+        # A sorter puts this library after Polars in this repository, and before it anywhere else.
+        libraries = ["import polars as pl", "", "# isort: split", "import columnar_ingest as ci", *ours]
+        return [*standard, *[""] * bool(standard), *libraries]
 
     def _constant(self, name: str, value: Any) -> Code:
         """One constant for each different value."""
@@ -167,7 +169,7 @@ class _Writer:
         values = {column.name: self._field(column) for column in one.columns}
         free = Namespace([*RESERVED, *schema])
         links = {one.column(path): other for path, other in one.references.items()}
-        for value, other in self._asked_for(one):
+        for other, value in {other: value for value, other in self._asked_for(one)}.items():
             name = free.take(qualified(other.column(other.key.paths[0]), other.name))
             schema[name], values[name], links[name] = Code("pl.String"), value, other
         key = [one.column(path) for path in one.key.paths]
