@@ -76,7 +76,7 @@ GUARDS = {
     "drift": Guard("days", Invariant.GONE, {"store.absence.Standing.drifts": False}),
     "day-ids": Guard("days", Invariant.GONE, {"store.absence.Standing.hides": False}),
     "feed-ids": Guard("feeds", Invariant.ARCHIVE, {"catalog.load.diff.doubt": _nothing}),
-    "feed-signs": Guard("feeds", Invariant.ARCHIVE, {"catalog.transform._signs_of_more": lambda *_: ()}),
+    "feed-signs": Guard("feeds", Invariant.ARCHIVE, {"catalog.reading.signs_of_more": lambda *_: ()}),
     "cuts": Guard("feeds", Invariant.ARCHIVE, {"catalog.syntax.base.Findings.cut_off": _nothing}),
     "caps": Guard("feeds", Invariant.ARCHIVE, {"catalog.load.diff.past_a_cap": lambda _, skus: skus["id"].clear()}),
     "token-store": Guard("tokens", Invariant.AUTHORISED, {"catalog.clients.tokens.Slot.write": _nothing}),

@@ -26,6 +26,7 @@ from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.settings import Settings, variable
 from columnar_ingest.catalog.settled import TABLES, Incoming, Settled
+from columnar_ingest.catalog.syntax.masking import without_credentials
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, TimelineStep, describe
 from columnar_ingest.catalog.transform import transform
@@ -381,7 +382,12 @@ def extract(
         return Arrival(
             stored, partial(replace, stored, started_at=started_at, reused=True, notes=notes), unmodified=True
         )
-    return Arrival(fetched, partial(snapshots.land, fetched, config.url, started_at, newest, partitions, key))
+
+    def land() -> Snapshot:
+        feeds = [without_credentials(feed, config.limits) for feed in fetched.feeds]
+        return snapshots.land(replace(fetched, feeds=feeds), config.url, started_at, newest, partitions, key)
+
+    return Arrival(fetched, land)
 
 
 @asynccontextmanager

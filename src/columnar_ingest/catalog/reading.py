@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, tee
@@ -15,6 +15,7 @@ from columnar_ingest.catalog.formats import FORMATS
 from columnar_ingest.catalog.formats.base import ADJUSTMENTS, NUMERIC_FIELDS, Content, Format, Rows
 from columnar_ingest.catalog.formats.columns import column_formats, missing_column
 from columnar_ingest.catalog.formats.extras import with_attributes
+from columnar_ingest.catalog.partial import signs_of_more
 from columnar_ingest.catalog.syntax.base import (
     FAULT,
     Envelope,
@@ -26,7 +27,7 @@ from columnar_ingest.catalog.syntax.base import (
 )
 from columnar_ingest.catalog.syntax.delimited import header_candidates, no_header, read_delimited
 from columnar_ingest.catalog.syntax.json import Records
-from columnar_ingest.catalog.syntax.messages import complains, warnings_length, without_messages
+from columnar_ingest.catalog.syntax.messages import warnings_length, without_messages
 from columnar_ingest.catalog.syntax.text import as_utf8, bom_length
 from columnar_ingest.catalog.syntax.workbook import Sheet, is_workbook, read_sheet
 from columnar_ingest.catalog.syntax.wrappings import Unpacker
@@ -34,8 +35,8 @@ from columnar_ingest.catalog.syntax.xml import read_xml, xml_envelope
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.models import Response
-from columnar_ingest.http.redaction import excerpt, is_distinctive, scrub_body
-from columnar_ingest.http.signs import Signs, read_signs
+from columnar_ingest.http.redaction import is_distinctive, scrub_body
+from columnar_ingest.paths import parse_path
 from columnar_ingest.reader import flaws
 from columnar_ingest.reader.kernel import Oddity
 
@@ -44,6 +45,8 @@ _OPENING = re.compile(rb"\s*(?:(?P<xml><)|(?P<json>%b|\[\s*/[/*])|(?P<nothing>\Z
 _BEFORE_JSON = re.compile(
     rb"(?:\s*+(?:(?P<fence>```|~~~)[^\r\n]*+|(?://|#)[^\r\n]*+|/\*.*?\*/)){1,50}+\s*+(?:%b)" % _JSON, re.DOTALL
 )
+# Where the records would be, among the values around them.
+_XML_RECORDS = parse_path("records").steps
 
 
 class Text(NamedTuple):
@@ -98,13 +101,13 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
                 envelope = records.add(text, feed.url, config.records, skipped=skipped)
             case Text(text, "xml"):
                 tables.append(xml := read_xml(text, findings, config.records, threads))
-                envelope = Envelope(partial(xml_envelope, text, xml.record))
+                envelope = Envelope(partial(xml_envelope, text, xml.record), _XML_RECORDS)
             case Text(text):
                 tables.append(_delimited_table(text, config, findings))
         # Any other client has paged, and its fetch was judged by these signs.
         if config.client == "file":
             count = len(records.texts) + sum(table.frame.height for table in tables)
-            findings.reasons += _signs_of_more(feed, envelope, count, config.ignored_signs)
+            findings.reasons += signs_of_more(feed, envelope, findings.under_table, count, config.ignored_signs)
     tables = [table for table in tables if table.frame.height]
     if records.texts and tables:
         raise InputError("The snapshot has both JSON and tables. A flow reads one format.")
@@ -146,27 +149,6 @@ def likeliest_header(lines: Sequence[Sequence[str]]) -> int:
     """The first line that has nearly as many cells filled as any, or that many words."""
     filled = [sum(map(bool, cells)) for cells in lines]
     return next(n for n, count in enumerate(filled) if count >= min(2, max(filled)) and count * 2 > max(filled))
-
-
-def _signs_of_more(feed: Response, envelope: Envelope, count: int, ignored: Collection[str]) -> Iterator[str]:
-    """Why a feed of `count` records is only a part, by what it says of itself."""
-    around = envelope.load()
-    signs = read_signs(feed.headers, around, envelope.steps)
-    kinds = {"more": ("more", "link", "earlier"), "pages": ("pages",), "total": ("total", "at_least")}
-    for kind, names in kinds.items():
-        own = Signs(last=signs.last, **{name: getattr(signs, name) for name in names})
-        said = own.beyond(count) or (own.earlier and f"points to an earlier page at {own.earlier.place!r}")
-        if said and kind not in ignored:
-            yield (
-                f"The feed {said}, and the `file` client reads one answer only. Give the URL of the whole feed, or "
-                f'use the shop\'s own client. If the sign means something else, add "{kind}" to `ignored_signs`.'
-            )
-            break
-    if envelope.steps and "error" not in ignored and complains(around):
-        yield (
-            f"The feed tells of an error beside its records: {excerpt(repr(around).encode(), ())} "
-            'If it always does, add "error" to `ignored_signs`.'
-        )
 
 
 def _formats(config: FlowConfig, reads: type[Content]) -> list[Format[Content]]:

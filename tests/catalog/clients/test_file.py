@@ -1,6 +1,8 @@
 import base64
+import bz2
 import gzip
 import threading
+import zipfile
 
 import pytest
 
@@ -11,6 +13,7 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply, faults
 from tests.catalog.clients.helpers import KEY, extracted, stored_text, synced
 from tests.catalog.feeds import item, mapped, mapped_snapshot, rss
+from tests.catalog.packing import workbook, zipped
 
 FEED = "id,title,price\n1,Mug,5\n2,Jug,6\n"
 
@@ -96,6 +99,15 @@ PACKINGS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "two members": lambda text: gzip.compress(text[:40].encode()) + gzip.compress(text[40:].encode()),
     "cut gzip": lambda text: gzip.compress(text.encode())[:-4],
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "cut bzip2": lambda text: bz2.compress(text.encode()) + bz2.compress(b"4,Pan,8,")[:20],
+    "bzip2 and an error": lambda text: bz2.compress(text.encode()) + b"Internal Server Error",
+    "zip": lambda text: zipped({"feed.csv": text, "README": text}),
+    "stored zip": lambda text: zipped({"feed.csv": text}, zipfile.ZIP_STORED),
+    "zip and an error": lambda text: zipped({"feed.csv": text}) + b"Internal Server Error",
+    "gzip twice": lambda text: gzip.compress(gzip.compress(text.encode())),
+    "workbook": lambda text: workbook([line.split(",") for line in text.splitlines()]),
+    "workbook in zip in gzip": lambda text: gzip.compress(zipped({"a.xlsx": PACKINGS["workbook"](text)})),
 }
 
 
@@ -105,10 +117,30 @@ def test_a_credential_that_the_feed_echoes_is_masked_in_products_rejects_and_raw
 ):
     monkeypatch.setenv("KEY", "s3cr3t-0123456789")
     feed = "id,title,price,link\n1,Mug,5,/m?k=s3cr3t-0123456789\n2,Jug,s3cr3t-0123456789,\n3,Pot,7,\n"
-    live, config = extracted(tmp_path, "file", origin.add("/feed", PACKINGS[packing](feed)), query_env={"k": "KEY"})
+    body = PACKINGS[packing](feed)
+    live, config = extracted(tmp_path, "file", origin.add("/feed", body), query_env={"k": "KEY"})
     result = mapped_snapshot(live, config)
+    assert (result.ids, result.verdict) == (mapped(body).ids, mapped(body).verdict)
     assert (result.product("1")["url"], result.rejects["text"].item()) == ("/m?k=***", "***")
     assert mapped_snapshot(reopen(Partitions(tmp_path), KEY), config).content() == result.content()
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_packed_feed_that_echoes_nothing_is_stored_as_it_came(origin, tmp_path, monkeypatch, packing):
+    monkeypatch.setenv("KEY", "s3cr3t-0123456789")
+    body = PACKINGS[packing](FEED)
+    extracted(tmp_path, "file", origin.add("/feed", body), query_env={"k": "KEY"})
+    assert reopen(Partitions(tmp_path), KEY).feeds[0].body == body
+
+
+def test_a_damaged_bzip2_stays_damaged_when_it_is_masked(origin, tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cr3t-0123456789")
+    body = bz2.compress(b"id,title,price\n1,s3cr3t-0123456789,5\n") + bytes(range(1, 9))
+    _, config = extracted(tmp_path, "file", origin.add("/feed", body), query_env={"k": "KEY"})
+    stored = reopen(Partitions(tmp_path), KEY)
+    assert bz2.decompress(stored.feeds[0].body).endswith(b"1,***,5\n")
+    with pytest.raises(InputError, match="damaged"):
+        mapped_snapshot(stored, config)
 
 
 def test_a_damaged_gzip_stays_damaged_when_it_is_masked():
@@ -122,12 +154,23 @@ JSON_STARTS = ["[" + ",".join(RECORDS) + ",", "\n".join(RECORDS) + "\n", "[" + "
 
 
 @pytest.mark.parametrize("start", JSON_STARTS)
-@pytest.mark.parametrize("error", ["Internal Server Error", "<h1>502 Bad Gateway</h1>\n", "\nVerbindung getrennt\n"])
+@pytest.mark.parametrize(
+    "error",
+    ["Internal Server Error", "<h1>502 Bad Gateway</h1>\n", "\nVerbindung getrennt\n", " Killed"],
+)
 def test_json_that_ends_in_its_servers_error_loads_as_it_does_from_a_disk(origin, tmp_path, start, error):
     (tmp_path / "feed").write_text(start + error)
     local, served = (synced(tmp_path, "file", url) for url in (tmp_path / "feed", origin.add("/feed", start + error)))
     assert (served.verdict, served.ids[:2], served.content()) == ("short", ["1", "2"], local.content())
     assert len(origin.requests) == 2
+
+
+@pytest.mark.parametrize("start", [*JSON_STARTS[:2], JSON_STARTS[0] + '{"name":'])
+def test_json_that_ends_in_an_error_object_is_short(origin, tmp_path, start):
+    result = synced(
+        tmp_path, "file", origin.add("/feed", start + '{"code": "internal_error", "data": {"status": 500}}')
+    )
+    assert (result.verdict, result.ids) == ("short", ["1", "2", "3"])
 
 
 @pytest.mark.parametrize("body", [JSON_STARTS[0], JSON_STARTS[1] + '{"id": 4, "na', JSON_STARTS[2]])

@@ -232,3 +232,10 @@ def test_what_the_admin_api_cannot_use_of_the_url_is_named(admin, tmp_path):
         extracted(tmp_path, "shopify", admin.origin.url + "?country=DE", token_env="TOKEN")
     snapshot, _ = extracted(tmp_path, "shopify", admin.origin.url + "/de", token_env="TOKEN", poll_interval=0.001)
     assert "/de is not used" in snapshot.notes[0]
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(70, "complete"), (101, "short")])
+def test_the_urls_page_size_and_order_are_sent(origin, tmp_path, count, verdict):
+    result = synced(tmp_path, "shopify", f"{storefront(origin, count, ceiling=100)}/products.json?limit=20&order=title")
+    assert (len(result.ids), result.verdict) == (min(count, 100), verdict)
+    assert {(one.params["limit"], one.params["order"]) for one in origin.requests} == {("20", "title")}

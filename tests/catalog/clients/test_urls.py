@@ -9,12 +9,26 @@ from columnar_ingest.errors import ConfigurationError
 LOGIN = {"user_env": "U", "password_env": "P"}
 
 
-def test_a_page_size_or_order_in_a_shops_url_is_left_out_with_a_warning_once(caplog):
+def test_a_page_size_or_order_in_a_shops_url_stays():
     url = "acme.example/wp-json/wc/v3/products?per_page=5&lang=fr&orderby=date&order=desc&limit=3&page=1"
     stored = parse_config({"client": "woocommerce", "url": url}).url
-    assert parse_config({"client": "woocommerce", "url": stored}).url == "https://acme.example?lang=fr"
-    (warning,) = caplog.messages
-    assert "per_page=5, orderby=date, order=desc, limit=3." in warning
+    assert stored == "https://acme.example?per_page=5&lang=fr&orderby=date&order=desc&limit=3"
+    assert parse_config({"client": "woocommerce", "url": stored}).url == stored
+
+
+@pytest.mark.parametrize(
+    ("client", "query", "options"),
+    [
+        ("shopify", "limit=251", {}),
+        ("shopify", "limit=all", {}),
+        ("woocommerce", "per_page=0", {}),
+        ("woocommerce", "per_page=101", {}),
+        ("woocommerce", "per_page=5", {"page_size": 6}),
+    ],
+)
+def test_a_page_size_that_cannot_be_sent_is_refused(client, query, options):
+    with pytest.raises(ConfigurationError, match=query):
+        parse_config({"client": client, "url": f"acme.example?{query}", "options": options})
 
 
 @pytest.mark.parametrize("options", [{"token_file": "/token"}, {"client_id_env": "I", "client_secret_env": "S"}])

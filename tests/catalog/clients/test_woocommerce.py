@@ -168,3 +168,16 @@ def test_a_redirect_that_loses_the_key_names_the_address_to_use(shop, tmp_path):
     ):
         synced(tmp_path, "woocommerce", bare.url, key_env="KEY", secret_env="SECRET", auth="basic")
     assert "key_env" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("query", "order"),
+    [("orderby=date&order=desc", ("date", "desc")), ("order=desc", ("id", "desc")), ("orderby=title", ("title", None))],
+)
+def test_the_urls_page_size_is_sent_and_its_order_is_the_products(shop, tmp_path, query, order):
+    url = f"{shop.origin.url}{API}/products?per_page=50&{query}"
+    result = synced(tmp_path, "woocommerce", url, key_env="KEY", secret_env="SECRET", auth="basic")
+    assert (result.skus.height, result.verdict) == (250, "complete")
+    for path, expected in (("products", order), ("variations", ("id", "asc"))):
+        sent = [one.params for one in shop.origin.requests if one.path.endswith(path)]
+        assert {(one["per_page"], one["orderby"], one.get("order")) for one in sent} == {("50", *expected)}

@@ -14,7 +14,7 @@ from columnar_ingest.catalog.clients.file_options import FileOptions as FileOpti
 from columnar_ingest.catalog.clients.places.reading import MODULES, Reading, locate
 from columnar_ingest.catalog.clients.web import AllOf, PastMessages, checked_address, verbatim
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.syntax.messages import WINDOW, has_report
+from columnar_ingest.catalog.syntax.messages import WINDOW, ends_in_error_object, has_report, tells_of_error
 from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.addresses import RULE, public_only
 from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
@@ -119,7 +119,9 @@ def _ends_in_text(body: bytes) -> bool:
     is_cut = any((fault := read_document(text)[1]) and fault.flaw is Flaw.CUT for text in texts)
     # Text that lands in an open string is no fault of syntax.
     rest = body[-WINDOW:].rpartition(b'"')[2].decode(errors="replace")
-    return not is_cut or has_report(rest, glued=False) or re.search(r"\n(?:<|[^\W\d]{2})", rest) is not None
+    if not is_cut or has_report(rest, glued=False) or tells_of_error(rest) or re.search(r"\n(?:<|[^\W\d]{2})", rest):
+        return True
+    return ends_in_error_object(body)
 
 
 def _scheme(url: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.shopify_auth import TOKEN_HEADER, AppCredentials, ExpiringToken
 from columnar_ingest.catalog.clients.tokens import TokenStore
-from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, shop_address, under
+from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, page_size, shop_address, under
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.auth import Auth, HeaderKey
@@ -109,6 +109,7 @@ class ShopifyClient(Client):
                 f"The Admin API exports the shop's own language and prices, so the url's ?{query} cannot be "
                 "used. Leave it out, or leave out the credentials to read the storefront."
             )
+        page_size(config.url, "limit", _PAGE_SIZE)
         return config
 
     def fetch(self, context: Context) -> Fetched:
@@ -134,10 +135,11 @@ class ShopifyClient(Client):
             settings["auth"] = AllOf([HeaderKey(*pair) for pair in signature.items()])
             settings["headers"] = {"signature-agent": '"https://shopify.com"', **options.headers}
         pages, seen = Pages(_STOREFRONT_ADVICE), list[Page]()
+        size = page_size(self.config.url, "limit", _PAGE_SIZE) or _PAGE_SIZE
         with HttpSession(**settings) as session:
             run = fetch(
                 under(self.config.url, "products.json"),
-                paging=PageNumber("page", size_param="limit", size=_PAGE_SIZE),
+                paging=PageNumber("page", size_param="limit", size=size),
                 records="products",
                 record_id="id",
                 empty=_is_past_ceiling,
@@ -149,9 +151,9 @@ class ShopifyClient(Client):
         # A thin page before the ceiling is the last. After a full one, only the next could have told.
         counts = {page.place.position: page.count for page in seen}
         refused = [page.place.position for page in seen if _is_past_ceiling(page.response)]
-        if refused and counts.get(last := min(refused) - 1) == _PAGE_SIZE:
+        if refused and counts.get(last := min(refused) - 1) == size:
             pages.reasons.append(
-                f"The storefront serves at most {last * _PAGE_SIZE:,} products, and that many came, so nothing shows "
+                f"The storefront serves at most {last * size:,} products, and that many came, so nothing shows "
                 f"whether the shop has more. {_USE_ADMIN}"
             )
         return pages.fetched(currency)
@@ -184,8 +186,9 @@ class ShopifyClient(Client):
 
 
 def _is_past_ceiling(response: Response) -> bool:
-    page = int(response.stored_request().params.get("page", 1))
-    return response.status == 400 and page > 1 and (page * _PAGE_SIZE > _CEILING or b"Page * Limit" in response.body)
+    params = response.stored_request().params
+    page, size = int(params.get("page", 1)), int(params.get("limit", _PAGE_SIZE))
+    return response.status == 400 and page > 1 and (page * size > _CEILING or b"Page * Limit" in response.body)
 
 
 def _decide(error: Exception) -> Decision:

@@ -1,6 +1,5 @@
 """What the clients that speak HTTP share: options, addresses, and paged fetches as one `Fetched`."""
 
-import logging
 import re
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF8
@@ -35,11 +34,8 @@ from columnar_ingest.verdict import Verdict
 
 _SET_CURRENCY = "Set `currency` for the flow."
 _BEFORE, _AFTER = "x-columnar-ingest-warnings", "x-columnar-ingest-remarks"
-# How a list is cut into pages is the client's affair, and changes nothing about the catalogue.
-_SIZE_AND_ORDER = ("limit", "per_page", "order", "orderby")
-_PAGING = ("page", "offset", "rest_route", *_SIZE_AND_ORDER)
-
-log = logging.getLogger(__name__)
+# These say where the list starts, which the client says again in its own requests.
+_PAGING = ("page", "offset", "rest_route")
 
 
 def _variable_name(name: str) -> str:
@@ -142,10 +138,19 @@ def shop_address(url: str, api_paths: str) -> str:
     for name, value in parse_qsl(parts.query):
         if value != {"page": "1", "offset": "0"}.get(name, value):
             raise ConfigurationError(f"The flow's url has {name}={value}, but a flow reads every page. Leave it out.")
-    if unused := [f"{name}={value}" for name, value in parse_qsl(parts.query) if name in _SIZE_AND_ORDER]:
-        log.warning("Left out of the flow's url: %s. A flow reads every product, in its own order.", ", ".join(unused))
     home = f"{parts.scheme}://{parts.netloc}{re.split(api_paths, parts.path)[0].rstrip('/')}"
     return without_params(f"{home}?{parts.query}", lambda name, _: name in _PAGING)
+
+
+def page_size(shop: str, parameter: str, most: int) -> int | None:
+    """The one that a shop's address gives, if any."""
+    given = [value for name, value in parse_qsl(urlsplit(shop).query, keep_blank_values=True) if name == parameter]
+    if given and not (len(given) == 1 and re.fullmatch("[1-9][0-9]{0,5}", given[0]) and int(given[0]) <= most):
+        raise ConfigurationError(
+            f"The flow's url has {parameter}={','.join(given)}, but the shop's pages hold from 1 to {most} products. "
+            "Leave it out: a flow reads every page."
+        )
+    return int(given[0]) if given else None
 
 
 def under(shop: str, path: str) -> str:

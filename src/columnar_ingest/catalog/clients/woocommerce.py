@@ -21,11 +21,13 @@ from columnar_ingest.catalog.clients.web import (
     PastMessages,
     Variable,
     WebOptions,
+    page_size,
     shop_address,
     under,
     verbatim,
 )
-from columnar_ingest.errors import FetchError, IngestError
+from columnar_ingest.catalog.config import FlowConfig
+from columnar_ingest.errors import ConfigurationError, FetchError, IngestError
 from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, Secret, read_secret
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, InvalidResponseError
 from columnar_ingest.http.fetch import Fetch, fetch
@@ -43,15 +45,19 @@ _ADVICE = {
     404: "Check the flow's url, and that WooCommerce is active there.",
 }
 
+_PAGE_SIZE = 100
+# A product that is added meanwhile then goes to the end, and shifts no page.
+_BY_ID = {"orderby": "id", "order": "asc"}
 _ROUTES = ("wp-json", "?rest_route=")
 _NO_ROUTE = (
     "The API is under /wp-json only if the shop's permalinks are not the plain ones: choose others under Settings, "
     "Permalinks. Its other address failed too:"
 )
-# These pick products. Sent for a product's variations, they would hide some.
+# These pick products, or sort them. Sent for a product's variations, they would hide some.
 _FILTER = re.compile(
-    r"(include|exclude|search|parent|slug|status|type|sku|featured|category|tag|brand|shipping_class|attribute"
-    r"|tax_class|on_sale|m(in|ax)_price|stock_status|in_stock|virtual|downloadable|(modified_)?(after|before))(\b|_)"
+    r"(order(by)?|include|exclude|search|parent|slug|status|type|sku|featured|category|tag|brand|shipping_class"
+    r"|attribute|tax_class|on_sale|m(in|ax)_price|stock_status|in_stock|virtual|downloadable"
+    r"|(modified_)?(after|before))(\b|_)"
 )
 
 
@@ -62,7 +68,7 @@ class WooCommerceOptions(WebOptions):
     secret_env: Variable | None = None
     auth: Literal["basic", "query", "oauth1"] | None = None
     concurrency: int = Field(default=4, ge=1, le=32)
-    page_size: int = Field(default=100, ge=1, le=100)
+    page_size: int = Field(default=_PAGE_SIZE, ge=1, le=_PAGE_SIZE)
     max_pages: int = Field(default=100_000, ge=1)
 
     @model_validator(mode="after")
@@ -77,6 +83,14 @@ class WooCommerceClient(Client):
     @classmethod
     def checked_url(cls, url: str) -> str:
         return shop_address(url, r"/wp-json\b")
+
+    @classmethod
+    def checked_config(cls, config: FlowConfig) -> FlowConfig:
+        config = super().checked_config(config)
+        size = page_size(config.url, "per_page", _PAGE_SIZE)
+        if size and size != config.options.get("page_size", size):
+            raise ConfigurationError(f"The flow's url has per_page={size}, and options.page_size differs. Give one.")
+        return config
 
     def fetch(self, context: Context) -> Fetched:
         options, url = WooCommerceOptions(**self.config.options), self.config.url
@@ -129,10 +143,12 @@ class _Api:
     cancel: threading.Event
 
     def listed(self, paths: list[str]) -> Fetch:
+        size = page_size(self.shop, "per_page", _PAGE_SIZE) or self.options.page_size
+        given = Request(self.shop).params if paths == ["products"] else {}
+        order = {name: value for name, value in _BY_ID.items() if name not in given and "orderby" not in given}
         return fetch(
-            # By id, a product that is added meanwhile goes to the end and shifts no page.
-            [Request(self._address(path), params={"orderby": "id", "order": "asc"}) for path in paths],
-            paging=PageNumber("page", size_param="per_page", size=self.options.page_size),
+            [Request(self._address(path), params=order) for path in paths],
+            paging=PageNumber("page", size_param="per_page", size=size),
             total=Header("X-WP-Total"),
             record_id="id",
             concurrency=self.options.concurrency,

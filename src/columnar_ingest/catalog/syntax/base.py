@@ -31,7 +31,8 @@ class UnknownLayoutError(InputError):
 class Findings:
     """Any reason makes the snapshot `short`. `cut` means that a document ends early, perhaps inside a product.
 
-    `max_records` and `footer` are the flow's settings. `read_as` has the feed's wrappings, encoding, syntax and format.
+    `max_records` and `footer` are the flow's settings. `read_as` has the feed's wrappings, encoding, syntax and format,
+    and `under_table` the lines of the footer that was found.
     """
 
     max_records: int = MAX_RECORDS
@@ -41,10 +42,15 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     cut: bool = False
     read_as: dict[str, Any] = field(default_factory=dict)
+    under_table: list[str] = field(default_factory=list, kw_only=True)
 
     def cut_off(self, reason: str) -> None:
         self.cut = True
         self.reasons.append(reason)
+
+    def leave_out(self, footer: Sequence[str]) -> None:
+        self.under_table += footer
+        self.notes.append(f"Text under the table was left out: {examples(footer)}.")
 
     def check_count(self, records: int) -> None:
         if records > self.max_records:

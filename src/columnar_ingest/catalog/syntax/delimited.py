@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples
-from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape, sum_label, tail_length
+from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape, tail_length, without_sums
 from columnar_ingest.catalog.syntax.text import as_octets
 
 DELIMITERS = ",\t;|~"
@@ -167,17 +167,13 @@ def cells_of(frame: pl.DataFrame) -> list[list[str]]:
 
 
 def tidy_table(header: Sequence[str], frame: pl.DataFrame, shape: Shape, findings: Findings) -> Table:
-    """Without blank rows, repeats of the header, and a sum."""
+    """Without blank rows, repeats of the header, and sums."""
     named = dict(zip(frame.columns, header, strict=False))
     blank = _rows_where(frame, (~pl.col(column).str.contains(r"\S").fill_null(False) for column in named))
     header_again = _rows_where(frame, (pl.col(column) == name for column, name in named.items() if name))
     if skipped := blank + (header_again if any(header) else []):
         frame = frame.remove(pl.int_range(pl.len()).is_in(skipped))
-    *above, last = cells_of(frame.tail(2).drop(FAULT)) or [[]]
-    if label := sum_label(last, above[0] if above else [], shape):
-        findings.notes.append(f"The last row, {label!r}, was taken for a spreadsheet's sum and left out.")
-        frame = frame.head(-1)
-    return Table(header, frame, findings)
+    return Table(header, without_sums(frame, shape, findings), findings)
 
 
 def _rows_where(frame: pl.DataFrame, conditions: Iterable[pl.Expr]) -> list[int]:

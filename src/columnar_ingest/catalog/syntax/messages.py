@@ -9,6 +9,7 @@ from typing import Any
 
 from columnar_ingest.catalog.syntax.base import Findings, plain_name
 from columnar_ingest.http.redaction import excerpt
+from columnar_ingest.reader.document import read_document
 
 # How much of a feed's end is looked at, in bytes or characters.
 WINDOW = 2**18
@@ -48,7 +49,8 @@ _MACHINE_REPORT = re.compile(
 _ALL_WELL = re.compile(
     r"\b(?:0|no|without|keine|ohne) (?:error|warning|fail|fehler)\w*"
     r"|(?:error|warning|fail|fehler)\w*\W{1,3}(?:0|none)\b"
-    r"|errors (?:and|&) omissions|(?:errors|fehler) (?:excepted|vorbehalten)|sauf erreur|salvo error",
+    r"|errors (?:and|&) omissions|(?:errors|fehler) (?:excepted|vorbehalten)|sauf erreur|salvo error"
+    r"|(?:typographical|printing|pricing|subject to|(?:responsib|liab)\w+ for(?: any)?) errors?|(?:druck|tipp)fehler",
     re.IGNORECASE,
 )
 _UNSEEN = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<!--(?:(?!-->).)*?cach.*?(?:-->|\Z)", re.I | re.DOTALL)
@@ -96,6 +98,13 @@ def is_error_object(members: Mapping[str, Any], usual: Collection[str]) -> bool:
     if is_bare and "id" not in members:
         return complains(members) or members.keys() == {"message"}
     return complains({key: own[key] for key in own if plain_name(key) not in _STATUS_KEYS})
+
+
+def ends_in_error_object(body: bytes) -> bool:
+    """Of JSON that lacks its end, where the object stands in place of a record or of a value."""
+    tail = body[-_LAST_MESSAGE:]
+    readings = (read_document(tail[brace.start() :]) for brace in re.finditer(rb'\{\s*"', tail))
+    return any(fault is None and complains(found.load()) for found, fault in readings)
 
 
 def report_error(text: str, findings: Findings) -> None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Self
 
-from columnar_ingest.catalog.syntax.base import Findings, examples
+import polars as pl
+
+from columnar_ingest.catalog.syntax.base import FAULT, Findings, examples
 from columnar_ingest.catalog.syntax.messages import WINDOW, has_report, report_error, tells_of_error
 
 Row = Sequence[str]
@@ -14,6 +16,7 @@ Row = Sequence[str]
 # How many of the first rows show what a row looks like.
 SAMPLE = 20
 _LONGEST_TAIL = 5000
+_MOST_SUMS = 3
 
 _FIGURE = re.compile(r"\s*'?[^\d\sa-z]{0,3}\s?\d[\d.,'\s]{0,30}[^\d\s(){};]{0,3}\s*")
 _CODE = re.compile(r"^\s|[{}<>();=]")
@@ -29,7 +32,13 @@ _FOOTER = re.compile(
 )
 _LEVEL = re.compile(r"(?:error|fatal|exception)\W+(?!(?:error|fatal|exception)?\W*$)", re.IGNORECASE)
 _SENTENCE_AFTER_FIGURE = re.compile(r"[\d.,]+[A-Z][a-z]{2,} \w")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub[- ]?|sous-)?tota[a]?l[se]?(?: général| general)?|(?:zwischen|gesamt|end)?summe|sum[am]?a?"
+    r"|(?:ins)?gesamt(?:betrag|ergebnis)?|celkem|razem|итого|всего|合計|合计)(?: ?\([^()]*\d[^()]*\)|: ?\d.*| ?:)?",
+    re.IGNORECASE,
+)
+_COUNTED = re.compile(r"\s*\d[\d., ]* (?:rows|records|products|items|produkte|artikel)\s*", re.IGNORECASE)
+END_MARK = re.compile(r"\W*(?:end|ende|eof)\W*", re.IGNORECASE)
 _WORD = re.compile(r"\s*(?![A-Z]{3}\b)[^\W\d]")
 
 
@@ -55,6 +64,7 @@ class Shape:
     def of(cls, first_rows: Sequence[Row], width: int) -> Self:
         rows = list(takewhile(lambda row: len(row) >= min(width, 2) and not _MACHINE.match(row[0]), first_rows))
         rows = rows[: max(len(rows) - (len(rows) < len(first_rows)), 1)]  # an error may be glued to the last
+        rows = [row for row in rows if not _TOTAL.fullmatch(_label(row)[1].strip())] or rows
         columns = [[row[n] for row in rows if n < len(row) and row[n]] for n in range(width)]
         figures = [n for n, cells in enumerate(columns) if sum(map(_is_figure, cells)) * 2 > len(cells)]
         filled = [n for n, cells in enumerate(columns) if len(cells) == len(rows)]
@@ -74,6 +84,8 @@ class Shape:
         """Whether it is a line of text, which a spreadsheet may have padded with empty cells."""
         if self.width == 1 or not row[0].strip() or any(map(str.strip, row[1:])):
             return False
+        if END_MARK.fullmatch(row[0]):
+            return True
         return len(row) == 1 < self.width - 1 or (" " in row[0].strip() and (self.keyed or len(row) == 1))
 
     def is_prose(self, row: Row) -> bool:
@@ -114,17 +126,46 @@ def tail_length(rows: Sequence[Row], shape: Shape, text: bytes, delimiter: str, 
             "If that is its usual footer, give its first words as `footer` in the flow's configuration."
         )
     elif lines:
-        findings.notes.append(f"Text under the table was left out: {examples(lines)}.")
+        findings.leave_out(lines)
     return len(rows) - start
 
 
-def sum_label(row: Row, above: Row, shape: Shape) -> str | None:
+def _sum_label(row: Row, above: Row, shape: Shape) -> str | None:
     """The label of a spreadsheet's sum. A product of that name has words beside it, or all that the others have."""
-    place, label = next(((n, cell) for n, cell in enumerate(row) if cell), (0, ""))
+    place, label = _label(row)
     if not _TOTAL.fullmatch(label.strip()) or label in above[place : place + 1]:
         return None
-    is_bare = not all(row[n] for n in shape.filled) and not any(map(_WORD.match, row[place + 1 :]))
-    return label if place in shape.figures or is_bare else None
+    beside = row[place + 1 :]
+    lacks = not all(row[n] for n in shape.filled) or any(map(_COUNTED.fullmatch, beside))
+    return label if place in shape.figures or (lacks and not any(map(_WORD.match, beside))) else None
+
+
+def without_sums(frame: pl.DataFrame, shape: Shape, findings: Findings) -> pl.DataFrame:
+    """Without the last rows, if they are a spreadsheet's sums."""
+    for _ in range(_MOST_SUMS):
+        *above, last = [[cell or "" for cell in row] for row in frame.tail(2).drop(FAULT).rows()] or [[]]
+        label = _sum_label(last, above[0] if above else [], shape)
+        if not (label or _adds_up(last, frame, shape)):
+            break
+        shown = label or _label(last)[1]
+        findings.notes.append(f"The last row, {shown!r}, was taken for a spreadsheet's sum and left out.")
+        frame = frame.head(-1)
+    return frame
+
+
+def _adds_up(row: Row, frame: pl.DataFrame, shape: Shape) -> bool:
+    """Whether a row with no label has nothing but the sums of the columns above it."""
+    places = [n for n, cell in enumerate(row) if cell.strip()]
+    lacks = {*shape.filled} - {*places}
+    if frame.height < 3 or not places or len(lacks) < 2 or not all(_is_figure(row[n]) for n in places):
+        return False
+    figures = pl.nth(places).str.replace_all(r"[^\d.,-]|[.,](\d{3}\b)", "$1").str.replace(",", ".", literal=True)
+    numbers = frame.select(figures.cast(pl.Float64, strict=False).fill_null(0))
+    return all(column[-1] and abs(float(column[:-1].sum()) - column[-1]) < 0.01 for column in numbers)
+
+
+def _label(row: Row) -> tuple[int, str]:
+    return next(((n, cell) for n, cell in enumerate(row) if cell), (0, ""))
 
 
 def _is_figure(cell: str) -> bool:

@@ -17,14 +17,15 @@ from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, Shee
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, Table, column_names, examples, listing
 from columnar_ingest.catalog.syntax.delimited import HEAD_LINES, cells_of, tidy_table
 from columnar_ingest.catalog.syntax.sheet_parts import Errors, SheetParts
-from columnar_ingest.catalog.syntax.tail import SAMPLE, Shape
+from columnar_ingest.catalog.syntax.tail import END_MARK, SAMPLE, Shape
 from columnar_ingest.catalog.syntax.wrappings import ZIP, Unpacker
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.redaction import scrub
 
-_XLS = b"\xd0\xcf\x11\xe0"
+XLS = b"\xd0\xcf\x11\xe0"
 _ENCRYPTED = "The Excel workbook is encrypted. Save it without a password."
 _CHUNK = 2000
+_ROWS, _XLS_ROWS = 2**20, 2**16
 # Ends a number such as 1.299, which as text could be thousands. No cell's own text has it.
 _EXACT = "\0"
 _EITHER_WAY = r"^(-?[0-9]+\.[0-9]{3})$"
@@ -58,12 +59,12 @@ class Sheet:
 
 def is_workbook(body: bytes) -> bool:
     """Of a body without wrappings."""
-    return body.startswith((*ZIP, _XLS))
+    return body.startswith((*ZIP, XLS))
 
 
 def read_sheet(body: bytes, name: str | None, unpacker: Unpacker, secrets: Sequence[str]) -> Sheet:
     """The sheet of that name, or else the only one that has a table."""
-    if body.startswith(_XLS) and "EncryptedPackage".encode("utf-16-le") in body:
+    if body.startswith(XLS) and "EncryptedPackage".encode("utf-16-le") in body:
         raise InputError(_ENCRYPTED)
     parts = SheetParts(body, unpacker) if body.startswith(ZIP) else None
     with _library_errors():
@@ -86,6 +87,10 @@ def read_sheet(body: bytes, name: str | None, unpacker: Unpacker, secrets: Seque
         raise InputError(f"The workbook has no `sheet` {name!r}. Its sheets are: {listing(names)}.")
     if sheet.start is None:
         raise InputError(f"The workbook's sheet {sheet.name!r} is empty. Export it again.")
+    if sheet.end and (last := sheet.end[0] + 1) == (_ROWS if parts else _XLS_ROWS):
+        findings.cut_off(
+            f"The sheet is full to its last row, {last:,}, so Excel may have dropped further ones. Export it as CSV."
+        )
     unpacker.layers.append(f"Excel sheet {sheet.name!r}")
     cells = _cells(sheet, parts.errors(sheet.name) if parts else {}, findings)
     return Sheet(sheet.name, _without(cells, secrets))
@@ -205,15 +210,17 @@ def _without(cells: pl.DataFrame, secrets: Sequence[str]) -> pl.DataFrame:
 
 
 def _without_footer(frame: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    """No server's error can stand in a workbook, so the lines of text under its table are remarks."""
+    """No server's error can cut into a workbook's row, so the lines of text under its table are its footer."""
     rows = [[cell for cell in row if cell.strip()] for row in cells_of(frame.tail(SAMPLE))]
     start = len(rows)
-    while (
-        start and frame.width > 1 and len(rows[start - 1]) <= 1 and re.search(r"^$|\S\s+\S", "".join(rows[start - 1]))
-    ):
+    while start and frame.width > 1 and _is_line_of_text(rows[start - 1]):
         start -= 1
     if findings.footer:
         start = next((n for n, row in enumerate(rows[:start]) if "".join(row).startswith(findings.footer)), start)
     if lines := [" ".join(row).replace(_EXACT, "") for row in rows[start:] if row]:
-        findings.notes.append(f"Text under the table was left out: {examples(lines)}.")
+        findings.leave_out(lines)
     return frame.head(frame.height - len(rows) + start)
+
+
+def _is_line_of_text(cells: Sequence[str]) -> bool:
+    return not cells or (len(cells) == 1 and bool(re.search(r"\S\s+\S", cells[0]) or END_MARK.fullmatch(cells[0])))

@@ -24,6 +24,7 @@ BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")
 WORKBOOK_PART = "xl/workbook.xml"
 
 _STEP = 2**20
+_LAST_RECORD = 22
 # Compressed data has a control character every ten bytes or so.
 _PLAIN_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _NO_FEED = re.compile(
@@ -57,7 +58,12 @@ class Unpacker:
                 body = self._decompressed(body, "gzip", self.gunzip)
             elif BZIP2.match(body):
                 body = self._decompressed(body, "bzip2", self.bunzip)
-            elif body.startswith(ZIP) and WORKBOOK_PART not in (archive := open_zip(body)).namelist():
+            elif body.startswith(ZIP):
+                archive = open_zip(body)
+                if tells_of_error(said := after_zip(body, archive).decode(errors="ignore")):
+                    report_error(said, self.findings)
+                if WORKBOOK_PART in archive.namelist():
+                    return body
                 info, member = _chosen(archive, member)
                 self.layers.append(f"ZIP member {info.filename!r}")
                 body = self.read(archive, info, packed=len(body))
@@ -123,11 +129,12 @@ class Unpacker:
         content, fault = self.inflated(body, inflate)
         if fault:
             # What a server appends is not compressed, and would inflate to nonsense.
-            plain = _PLAIN_TEXT.match(body[: -WINDOW - 1 : -1])
-            appended = plain[0][::-1] if plain else b""
+            appended = plain_end(body)
             if tells_of_error(said := appended.decode(errors="ignore")):
                 report_error(said, self.findings)
-                content, fault = self.inflated(body[: -len(appended)], inflate)
+                before, fault = self.inflated(body[: -len(appended)], inflate)
+                # The text may seem to start in the data's last bytes. bzip2 checks each block, so what it gave is true.
+                content = max(before, content, key=len) if kind == "bzip2" else before
             elif remarks := remarks_length(body):
                 content, fault = self.inflated(body[:-remarks].removesuffix(b"\n"), inflate)
         if isinstance(fault, EOFError) and not content:
@@ -137,6 +144,17 @@ class Unpacker:
         elif fault:
             raise InputError(f"The {kind} file is damaged: {fault}. Export it again.")
         return content
+
+
+def plain_end(body: bytes) -> bytes:
+    """The text at the end of compressed data."""
+    plain = _PLAIN_TEXT.match(body[: -WINDOW - 1 : -1])
+    return plain[0][::-1] if plain else b""
+
+
+def after_zip(body: bytes, archive: zipfile.ZipFile) -> bytes:
+    """What follows the archive's last record."""
+    return body[body.rfind(ZIP[1]) + _LAST_RECORD + len(archive.comment) :]
 
 
 def open_zip(body: bytes) -> zipfile.ZipFile:

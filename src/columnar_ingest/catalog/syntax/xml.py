@@ -31,16 +31,28 @@ _PRICE = re.compile(rb"(?i)<(?:\w+:)?price>")
 _INNER_ROOT = re.compile(r"<((?:\w+:)?(?:rss|yml_catalog|RDF|feed(?=\s+xmlns)))[\s>/]")
 _HIDDEN = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<!ENTITY\s(?:[^\">]|\"[^\"]*\")*+", re.DOTALL)
 _OPENING = re.compile(r"<([^\W\d][\w:.-]*)(\s[^<>]*|/)?>")
-_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*["']([^"']*)""")
+_ATTRIBUTE = re.compile(r"""\s(?:\w+:)?([\w-]+)\s*=\s*["']([^"']*)""")
 _GOOGLES_PREFIX = re.compile(rb"""xmlns:(\w+)\s*=\s*["'][^"']*google\.com""")
 _SHORT_VALUE = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*([^<>\s][^<>]{0,2000})</")
 _PAGE = re.compile(r"(?i)html|head|body|title|meta|script|div|center|h[1-6]|p|pre|br?|font|table")
 # An element of the channel or the shop, such as its title, which may stand after the records and say anything.
 _METADATA = re.compile(
-    r"<(\w+:\w+|title|subtitle|description|link|id|category|copyright|rights|generator|author|image|name|url|picture)\b"
-    r"[^<>]*(?<!/)>.{0,4000}?</\1>",
+    r"<(\w+:\w+|title|subtitle|description|link|id|category|copyright|rights|generator|author|image|name|url|picture"
+    r"|company|platform|agency|email|label)\b[^<>]*(?<!/)>.{0,4000}?</\1>",
     re.DOTALL,
 )
+# Their counts and their wording are their own.
+_OTHER_LISTS = re.compile(
+    r"<(categories|collections|promos|gifts|brands|manufacturers|vendors|currencies|stores|warehouses|shipping|filters"
+    r"|facets)\b[^<>]*(?:(?<=/)>|>.*?(?:</\1>|\Z))",
+    re.DOTALL | re.IGNORECASE,
+)
+_NOTHING_WRONG = re.compile(
+    r"""<((?:error|warning|fault|exception)\w*)(?:\s+\w+=["']0["'])?\s*(?:/>|>\s*(?:0|false|no|none)?\s*</\1>)""",
+    re.IGNORECASE,
+)
+# These tell of an error in JSON. Around XML they are as likely a currency's code or a word to the customers.
+_VAGUE = ("code", "type", "level", "result", "message", "msg", "detail", "reason", "stack", "trace")
 
 
 def read_xml(text: bytes, findings: Findings, records: str | None = None, threads: int = 1) -> XmlTable:
@@ -65,7 +77,7 @@ def read_xml(text: bytes, findings: Findings, records: str | None = None, thread
         findings.notes.append(f"The XML is not well-formed, and was read leniently: {flaw}.")
     if is_cut:
         findings.cut_off(f"The XML is cut off after {table.frame.height:,} items: </{root}> never comes.")
-    if tells_of_error(tail := _METADATA.sub("", _after_records(text, names))):
+    if tells_of_error(tail := _METADATA.sub("", _NOTHING_WRONG.sub("", _after_records(text, names)))):
         report_error(tail, findings)
     if table.frame.is_empty() and not findings.cut:
         if records and _SHORT_VALUE.search(text[:_HEAD].decode(errors="replace")) and local_name(root) not in _RECORDS:
@@ -80,12 +92,16 @@ def read_xml(text: bytes, findings: Findings, records: str | None = None, thread
 
 
 def xml_envelope(text: bytes, record: str) -> dict[str, Any]:
-    """The links and short values around the records, such as OpenSearch's `totalResults`, as JSON would hold them."""
+    """The links, attributes and short values around the records, as JSON would hold them."""
     names = _ITEMS if record in _ITEMS else (record,)
     head = text[: first.start() if (first := _start(names).search(text, 0, WINDOW)) else WINDOW]
-    around = _HIDDEN.sub("", head.decode(errors="replace") + _after_records(text, names))
-    links = [dict(_ATTRIBUTE.findall(t[2] or "")) for t in _OPENING.finditer(around) if local_name(t[1]) == "link"]
-    return {**dict(_SHORT_VALUE.findall(around)), "link": links}
+    around = _OTHER_LISTS.sub("", _HIDDEN.sub("", head.decode(errors="replace")))
+    around += _HIDDEN.sub("", _after_records(text, names))
+    tags = [(local_name(tag[1]), dict(_ATTRIBUTE.findall(tag[2] or ""))) for tag in _OPENING.finditer(around)]
+    values = {name: value for tag, attributes in tags if tag != "link" for name, value in attributes.items()}
+    values |= _SHORT_VALUE.findall(around)
+    links = [attributes for tag, attributes in tags if tag == "link"]
+    return {name: value.strip() for name, value in values.items() if name.lower() not in _VAGUE} | {"link": links}
 
 
 def _any_of(names: Sequence[str]) -> bytes:
@@ -98,7 +114,9 @@ def _start(names: Sequence[str]) -> re.Pattern[bytes]:
 
 def _after_records(text: bytes, names: Sequence[str]) -> str:
     *before, tail = re.split(rb"</%b\s*>" % _any_of(names), text[-WINDOW:])
-    return "" if _start(names).search(tail) or (len(text) > WINDOW and not before) else tail.decode(errors="replace")
+    if _start(names).search(tail) or (len(text) > WINDOW and not before):
+        return ""
+    return _OTHER_LISTS.sub("", tail.decode(errors="replace"))
 
 
 def _root(text: bytes) -> tuple[str, bool]:
