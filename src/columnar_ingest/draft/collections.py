@@ -192,19 +192,19 @@ def _of_one_search(listing: Listing, document: Any) -> Listing:
 
 def _joined(found: list[Collection]) -> list[Collection]:
     """Addresses that differ in a word, such as a model's name, are one endpoint if their records are just alike."""
-    kept: list[Collection] = []
+    kept: dict[Any, list[Collection]] = defaultdict(list)
     for one in found:
-        if twin := next((other for other in kept if _are_twins(one, other)), None):
+        method, site, _, *operation = endpoint_of(one.first)
+        alike = kept[method, site, *operation, one.path, one.parser]
+        if twin := next((other for other in alike[:_STUDIED] if _are_twins(one, other)), None):
             twin.exchanges += one.exchanges
         else:
-            kept.append(one)
-    return kept
+            alike.append(one)
+    return [one for alike in kept.values() for one in alike]
 
 
 def _are_twins(one: Collection, other: Collection) -> bool:
     ours, theirs = endpoint_of(one.first), endpoint_of(other.first)
-    if (ours[:2], ours[3:], one.path, one.parser) != (theirs[:2], theirs[3:], other.path, other.parser):
-        return False
     shapes = one.listing.shape, other.listing.shape
     if len(shapes[0] & shapes[1]) < 0.8 * len(shapes[0] | shapes[1]) or ours[2] == theirs[2]:
         return False

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -72,12 +73,12 @@ class Exchange:
     def ok(self) -> bool:
         return 200 <= self.status < 300 or self.status == 304
 
-    @property
+    @cached_property
     def site(self) -> str:
         url = urlsplit(self.request.url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
-    @property
+    @cached_property
     def segments(self) -> tuple[str, ...]:
         return tuple(self.parts["path"].values())
 

@@ -20,7 +20,7 @@ from columnar_ingest.draft.exchanges import Capture
 from columnar_ingest.draft.keys import RecordKey, choose_key
 from columnar_ingest.draft.names import singular, words
 from columnar_ingest.draft.paging import Paged, infer_paging
-from columnar_ingest.draft.queries import Endpoint, Known, Template, endpoint, find_suppliers, templates
+from columnar_ingest.draft.queries import Endpoint, Known, Template, endpoint, find_suppliers, templates, unique_fields
 from columnar_ingest.draft.records import CODE, GOODS, VIN
 from columnar_ingest.errors import InputError, nearest
 from columnar_ingest.http.signs import Header, as_count
@@ -158,7 +158,8 @@ def _saw_end(collection: Collection, pages: Sequence[Answer], paged: Paged, tota
 
 def _known(planned: Planned) -> Known:
     key = planned.key.paths[0] if len(planned.key.paths) == 1 else None
-    return Known(planned.collection, key, distinct_texts(planned.collection, key) if key else set(), planned.rows)
+    keys = distinct_texts(planned.collection, key) if key else set()
+    return Known(planned.collection, key, keys, unique_fields(planned.rows), planned.rows)
 
 
 def _link(planned: dict[Collection, Planned], known: Sequence[Known]) -> None:
@@ -240,7 +241,9 @@ def _refer(needs: dict[Planned, list[Planned]], known: dict[Collection, Known]) 
     """Add a foreign key wherever one collection's keys stand in another's records, with no circle."""
     for one in sorted(needs, key=lambda one: -one.collection.rows):
         values = {
-            path: found for path, found in filled_values(one.rows).items() if not isinstance(found[0], bool | float)
+            path: {str(item) for value in found for item in (value if isinstance(value, list) else [value])}
+            for path, found in filled_values(one.rows).items()
+            if not isinstance(found[0], bool | float)
         }
         # A group that holds the record comes before another endpoint's list of the same things.
         for other in sorted(needs, key=lambda other: other.collection.host is not one.collection):
@@ -249,8 +252,9 @@ def _refer(needs: dict[Planned, list[Planned]], known: dict[Collection, Known]) 
                 continue
             own = {singular(word) for word in words(other.name)[-1:]}
             ranked = []
-            for path, found in values.items():
-                texts = {str(item) for value in found for item in (value if isinstance(value, list) else [value])}
+            for path, texts in values.items():
+                if texts.isdisjoint(theirs.keys):
+                    continue
                 share = len(texts & theirs.keys) / len(texts)
                 is_named = bool(own & {singular(word) for name in path_names(path) for word in words(name)})
                 is_telling = min(map(len, texts)) > 3 and not all(text.isdigit() and len(text) < 7 for text in texts)

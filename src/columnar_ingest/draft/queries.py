@@ -48,11 +48,12 @@ class Template:
 
 
 class Known(NamedTuple):
-    """What a collection could supply: all its keys, and a sample of its other fields."""
+    """What a collection could supply: all its keys, and in `unique` a sample of each field that could serve as one."""
 
     collection: Collection
     key: str | None
     keys: set[str]
+    unique: dict[str, set[str]]
     rows: Sequence[Row]
 
 
@@ -106,13 +107,16 @@ class Endpoint(NamedTuple):
 def endpoint(collection: Collection, capture: Capture, found: Sequence[Collection], paged: Paged) -> Endpoint:
     ours, secrets = collection.exchanges, capture.secrets
     alike = endpoint_of(ours[0])
-    vacant = [one for one in capture.exchanges if one.status in (204, 404) and endpoint_of(one) == alike]
+    vacant = [
+        one for one in capture.exchanges if one.status in (204, 404) and len(one.segments) == len(ours[0].segments)
+    ]
+    vacant = [one for one in vacant if endpoint_of(one) == alike]
     patterns = _patterns([*ours, *vacant], secrets)
     taken = {exchange for one in found for exchange in one.exchanges}
-    near = [one for one in capture.exchanges if one not in collection.counts and _is_at(one, ours[0], patterns)]
+    near = [one for one in _at(patterns, capture.exchanges) if one not in collection.counts]
     operation = _operation(collection, near)
     near = [one for one in near if operation is None or _has_operation(one, operation)]
-    failed = [one for one in near if one not in taken and (not one.ok or no_match(one))]
+    failed = dict.fromkeys(one for one in near if one not in taken and (not one.ok or no_match(one)))
     strangers = [one for one in near if one not in failed]
     marks = _marks(ours, strangers, paged, secrets)
     query = urlencode({str(slot[1]): value for slot, value in marks.items() if slot[0] == "query"})
@@ -123,8 +127,8 @@ def endpoint(collection: Collection, capture: Capture, found: Sequence[Collectio
         Match(f"{pattern}?{query}" if query else pattern, operation, where=where, ignore=sorted(ignored))
         for pattern in patterns
     ]
-    failed = [one for one in failed if all(one.parameters.get(slot) == value for slot, value in marks.items())]
-    empty = {one: rule for one in failed if (rule := _empty(one, paged, secrets))}
+    marked = (one for one in failed if all(one.parameters.get(slot) == value for slot, value in marks.items()))
+    empty = {one: rule for one in marked if (rule := _empty(one, paged, secrets))}
     return Endpoint(matches, bool(marks or ignored or operation), empty)
 
 
@@ -172,7 +176,7 @@ def _supplier(slot: Slot, values: Sequence[Any], exchange: Exchange, others: Seq
         own = {singular(word) for word in words(known.collection.name or known.collection.listing.name)}
         own |= {singular(word) for word in words(known.collection.first.segments[-1])} if not own else set()
         fields = {known.key: known.keys} if known.key else {}
-        fields |= {path: texts for path, texts in _unique_fields(known.rows).items() if path != known.key}
+        fields |= {path: texts for path, texts in known.unique.items() if path != known.key}
         for path, texts in fields.items():
             field_words = {singular(word) for word in words(last_name(path))}
             is_alike = bool(named & own or (named & field_words) - _VAGUE)
@@ -191,7 +195,7 @@ def _is_made_up(value: str) -> bool:
     return len(value) > 5 and bool(re.search(r"\d", value))
 
 
-def _unique_fields(rows: Sequence[Row]) -> dict[str, set[str]]:
+def unique_fields(rows: Sequence[Row]) -> dict[str, set[str]]:
     found = {
         path: [row.values.get(path) for row in rows] for path in (rows[0].values if rows else ()) if "*" not in path
     }
@@ -221,15 +225,10 @@ def _patterns(exchanges: Sequence[Exchange], secrets: Secrets) -> list[str]:
     return [f"{site}/" + "/".join(map(shown, *paths)) for (site, _), paths in by_length.items()]
 
 
-def _is_at(exchange: Exchange, ours: Exchange, patterns: Sequence[str]) -> bool:
-    address = [exchange.site, *filter(None, exchange.segments)]
-    for pattern in patterns:
-        wanted = [ours.site, *filter(None, pattern.split("/")[3:])]
-        if len(wanted) == len(address) and all(
-            one in (other, "{id}") for one, other in zip(wanted, address, strict=True)
-        ):
-            return True
-    return False
+def _at(patterns: Sequence[str], exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Those whose address fits one of the patterns."""
+    fitting = re.compile("|".join(re.escape(one.rstrip("/")).replace(re.escape("{id}"), "[^/]+") for one in patterns))
+    return [one for one in exchanges if fitting.fullmatch("/".join([one.site, *one.segments]).rstrip("/"))]
 
 
 def _operation(collection: Collection, near: Sequence[Exchange]) -> str | None:
@@ -261,7 +260,8 @@ def _marks(ours: Sequence[Exchange], strangers: Sequence[Exchange], paged: Paged
         slot = max(shared, key=lambda slot: len(lacking[slot]))
         if not lacking[slot]:
             break
-        marks[slot], strangers = shared.pop(slot), [one for one in strangers if one not in lacking[slot]]
+        marks[slot] = shared.pop(slot)
+        strangers = [one for one in strangers if one.parameters.get(slot) == marks[slot]]
     return marks
 
 

@@ -1,9 +1,12 @@
 """The credentials in a capture, and the environment variables that stand for them."""
 
+import math
 import re
 from base64 import b64decode
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -36,6 +39,7 @@ _KEYS_OF_DATA = vocabulary(
     "type series channel"
 )
 _SEARCHED = 2**14
+_START = 6
 
 
 def is_opaque(value: Any) -> bool:
@@ -58,11 +62,16 @@ def is_credential(name: str, value: Any) -> bool:
     if is_secret(name):
         # As in {"key": "model"}, half of a filter.
         return joined(name) != "key" or len(value) >= 16 or (is_distinctive(value) and not _is_name(value))
-    named = not _SECRET_WORDS.isdisjoint(words(name)) or joined(name).endswith(_SECRET_ENDINGS)
-    # Many a plain id is called a key.
-    shortest = 16 if _SECRET_WORDS.intersection(words(name)) == {"key"} else 8
-    telling = len(value) >= shortest and (is_distinctive(value) or value.isdigit()) and " " not in value
-    return (named and telling and _PLAIN_WORDS.isdisjoint(words(name))) or _TOKEN.fullmatch(value) is not None
+    is_telling = len(value) >= _shortest_credential(name) and (is_distinctive(value) or value.isdigit())
+    return (is_telling and " " not in value) or _TOKEN.fullmatch(value) is not None
+
+
+@lru_cache(maxsize=4096)
+def _shortest_credential(name: str) -> float:
+    named = _SECRET_WORDS.intersection(words(name))
+    if not (named or joined(name).endswith(_SECRET_ENDINGS)) or not _PLAIN_WORDS.isdisjoint(words(name)):
+        return math.inf
+    return 16 if named == {"key"} else 8  # many a plain id is called a key
 
 
 class Secrets:
@@ -71,6 +80,8 @@ class Secrets:
     def __init__(self, oem: str) -> None:
         self._prefix = identifier(oem, "api").upper()
         self._names: dict[str, str] = {}
+        # By their first characters, since a site may set a new cookie with each of thousands of answers.
+        self._lengths: dict[str, set[int]] = defaultdict(set)
         self._variables: dict[tuple[str, str], str] = {}
         self._taken = Namespace()
         self._hosts: set[str] = set()
@@ -87,8 +98,9 @@ class Secrets:
         found += [(name, value) for name, value in named if is_credential(name, value)]
         for name, value in found:
             if is_distinctive(value) and not value.startswith(("http:", "https:")):
-                self._names.setdefault(value, name)
-                self._names.setdefault(quote(value, safe=""), name)
+                for spelling in (value, quote(value, safe="")):
+                    self._names.setdefault(spelling, name)
+                    self._lengths[spelling[:_START]].add(len(spelling))
 
     def holds(self, slot: Slot, value: Any) -> bool:
         """Whether a parameter's whole value is a credential."""
@@ -97,7 +109,9 @@ class Secrets:
 
     def within(self, text: str) -> list[str]:
         """The credentials in `text`, the longest first."""
-        found = {value for value in self._names if value in text} | set(_TOKEN.findall(text))
+        starts = ((at, self._lengths.get(text[at : at + _START], ())) for at in range(len(text)))
+        found = {text[at : at + length] for at, lengths in starts for length in lengths} & self._names.keys()
+        found.update(_TOKEN.findall(text))
         kept = (value for value in found if not any(value in host for host in self._hosts))
         return sorted(kept, key=lambda value: (-len(value), value))
 
@@ -128,7 +142,8 @@ def _is_name(value: str) -> bool:
 
 def _in_body(body: bytes | None) -> list[tuple[bytes, bytes]]:
     """An answer that grants a token is short."""
-    return _IN_BODY.findall(body) if body and len(body) < _SEARCHED else []
+    may_grant = body and len(body) < _SEARCHED and any(word in body for word in (b"oken", b"ecret", b"ey", b"ession"))
+    return _IN_BODY.findall(body) if body and may_grant else []
 
 
 def _in_headers(headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
