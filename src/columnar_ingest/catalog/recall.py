@@ -60,7 +60,7 @@ class Recall:
         self._findings, self._remarks = rows.findings, _remarks(rows.findings)
         firsts = rows.frame[IS_FIRST]
         numbers = firsts.cum_sum() - 1
-        places = pl.int_range(len(firsts), dtype=numbers.dtype, eager=True) - firsts.arg_true().gather(numbers)
+        places = pl.int_range(len(firsts), eager=True).cast(numbers.dtype) - firsts.arg_true().gather(numbers)
         records = pl.DataFrame({"hash": rows.frame.hash_rows(), "place": places}).hash_rows(_context(rows, locale))
         by_product = pl.DataFrame({"number": numbers.set_sorted(), "source": records})
         sources = by_product.group_by("number", maintain_order=True).agg(pl.col("source").bitwise_xor())["source"]
