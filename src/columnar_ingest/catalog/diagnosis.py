@@ -67,7 +67,7 @@ FROM catalog.data_flow f LEFT JOIN catalog.hold h ON h.data_flow_id = f.id WHERE
 
 
 @dataclass(frozen=True)
-class Standing:
+class FlowState:
     """`result` is that of the latest run that ended. The flow has been owed a sync from `due_since`."""
 
     flow: DataFlow
@@ -78,9 +78,9 @@ class Standing:
         return not self.flow.unscheduled_because and self.due_since < before
 
 
-def standings(database: Database) -> list[Standing]:
+def standings(database: Database) -> list[FlowState]:
     rows = {row.pop("id"): row for row in database.query(_STANDINGS, [None])}
-    return [Standing(flow, **rows[flow.id]) for flow in Registry(database).flows() if flow.id in rows]
+    return [FlowState(flow, **rows[flow.id]) for flow in Registry(database).flows() if flow.id in rows]
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Diagnosis:
 
 def diagnose(database: Database, flow: DataFlow, workers: Workers, stale_before: datetime) -> Diagnosis:
     [row] = database.query(_STANDINGS, [flow.id])
-    standing = Standing(flow, row["due_since"], row["result"])
+    standing = FlowState(flow, row["due_since"], row["result"])
     good = next(iter(database.query(_LAST_GOOD, {"flow": flow.id})), None)
     since = [Trouble(**row) for row in database.query(_SINCE, [flow.id, good.pop("id") if good else 0])]
     unfinished = next((OpenStep(**row) for row in database.query(_OPEN_STEP, [flow.id])), None)

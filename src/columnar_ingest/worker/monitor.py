@@ -19,7 +19,7 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.diagnosis import Standing, standings
+from columnar_ingest.catalog.diagnosis import FlowState, standings
 from columnar_ingest.catalog.flow import FlowResult
 from columnar_ingest.catalog.tasks import in_background
 from columnar_ingest.errors import ConfigurationError, IngestError
@@ -110,7 +110,7 @@ class Monitor(Collector):
             up.add_metric([server], server in answered)
         yield up
 
-    def _of_flows(self, answer: Callable[[], list[Standing]]) -> Iterator[Metric]:
+    def _of_flows(self, answer: Callable[[], list[FlowState]]) -> Iterator[Metric]:
         now = datetime.now(UTC)
         stale_before = self._queue.settings.stale_before(now)
         families = [

@@ -11,13 +11,13 @@ from urllib.parse import unquote, urlsplit
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.file_options import FileOptions as FileOptions
-from columnar_ingest.catalog.clients.places.reading import MODULES, Reading, locate
-from columnar_ingest.catalog.clients.web import AllOf, PastMessages, checked_address, verbatim
+from columnar_ingest.catalog.clients.places.reading import MODULES, FileReading, locate
+from columnar_ingest.catalog.clients.web import PastMessages, checked_address, verbatim
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.syntax.messages import WINDOW, ends_in_error_object, has_report, tells_of_error
 from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.addresses import RULE, public_only
-from columnar_ingest.http.auth import Auth, Basic, HeaderKey, QueryKey
+from columnar_ingest.http.auth import AllOf, Auth, Basic, HeaderKey, QueryKey
 from columnar_ingest.http.errors import HTTPStatusError, TransientHTTPError, TruncatedResponseError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.judge import Evidence
@@ -63,7 +63,7 @@ class FileClient(Client):
                 return self._download(options, context)
         if public and not _scheme(url):
             raise ConfigurationError(f"The feed {url} is a local path, and {RULE}. Use a public URL.")
-        copy = Reading(url, options, self.config.limits, context.cancel, context.validators, public).copy()
+        copy = FileReading(url, options, self.config.limits, context.cancel, context.validators, public).copy()
         if copy is None:
             return None
         return Fetched.judged(_arrived_whole(), feeds=[copy.feed], notes=copy.notes, validators=copy.validators)
@@ -170,4 +170,4 @@ def _is_a_feed(response: Response) -> None:
 def _credentials(options: FileOptions) -> Auth:
     login = [Basic(options.user_env, options.password_env)] if options.user_env else []
     headers = [HeaderKey(name, variable) for name, variable in options.header_env.items()]
-    return AllOf([*login, *headers, *(QueryKey(name, variable) for name, variable in options.query_env.items())])
+    return AllOf(*login, *headers, *(QueryKey(name, variable) for name, variable in options.query_env.items()))

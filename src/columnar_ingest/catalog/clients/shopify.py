@@ -11,10 +11,10 @@ from pydantic import Field, model_validator
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.shopify_auth import TOKEN_HEADER, AppCredentials, ExpiringToken
 from columnar_ingest.catalog.clients.tokens import TokenStore
-from columnar_ingest.catalog.clients.web import AllOf, Pages, Variable, WebOptions, page_size, shop_address, under
+from columnar_ingest.catalog.clients.web import Pages, Variable, WebOptions, page_size, shop_address, under
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.errors import ConfigurationError, FetchError
-from columnar_ingest.http.auth import Auth, HeaderKey
+from columnar_ingest.http.auth import AllOf, Auth, HeaderKey
 from columnar_ingest.http.errors import HTTPStatusError, RateLimitError, RefusedResponseError, TransientHTTPError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.fetch import fetch
@@ -132,7 +132,7 @@ class ShopifyClient(Client):
         settings = options.session_options(None, self.config.limits) | {"error_handler": _decide}
         if options.signature_env and options.signature_input_env:
             signature = {"Signature": options.signature_env, "Signature-Input": options.signature_input_env}
-            settings["auth"] = AllOf([HeaderKey(*pair) for pair in signature.items()])
+            settings["auth"] = AllOf(*(HeaderKey(*pair) for pair in signature.items()))
             settings["headers"] = {"signature-agent": '"https://shopify.com"', **options.headers}
         pages, seen = Pages(_STOREFRONT_ADVICE), list[Page]()
         size = page_size(self.config.url, "limit", _PAGE_SIZE) or _PAGE_SIZE

@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 from urllib.parse import parse_qsl, urlsplit
@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, GetPydanticSchema, field_validator
 from columnar_ingest.catalog.clients.base import ClientOptions
 from columnar_ingest.catalog.syntax.messages import remarks_length, warnings_length
 from columnar_ingest.errors import ConfigurationError, DeclarationError, FetchError, IngestError
-from columnar_ingest.http.auth import Auth, Flow, Secret, is_variable_name
+from columnar_ingest.http.auth import Secret, is_variable_name
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError
 from columnar_ingest.http.fetch import Fetch
 from columnar_ingest.http.judge import Evidence, Judgement
@@ -82,21 +82,6 @@ class WebOptions(ClientOptions):
     def require_both(self, first: str, second: str) -> None:
         if (getattr(self, first) is None) != (getattr(self, second) is None):
             raise ValueError(f"give both {first} and {second} (or their _file twins), or neither")
-
-
-@dataclass(frozen=True)
-class AllOf(Auth):
-    """Several credentials, none of which needs an answer."""
-
-    parts: list[Auth]
-
-    def auth_flow(self, request: httpx.Request) -> Flow:
-        for part in self.parts:
-            request = next(part.auth_flow(request))
-        yield request
-
-    def secrets(self) -> Collection[str]:
-        return [secret for part in self.parts for secret in part.secrets()]
 
 
 class PastMessages(HttpxTransport):

@@ -16,7 +16,6 @@ from pydantic import Field, model_validator
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.web import (
-    AllOf,
     Pages,
     PastMessages,
     Variable,
@@ -28,7 +27,7 @@ from columnar_ingest.catalog.clients.web import (
 )
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.errors import ConfigurationError, FetchError, IngestError
-from columnar_ingest.http.auth import Auth, Basic, Flow, QueryKey, Secret, read_secret
+from columnar_ingest.http.auth import AllOf, Auth, Basic, Flow, QueryKey, Secret, read_secret
 from columnar_ingest.http.errors import FetchCancelledError, HTTPStatusError, InvalidResponseError
 from columnar_ingest.http.fetch import Fetch, fetch
 from columnar_ingest.http.models import Request, Response
@@ -180,7 +179,7 @@ def _auth(options: WooCommerceOptions, url: str) -> Auth | None:
         case "basic":
             return Basic(key, secret)
         case "query":
-            return AllOf([QueryKey("consumer_key", key), QueryKey("consumer_secret", secret)])
+            return AllOf(QueryKey("consumer_key", key), QueryKey("consumer_secret", secret))
         case _:
             return _OneLeggedOAuth(key, secret)
 

@@ -236,18 +236,18 @@ def _with_template(value: Value, template: str, *, has_source: bool) -> Value:
 
 
 @dataclass(frozen=True)
-class Cells:
+class MappedCells:
     """For each row a text, or a list of them."""
 
     expr: pl.Expr
     is_list: bool = False
 
-    def each(self, change: Callable[[pl.Expr], pl.Expr]) -> "Cells":
+    def each(self, change: Callable[[pl.Expr], pl.Expr]) -> "MappedCells":
         return replace(self, expr=self.expr.list.eval(change(pl.element())) if self.is_list else change(self.expr))
 
-    def cut(self, into_list: Callable[[pl.Expr], pl.Expr]) -> "Cells":
+    def cut(self, into_list: Callable[[pl.Expr], pl.Expr]) -> "MappedCells":
         if not self.is_list:
-            return Cells(into_list(self.expr), is_list=True)
+            return MappedCells(into_list(self.expr), is_list=True)
         return self.each(lambda text: into_list(text).explode(empty_as_null=False))
 
     def items(self) -> pl.Expr:
@@ -256,10 +256,10 @@ class Cells:
         return items.list.eval(clean(pl.element())).list.drop_nulls().fill_null([])
 
 
-Lookup = Callable[[str], Cells]
+Lookup = Callable[[str], MappedCells]
 
 
-def evaluate(value: Value, column: Lookup) -> Cells:
+def evaluate(value: Value, column: Lookup) -> MappedCells:
     """All but the factor, which has to wait until the text is read as an amount."""
     cells = _source(value, column)
     if regex := value.regex:
@@ -285,24 +285,24 @@ def factor_of(value: Value, column: Lookup) -> pl.Expr:
     return factor
 
 
-def _source(value: Value, column: Lookup) -> Cells:
+def _source(value: Value, column: Lookup) -> MappedCells:
     if value.column:
         return column(value.column)
     if value.constant is not None:
-        return Cells(pl.repeat(value.constant, pl.len(), dtype=pl.String))
+        return MappedCells(pl.repeat(value.constant, pl.len(), dtype=pl.String))
     if value.joined:
         texts = {name: column(name) for name in value.columns}
         filled = {name: one.items().list.first() if one.is_list else clean(one.expr) for name, one in texts.items()}
         parts = [filled[part.column] if part.column else pl.lit(part.constant) for part in value.joined]
         is_filled = pl.any_horizontal(text.is_not_null() for text in filled.values())
-        return Cells(pl.when(is_filled).then(pl.concat_str(parts, ignore_nulls=True)))
+        return MappedCells(pl.when(is_filled).then(pl.concat_str(parts, ignore_nulls=True)))
     inner = [evaluate(part, column) for part in (*value.first, *value.all)]
     if value.all:
-        return Cells(pl.concat_list(cells.items() for cells in inner), is_list=True)
+        return MappedCells(pl.concat_list(cells.items() for cells in inner), is_list=True)
     if not any(cells.is_list for cells in inner):
-        return Cells(pl.coalesce(clean(cells.expr) for cells in inner))
+        return MappedCells(pl.coalesce(clean(cells.expr) for cells in inner))
     lists = [cells.items() for cells in inner]
-    return Cells(pl.coalesce(pl.when(items.list.len() > 0).then(items) for items in lists), is_list=True)
+    return MappedCells(pl.coalesce(pl.when(items.list.len() > 0).then(items) for items in lists), is_list=True)
 
 
 def spellings(text: pl.Expr) -> tuple[pl.Expr, pl.Expr]:

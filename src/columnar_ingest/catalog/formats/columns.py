@@ -26,8 +26,8 @@ from columnar_ingest.catalog.formats.base import (
 from columnar_ingest.catalog.formats.column_filter import kept_rows, parse_condition
 from columnar_ingest.catalog.formats.column_values import (
     LIST_FIELDS,
-    Cells,
     Lookup,
+    MappedCells,
     Value,
     evaluate,
     factor_of,
@@ -76,9 +76,9 @@ class _Read:
     decimal_separator: str | None = None
 
     def lookup(self, field: str) -> Lookup:
-        def cells(column: str) -> Cells:
+        def cells(column: str) -> MappedCells:
             name = self.names[_Use(field, column)]
-            return Cells(pl.col(name), self.frame.schema[name] != pl.String)
+            return MappedCells(pl.col(name), self.frame.schema[name] != pl.String)
 
         return cells
 

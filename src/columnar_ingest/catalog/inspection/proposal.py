@@ -9,7 +9,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import FIELDS
 from columnar_ingest.catalog.inspection.headers import fit, rules_out
-from columnar_ingest.catalog.inspection.survey import EACH, Column, Survey
+from columnar_ingest.catalog.inspection.survey import EACH, Column, FeedLayout
 from columnar_ingest.catalog.values import CODES, currencies
 from columnar_ingest.catalog.words import AVAILABILITY, STATUS, is_known
 
@@ -57,7 +57,7 @@ class Proposal:
         return settings
 
 
-def propose(survey: Survey) -> Proposal:
+def propose(survey: FeedLayout) -> Proposal:
     """Without `columns` if no column can be the id, or if there is neither a price nor a title."""
     if not any(column.filled for column in survey.columns):
         return Proposal(doubts=["The feed has no rows or records."])
@@ -122,7 +122,7 @@ def _sku_list(columns: Sequence[Column]) -> str | None:
 class _Guesser:
     """Gives out columns to fields, the surest first. A column that is given out is no longer `free`."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: FeedLayout) -> None:
         self.survey = survey
         self.free = [column for column in survey.columns if column.filled]
         self.holder = _sku_list(self.free)

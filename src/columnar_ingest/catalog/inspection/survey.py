@@ -79,7 +79,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Survey:
+class FeedLayout:
     """`settings` are those without which the feed's records are not found. A table's columns are `aligned` by row."""
 
     columns: Sequence[Column]
@@ -87,7 +87,7 @@ class Survey:
     aligned: bool = False
 
 
-def survey(feed: Response, config: FlowConfig, findings: Findings) -> Survey:
+def survey(feed: Response, config: FlowConfig, findings: Findings) -> FeedLayout:
     """Raises `InputError`."""
     match opened(feed, config, findings):
         case Sheet() as sheet:
@@ -121,13 +121,13 @@ def _cleaned(cells: pl.Series) -> pl.Series:
     return cells.to_frame("cells").select(clean(pl.col("cells"))).to_series()
 
 
-def _of_table(table: Table) -> Survey:
+def _of_table(table: Table) -> FeedLayout:
     columns = []
     for number, header in enumerate(table.header[:_MOST_COLUMNS]):
         is_usable = header and table.header.count(header) == 1 and not position(header) and not {*header} & {*"{}"}
         name = header if is_usable else f"#{number + 1}"
         columns.append(Column(name, header, _cleaned(table.frame.to_series(number))))
-    return Survey(columns, {} if any(table.header) else {"header": False}, aligned=True)
+    return FeedLayout(columns, {} if any(table.header) else {"header": False}, aligned=True)
 
 
 def _at_path(path: str, cells: pl.Series, holder: str | None) -> Column:
@@ -136,7 +136,7 @@ def _at_path(path: str, cells: pl.Series, holder: str | None) -> Column:
     return Column(path, header, _cleaned(cells), holder)
 
 
-def _of_xml(table: XmlTable) -> Survey:
+def _of_xml(table: XmlTable) -> FeedLayout:
     columns = []
     paths = [path for path in table.header[:_MOST_COLUMNS] if not _MARKUP.search(path)]
     # An element that has others inside reads as all their text.
@@ -147,10 +147,10 @@ def _of_xml(table: XmlTable) -> Survey:
         if holder := next((one for one in above if table.inside(one)["record"].is_duplicated().any()), None):
             nested = f"{holder}{EACH}/{path.removeprefix(holder).lstrip('/')}"
             columns.append(_at_path(nested, table.inside(holder, text=path)["text"], holder))
-    return Survey(columns)
+    return FeedLayout(columns)
 
 
-def _of_json(text: bytes, config: FlowConfig, findings: Findings) -> Survey:
+def _of_json(text: bytes, config: FlowConfig, findings: Findings) -> FeedLayout:
     records, settings = Records(findings, 1, config.limits), {}
     with suppress(UnknownLayoutError):
         records.add(text, "", config.records)
@@ -160,14 +160,14 @@ def _of_json(text: bytes, config: FlowConfig, findings: Findings) -> Survey:
     sample = [read_document(record)[0].load() for record in records.texts.slice(0, _SAMPLE)]
     paths = list(dict.fromkeys(path for record in sample for path in _paths(record)))[:_MOST_COLUMNS]
     if not paths:
-        return Survey([])
+        return FeedLayout([])
     names = {f"#{number}": path for number, path in enumerate(paths)}
     frame, columns = records.read(names, optional=names), []
     for name, path in names.items():
         cells = frame[name] if EACH not in path else frame[name].drop_nulls().explode(empty_as_null=False)
         column = _at_path(path, cells, path.rpartition(EACH)[0] or None)
         columns.append(replace(column, holder=None) if path.endswith(EACH) else column)
-    return Survey(columns, settings)
+    return FeedLayout(columns, settings)
 
 
 def _step(path: str, key: str) -> str:

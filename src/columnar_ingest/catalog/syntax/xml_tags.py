@@ -31,7 +31,7 @@ _STEP = 2**18
 _CDATA = "<![CDATA["
 
 
-class Shape(NamedTuple):
+class TagShape(NamedTuple):
     """A tag apart from its attributes' values. An empty element both `opens` and `closes`; a comment does neither.
 
     An attribute has the place of its value among the quoted ones, or else the value, which has no quotes.
@@ -59,7 +59,7 @@ class Tags:
 
     written: pa.LargeStringArray
     shape: pl.Series
-    shapes: Sequence[Shape]
+    shapes: Sequence[TagShape]
     texts: pa.LargeStringArray
     flaws: list[str]
     unfinished: bool
@@ -69,7 +69,7 @@ class Tags:
         content, places = self.texts.buffers()[2], _places(self.texts)
         return _stripped(pl.Series(_slices(content, places[starts], places[ends])).gather_every(2))
 
-    def attributes(self, rows: pl.Series, shape: Shape) -> dict[str, pl.Series]:
+    def attributes(self, rows: pl.Series, shape: TagShape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
         written = pl.Series(taken := self.written.take(rows.to_arrow()))
         if b"'" in (content := taken.buffers()[2].to_pybytes()):
@@ -206,9 +206,9 @@ def _coded(texts: pa.LargeStringArray) -> tuple[pl.Series, pl.Series]:
 
 
 @lru_cache(maxsize=4096)
-def _shape(outline: str) -> Shape:
+def _shape(outline: str) -> TagShape:
     if not (tag := _TAG.fullmatch(outline)):
-        return Shape(flaw=None if outline in ("<!", "]]>") else f"{outline[:40]!r} is no tag")
+        return TagShape(flaw=None if outline in ("<!", "]]>") else f"{outline[:40]!r} is no tag")
     attributes: dict[str, int | str] = {}
     quoted = 0
     for name, unquoted, value in _ATTRIBUTE.findall(tag[3]):
@@ -216,7 +216,7 @@ def _shape(outline: str) -> Shape:
             attributes.setdefault(name or unquoted, value or quoted)
         quoted += not unquoted
     flaw = None if _WELL_QUOTED.fullmatch(tag[3]) else f"an attribute of <{tag[2][:40]}> is not in quotes"
-    return Shape(tag[2], not tag[1], bool(tag[1] or tag[4]), tuple(attributes.items()), flaw)
+    return TagShape(tag[2], not tag[1], bool(tag[1] or tag[4]), tuple(attributes.items()), flaw)
 
 
 def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:

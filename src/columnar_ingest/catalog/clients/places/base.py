@@ -18,7 +18,7 @@ from columnar_ingest.http.waiting import POLL, Deadline
 MAX_ENTRIES = 100_000
 
 
-class Location(NamedTuple):
+class FileAddress(NamedTuple):
     """`path` is as the server is asked for it. `site` is the rest of the URL, as it was written."""
 
     scheme: str
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 class Visit:
     """One attempt at a place. `secrets` grows as credentials are read, so that a failure can be told without them."""
 
-    location: Location
+    location: FileAddress
     options: FileOptions
     limits: Limits
     deadline: Deadline
@@ -85,7 +85,7 @@ class Visit:
             self.hang_up_last()
 
 
-class Place(ABC):
+class FileSystem(ABC):
     """Files in folders. What may pass raises `TransientHTTPError`, and a path that cannot be used `OSError`.
 
     Attributes:

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit
+from columnar_ingest.catalog.clients.places.base import Entry, FileSystem, Visit
 from columnar_ingest.catalog.clients.places.wildcards import fits
 
 
 @contextmanager
-def opened(_: Visit) -> Iterator[Place]:
+def opened(_: Visit) -> Iterator[FileSystem]:
     yield _Disk()
 
 
-class _Disk(Place):
+class _Disk(FileSystem):
     settle = 0.25
 
     def stat(self, path: str) -> Entry:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
-from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit, check_count
+from columnar_ingest.catalog.clients.places.base import Entry, FileSystem, Visit, check_count
 from columnar_ingest.catalog.clients.places.wildcards import fits
 from columnar_ingest.errors import ConfigurationError, LimitError
 from columnar_ingest.http.errors import AuthError, TransportError
@@ -26,7 +26,7 @@ _LONGEST_LISTING = 32 * 2**20
 
 
 @contextmanager
-def opened(visit: Visit) -> Iterator[Place]:
+def opened(visit: Visit) -> Iterator[FileSystem]:
     user, password = visit.user, visit.secret(visit.options.password_env)
     try:
         with closing(_Connection(visit)) as connection:
@@ -133,7 +133,7 @@ class _Connection(ftplib.FTP):
         return self._trust.wrap_socket(line, server_hostname=self._visit.location.host, session=session)
 
 
-class _Ftp(Place):
+class _Ftp(FileSystem):
     def __init__(self, connection: _Connection, largest: int) -> None:
         self._connection, self._largest = connection, largest
         self._contents: set[bytes] = set()

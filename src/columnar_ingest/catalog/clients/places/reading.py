@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from columnar_ingest.catalog.clients.file_options import FileOptions
-from columnar_ingest.catalog.clients.places.base import Entry, Location, Place, Visit
+from columnar_ingest.catalog.clients.places.base import Entry, FileAddress, FileSystem, Visit
 from columnar_ingest.catalog.clients.places.wildcards import WILDCARD, newest
 from columnar_ingest.errors import ConfigurationError, IngestError, InputError, LimitError
 from columnar_ingest.http.errors import FetchCancelledError, TransientHTTPError, TransportError
@@ -35,10 +35,10 @@ class ChangedError(InputError):
     """The file did not stay as it was."""
 
 
-def locate(url: str) -> Location:
+def locate(url: str) -> FileAddress:
     """A path, or a URL of one of the `MODULES`. After the host, `?` is a wildcard and `#` a character."""
     if "://" not in url:
-        return Location("", url)
+        return FileAddress("", url)
     try:
         if not (found := _REMOTE.fullmatch(url)):
             raise ValueError
@@ -58,7 +58,7 @@ def locate(url: str) -> Location:
         raise ConfigurationError(f"{host[:80]!r} is no bucket's name: that has only letters, digits, dots and hyphens.")
     if scheme == "sftp":
         path = path.removeprefix("~/") if path.startswith("~/") else f"/{path.lstrip('/')}"
-    return Location(scheme, path, found["site"], site.netloc if scheme == "s3" else host, port, site.username)
+    return FileAddress(scheme, path, found["site"], site.netloc if scheme == "s3" else host, port, site.username)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Copy:
 
 
 @dataclass
-class Reading:
+class FileReading:
     """One run's reading of the file at `url`. `known` are the validators of the last copy."""
 
     url: str
@@ -105,7 +105,7 @@ class Reading:
             sleep(max(retry.wait_after(number), self.options.interval), self.cancel)
         raise AssertionError
 
-    def _attempt(self, opened: Callable[[Visit], AbstractContextManager[Place]], visit: Visit) -> Copy | None:
+    def _attempt(self, opened: Callable[[Visit], AbstractContextManager[FileSystem]], visit: Visit) -> Copy | None:
         location, notes = visit.location, []
         with opened(visit) as place:
             path = location.path
@@ -121,7 +121,7 @@ class Reading:
         # As over HTTP, a user's name is no secret in the feed: it is often the merchant's own.
         return Copy(Response(url=url, body=body, secrets=frozenset(self._secrets - {visit.user})), notes, validators)
 
-    def _whole(self, place: Place, entry: Entry, deadline: Deadline) -> bytes:
+    def _whole(self, place: FileSystem, entry: Entry, deadline: Deadline) -> bytes:
         if not entry.is_file:
             raise InputError("It is not a file. For the newest file of a folder, end the url with a wildcard: /*.csv.")
         self._check_size(entry.size or 0)
@@ -155,7 +155,7 @@ class Reading:
         return kind(f"The feed {self.url} cannot be read: {excerpt(_bytes(told), self._secrets, 600)}")
 
 
-def _require_unchanged(place: Place, entry: Entry) -> None:
+def _require_unchanged(place: FileSystem, entry: Entry) -> None:
     try:
         if place.stat(entry.path) == entry:
             return

@@ -16,7 +16,7 @@ from botocore.exceptions import BotoCoreError, ClientError, IncompleteReadError
 from botocore.parsers import ResponseParserError
 from urllib3 import HTTPResponse
 
-from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit, check_count
+from columnar_ingest.catalog.clients.places.base import Entry, FileSystem, Visit, check_count
 from columnar_ingest.catalog.clients.places.wildcards import WILDCARD
 from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.addresses import RULE, public_only
@@ -32,7 +32,7 @@ _CREDENTIALS = "Give the access key's id as options.user_env and its secret as o
 
 
 @contextmanager
-def opened(visit: Visit) -> Iterator[Place]:
+def opened(visit: Visit) -> Iterator[FileSystem]:
     is_anonymous = False
     try:
         session = botocore.session.Session()
@@ -81,7 +81,7 @@ def _client(visit: Visit, session: botocore.session.Session, *, is_anonymous: bo
         yield client
 
 
-class _Bucket(Place):
+class _Bucket(FileSystem):
     settle = 0.0  # an object appears only when it is whole
 
     def __init__(self, client: "S3Client", name: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import asyncssh
 
 from columnar_ingest.catalog.clients.file_options import FINGERPRINT, PUBLIC_KEY
-from columnar_ingest.catalog.clients.places.base import Entry, Place, Visit, check_count
+from columnar_ingest.catalog.clients.places.base import Entry, FileSystem, Visit, check_count
 from columnar_ingest.catalog.clients.places.wildcards import fits
 from columnar_ingest.errors import ConfigurationError
 from columnar_ingest.http.errors import AuthError, TransportError
@@ -27,7 +27,7 @@ _PIECE = 4 * 2**20
 
 
 @contextmanager
-def opened(visit: Visit) -> Iterator[Place]:
+def opened(visit: Visit) -> Iterator[FileSystem]:
     host, port = visit.location.host, visit.location.port or _PORT
     user, password, keys = visit.user, visit.secret(visit.options.password_env), _keys(visit)
     known, check = _known_hosts(visit), _HostCheck(visit.options.host_key)
@@ -144,7 +144,7 @@ def _keys(visit: Visit) -> list[asyncssh.SSHKey] | None:
         ) from None
 
 
-class _Sftp(Place):
+class _Sftp(FileSystem):
     def __init__(self, runner: asyncio.Runner, client: asyncssh.SFTPClient) -> None:
         self._run, self._client = runner.run, client
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from columnar_ingest.catalog.clients.places.base import Entry, Place
+from columnar_ingest.catalog.clients.places.base import Entry, FileSystem
 from columnar_ingest.errors import InputError
 
 WILDCARD = re.compile(r"[*?[]")
@@ -23,7 +23,7 @@ def fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def newest(place: Place, pattern: str) -> tuple[str, int]:
+def newest(place: FileSystem, pattern: str) -> tuple[str, int]:
     """Its path, and how many files fit. Of those that are equally new, the last by name."""
     files = [entry for entry in _matches(place, pattern) if entry.is_file]
     if not files:
@@ -33,7 +33,7 @@ def newest(place: Place, pattern: str) -> tuple[str, int]:
     return max(files, key=lambda entry: (entry.modified or 0, entry.path)).path, len(files)
 
 
-def _matches(place: Place, pattern: str) -> Iterator[Entry]:
+def _matches(place: FileSystem, pattern: str) -> Iterator[Entry]:
     folder, name = posixpath.split(pattern)
     if not WILDCARD.search(folder):
         yield from _fitting(place, folder, name)
@@ -44,5 +44,5 @@ def _matches(place: Place, pattern: str) -> Iterator[Entry]:
                 yield from _fitting(place, parent.path, name)
 
 
-def _fitting(place: Place, folder: str, name: str) -> Iterator[Entry]:
+def _fitting(place: FileSystem, folder: str, name: str) -> Iterator[Entry]:
     return (entry for entry in place.entries(folder, name) if fits(posixpath.basename(entry.path), name))
