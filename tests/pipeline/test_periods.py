@@ -167,3 +167,43 @@ def test_dagster_runs_a_day_without_the_first_source_or_an_entity_that_is_referr
     job = definitions(pipeline, store=lot.folder).resolve_job_def("acme_us")
     result = job.execute_in_process(partition_key=str(report.day))
     assert len(result.get_asset_materialization_events()) == len(pipeline.keys)
+
+
+def after_a_moved_list(requests, **options):
+    """The entity `stock` has one source, which comes after a list that moves between the second day and the third."""
+    lists = [ci.Transform(one.name, one, {"vin": "vin"}) for one in (source("old", end=day(2)), source(start=day(3)))]
+    detail = ci.Source("detail", requests, after=lists, records="cars", retry=ci.Retry(attempts=1), **options)
+    stock = ci.Entity("stock", {"vin": pl.String}, "vin", [ci.Transform("detail", detail, {"vin": "vin"})])
+    return ci.Pipeline("acme", "us", [ci.Entity("listed", {"vin": pl.String}, "vin", lists), stock])
+
+
+def one_each(*frames):
+    return [ci.Request(f"{API}/cars", params={"feed": name}) for frame in frames for name in frame["vin"]]
+
+
+@pytest.mark.parametrize("remember", [None, "vin"])
+def test_what_only_an_ended_upstream_listed_is_not_gone_from_the_sources_after_it(lot, remember):
+    pipeline = after_a_moved_list(one_each, remember=remember)
+    lot.feeds |= {car["vin"]: [car] for car in cars(12)}
+    for number, first in enumerate([0, 1, 3, 4], 1):
+        assert lot.run(number, pipeline, old=cars(12)[first:], site=cars(12)[first:]) == {}
+    assert gone(lot) == {"V000": day(2), "V003": day(4)}
+    own = lot.store.history("acme/us/transformed/detail_stock").filter("gone").collect()
+    assert own["vin"].to_list() == ["V000", "V003"]
+    found = lot.store.diff(STOCK, day(2), day(3))
+    assert found.removed.collect()["gone"].to_list() == [False, False]
+    assert "detail no longer comes after old on 2026-03-03" in found.warnings[0]
+
+
+def test_a_dealer_that_both_lists_have_still_sells_on_the_night_of_the_move(lot):
+    pipeline, both = after_a_moved_list(one_each), [{"vin": "north"}]
+    lot.run(2, pipeline, old=[*both, {"vin": "south"}], north=cars(20), south=cars(2, 50))
+    lot.run(3, pipeline, site=both, north=cars(19))
+    assert gone(lot) == {"V019": day(3)}
+
+
+def test_a_source_that_is_no_longer_declared_raises_no_alarm_once_the_day_is_rebuilt(lot):
+    lot.run(1, declared(sources=[source(), source("partner")]), site=cars(5), partner=None)
+    assert states(lot, 1, 1) == ["short"]
+    lot.run(1, declared())
+    assert states(lot, 1, 1) == ["complete"]

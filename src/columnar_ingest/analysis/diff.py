@@ -132,6 +132,7 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
             *_gap(days, first, last),
             *_own_sources(earlier, later, first, last, "what only it listed is not known to be gone"),
             *_own_sources(later, earlier, last, first, "what only it lists may have been there already"),
+            *_ended_upstreams(both),
             *_own_fields(earlier, later, first),
             *_own_fields(later, earlier, last),
         ],
@@ -165,6 +166,12 @@ def _own_sources(entities: Entities, other: Entities, day: date, other_day: date
     for name in entities.declared(day):
         if name not in other.declared(other_day):
             yield f"{name} is not a source on {other_day}: {consequence}."
+
+
+def _ended_upstreams(entities: Entities) -> Iterator[str]:
+    for (name, day), keys in entities.ended_upstreams.items():
+        ended = ", ".join(key.rpartition("/")[2] for key in keys)
+        yield f"{name} no longer comes after {ended} on {day}: what it has ceased to ask about is not known to be gone."
 
 
 def _own_fields(entities: Entities, other: Entities, day: date) -> Iterator[str]:

@@ -114,25 +114,46 @@ class Entities:
         """`history.gone_on`, by the evidence of these days. Queries are read only where a day is not complete."""
         believed = {day: one.footer for day, one in self.versions.items() if not self.doubts[day]}
         complete = [day for day, footer in believed.items() if footer.verdict is Verdict.COMPLETE]
-        doubtful = [pair for pair in pairwise(self.versions) if pair[1] not in complete]
+        turns = {day for _, day in self.ended_upstreams}
+        turns |= {min((day for day in complete if day >= turn), default=turn) for turn in turns}
+        doubtful = [pair for pair in pairwise(self.versions) if pair[1] in turns or pair[1] not in complete]
         returned = [self._returned(day) for day, _ in doubtful if not self.rebuilt(day)]
         finished = [self._finished(day) for _, day in doubtful if day in believed]
         asked = pl.concat([RETURNED.to_frame(eager=False), *returned])
         answered = pl.concat([FINISHED.to_frame(eager=False), *finished])
-        if all(self.declared(day).keys() <= self.declared(later).keys() for day, later in pairwise(self.versions)):
+        kept = (self.declared(day).keys() <= self.declared(later).keys() for day, later in pairwise(self.versions))
+        if all(kept) and not turns:
             return gone_on(seen, complete, asked, answered)
         # A source has ended. Its queries will never run again, and what only it listed is missed by nobody.
         in_use = [(name, day) for day in self.versions for name in self.declared(day)]
         ends = pl.col("source").replace_strict(dict(in_use), return_dtype=pl.Date)
-        gone = gone_on(seen, complete, asked.filter(pl.col(DAY) < ends), answered)
-        return still_watched(gone, self._listed(seen), pl.LazyFrame(in_use, ["source", DAY], orient="row"))
+        asked, listed = asked.filter(pl.col(DAY) < ends), self._listed(seen)
+        gone, watching = gone_on(seen, complete, asked, answered), _source_days(in_use)
+        if not turns:
+            return still_watched(gone, listed, watching)
+        # Nor is that asked about by the sources that came after it. Only a query that has run again can miss an entity.
+        by_days = still_watched(gone, listed, watching, _source_days(self.ended_upstreams))
+        by_queries = still_watched(gone_on(seen, [], asked, answered), listed, watching)
+        return pl.concat([by_days, by_queries]).group_by(ID).agg(pl.min("gone_on"))
+
+    @cached_property
+    def ended_upstreams(self) -> dict[tuple[str, date], list[str]]:
+        """By source and day, the raw assets that it has ceased to come after. An imported day comes after none."""
+        found: dict[tuple[str, date], list[str]] = {}
+        for name, own in self.sources.items():
+            known = [(day, keys) for day, one in own.items() if (keys := self._absence.upstreams(day, one.footer))]
+            found |= {(name, day): sorted(old - new) for (_, old), (day, new) in pairwise(known) if old - new}
+        return found
 
     def _listed(self, seen: pl.LazyFrame) -> pl.LazyFrame:
         """Each `source` that had an entity on its last day, but not one that was only asked about it."""
+        if not self._merged:
+            return seen.select(ID, "last_seen", source=pl.lit(next(iter(self.sources))))
         last = self.rows.select(ID, DAY, SOURCES).join(seen, left_on=[ID, DAY], right_on=[ID, "last_seen"], how="semi")
         followers = list({name for one in self.versions.values() for name in one.footer.tier.followers})
         follows = pl.col("source").is_in(pl.lit(followers, pl.List(pl.String)))
-        return last.select(ID, source=SOURCES).explode("source").filter(~follows | follows.all().over(ID))
+        listed = last.select(ID, last_seen=DAY, source=SOURCES).explode("source")
+        return listed.filter(~follows | follows.all().over(ID))
 
     def _returned(self, day: date) -> pl.LazyFrame:
         def of(source: str) -> pl.LazyFrame:
@@ -174,6 +195,10 @@ class Entities:
             return frame
         fields = [name for name in frame.collect_schema() if name not in (ID, DAY)]
         return self._renamed(source, frame).group_by(ID, DAY).agg(folded(fields, (), self.together))
+
+
+def _source_days(pairs: Iterable[tuple[str, date]]) -> pl.LazyFrame:
+    return pl.LazyFrame(list(pairs), {"source": pl.String, DAY: pl.Date}, orient="row")
 
 
 def require_entities(key: str) -> None:

@@ -368,11 +368,17 @@ class _StatusReader:
         if day not in self._read:
             keys = [key for key, days in self._listing.items() if day in days]
             found = dict(zip(keys, each(read, keys), strict=True))
-            # What a source left on a day that has since been put outside its `start` and `end` does not count.
             tiers = [one for key, one in found.items() if isinstance(one, Footer) and tier_of(key) == CONSOLIDATED]
-            unused = max(tiers, key=lambda one: one.written_at).tier.unused if tiers else ()
-            self._read[day] = {key: one for key, one in found.items() if key not in unused}
+            last = max(tiers, key=lambda one: one.written_at, default=None)
+            self._read[day] = {key: one for key, one in found.items() if not (last and _is_left_over(key, one, last))}
         return self._read[day]
+
+
+def _is_left_over(key: str, stored: Footer | StoreError, built: Footer) -> bool:
+    """Whether the day has since been `built` without the asset: it is out of use then, or no longer declared."""
+    is_undeclared = bool(built.tier.assets) and key not in built.tier.assets
+    is_older = isinstance(stored, Footer) and stored.written_at < built.written_at
+    return key in built.tier.unused or (is_undeclared and is_older)
 
 
 def _reason(footer: Footer) -> str:

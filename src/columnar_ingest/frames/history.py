@@ -72,9 +72,17 @@ def gone_on(
     return pl.concat([by_day.select(ID, DAY), by_queries.select(ID, DAY)]).group_by(ID).agg(gone_on=pl.col(DAY).min())
 
 
-def still_watched(gone: pl.LazyFrame, listed: pl.LazyFrame, in_use: pl.LazyFrame) -> pl.LazyFrame:
-    """Those of `gone` that a source which last `listed` them was still `in_use` to miss on the day that shows it."""
+def still_watched(
+    gone: pl.LazyFrame, listed: pl.LazyFrame, in_use: pl.LazyFrame, narrowed: pl.LazyFrame | None = None
+) -> pl.LazyFrame:
+    """Those of `gone` that a source which last `listed` them was still `in_use` to miss on the day that shows it.
+
+    A source does not miss what it last had before a day on which it was `narrowed`, and so asked about less.
+    """
     watched = gone.join(listed, on=ID).join(in_use, left_on=["source", "gone_on"], right_on=["source", DAY], how="semi")
+    if narrowed is not None:
+        across = watched.join(narrowed, on="source").filter(pl.col(DAY).is_between("last_seen", "gone_on", "right"))
+        watched = watched.join(across, on=[ID, "source"], how="anti")
     return watched.select(ID, "gone_on").unique()
 
 

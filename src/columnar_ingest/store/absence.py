@@ -200,6 +200,16 @@ class Absence:
             return self._queries[path]
         return schema.to_frame()
 
+    def upstreams(self, day: date, transformed: Footer) -> set[str]:
+        """The raw assets that a transformed day's source came after, however indirectly."""
+        found = {key for raw in transformed.inputs for key in self._inputs(raw, day)}
+        waiting = list(found)
+        while waiting:
+            new = set(self._inputs(waiting.pop(), day)) - found
+            found |= new
+            waiting += new
+        return set(filter(layout.is_raw, found))
+
     def _size(self, key: str, day: date, footer: Footer) -> Size:
         mark = self.marks(key).get(day)
         return replace(Size.of(key, day, footer), vouched=bool(mark and not mark.is_bad))
