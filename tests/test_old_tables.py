@@ -319,7 +319,9 @@ def test_a_table_gives_a_source_that_remembers_its_answers(tmp_path, store):
     both = ci.Pipeline("acme", "us", entities=[replace(cars, transforms=[*cars.transforms, specs])])
     (listed := tmp_path / "a.csv").write_text("vin,built\nVIN00001,\nVIN00002,\n")
     (known := tmp_path / "b.csv").write_text("vin,zip\nVIN00001,01\nVIN00002,02\n")
+    notes = []
     for source, file in zip(both.sources, (listed, known), strict=True):
-        import_table(both, source, [file], Partitions(store), DAY, complete=True)
+        notes += import_table(both, source, [file], Partitions(store), DAY, complete=True).notes
         run_day(both, store, DAY, from_raw=True)
     assert built(store) == ("complete", [("VIN00001", "01", None, None), ("VIN00002", "02", None, None)])
+    assert ["no answer yet for some vin" in note for note in notes] == [True]

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import dagster as dg
 import pytest
@@ -12,6 +13,7 @@ from columnar_ingest.assets.instance import open_instance
 from columnar_ingest.cli import main
 from columnar_ingest.pipeline import alerts
 from columnar_ingest.pipeline.checks import AssetCheck
+from columnar_ingest.store.marks import Mark, set_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Origin, Reply
 from tests import acme as maker
@@ -77,7 +79,7 @@ def test_an_import_posts_and_a_folder_does_so_once_for_all_its_days(hook, tmp_pa
 
 def test_of_several_processes_at_once_one_posts(hook, tmp_path):
     def post(_):
-        return alerts.post_failures(f"{hook.url}/hook/s3cret", "acme/us", [FAILURE], Partitions(tmp_path).blobs)[0]
+        return alerts.post_failures(f"{hook.url}/hook/s3cret", "acme/us", [FAILURE], Partitions(tmp_path))[0]
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(post, range(6))) == len(posted(hook)) == 1
@@ -85,7 +87,7 @@ def test_of_several_processes_at_once_one_posts(hook, tmp_path):
 
 def test_what_a_killed_process_set_out_to_post_is_posted_later(hook, tmp_path, monkeypatch):
     def post():
-        return alerts.post_failures(f"{hook.url}/hook/s3cret", "acme/us", [FAILURE], Partitions(tmp_path).blobs)
+        return alerts.post_failures(f"{hook.url}/hook/s3cret", "acme/us", [FAILURE], Partitions(tmp_path))
 
     def killed(*_, **__):
         raise SystemExit
@@ -96,3 +98,10 @@ def test_what_a_killed_process_set_out_to_post_is_posted_later(hook, tmp_path, m
     assert post() == (0, True)
     with time_machine.travel(time.time() + 600):
         assert (post(), post()) == ((1, False), (0, False))
+
+
+def test_a_day_that_is_marked_bad_is_not_posted(hook, tmp_path):
+    partitions, later = Partitions(tmp_path), ("2026-03-02", FAILURE[1])
+    set_marks(partitions, "acme/us", [date(2026, 3, 1)], Mark("bad", "test prices"))
+    alerts.post_failures(f"{hook.url}/hook/s3cret", "acme/us", [FAILURE, later], partitions)
+    assert [one["day"] for one in hook.requests[0].json["checks"]] == ["2026-03-02"]

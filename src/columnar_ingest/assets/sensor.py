@@ -75,7 +75,7 @@ def _failures(instance: dg.DagsterInstance, pipeline: str, after: float) -> Iter
 def _post(url: str, pipeline: str, failures: list[Failure], store: Location | None) -> tuple[int, bool]:
     """If this raises, the next tick tries again."""
     try:
-        return post_failures(url, pipeline, failures, Partitions(store).blobs)
+        return post_failures(url, pipeline, failures, Partitions(store))
     except WebhookError as error:
         failure = dg.Failure(str(error))
     raise failure

@@ -36,6 +36,6 @@ def post_failed_checks(reports: Sequence["RunReport"], store: str | None) -> Non
             failures.setdefault(check.asset.rsplit("/", 2)[0], []).append((report.day.isoformat(), check))
     for pipeline, own in failures.items():
         try:
-            post_failures(url, pipeline, own, Partitions(store).blobs)
+            post_failures(url, pipeline, own, Partitions(store))
         except WebhookError as error:
             click.echo(f"Warning: {error} The next run of that day tries again.", err=True)

@@ -115,8 +115,9 @@ def _still_unknown(pipeline: Pipeline, source: Source, partitions: Partitions, d
         sources = [one.source for one in entity.transforms if one.source.in_use(day)]
         for other in sources if source in sources else ():
             stored = partitions.footer(pipeline.raw_key(other), day)
-            if stored and not stored.rows and stored.verdict.badness and not other.remember:
+            if stored and not stored.rows and stored.verdict.badness:
+                lack = f"no answer yet for some {other.remember}" if other.remember else "nothing"
                 yield (
                     f"{entity.name} also comes from {other.name}, and is not complete on a day for which that has "
-                    f"nothing. Import it too or, if it was not in use then, give {other.name} a start=."
+                    f"{lack}. Import it too or, if it was not in use then, give {other.name} a start=."
                 )

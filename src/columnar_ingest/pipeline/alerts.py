@@ -10,6 +10,8 @@ from columnar_ingest.errors import ConflictError, StoreError
 from columnar_ingest.pipeline.checks import AssetCheck, urgency
 from columnar_ingest.store.blobs import Blobs
 from columnar_ingest.store.layout import asset_folder
+from columnar_ingest.store.marks import read_marks
+from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.webhook import WebhookError, post
 
 log = logging.getLogger(__name__)
@@ -30,11 +32,16 @@ def mark_of(failure: Failure) -> str:
     return hashlib.sha256(repr((check.asset, check.name, day, check.summary)).encode()).hexdigest()[:12]
 
 
-def post_failures(url: str, pipeline: str, failures: Iterable[Failure], blobs: Blobs) -> tuple[int, bool]:
+def post_failures(url: str, pipeline: str, failures: Iterable[Failure], partitions: Partitions) -> tuple[int, bool]:
     """Post the new ones together. Returns how many, and whether another process is still posting any.
 
-    Raises `WebhookError`, after which they are still new.
+    A day that is marked bad has been looked into, and is passed over. Raises `WebhookError`, after which they are
+    still new.
     """
+    blobs, struck = partitions.blobs, set[str]()
+    with suppress(StoreError, OSError):
+        struck = {day.isoformat() for day, mark in read_marks(partitions, pipeline).items() if mark.is_bad}
+    failures = [one for one in failures if one[0] not in struck]
     paths = {f"_posted/{asset_folder(pipeline)}/day={one[0]}/{mark_of(one)}": one for one in failures}
     claims = {path: _claim(blobs, path) for path in paths}
     mine = [path for path, claim in claims.items() if claim]
