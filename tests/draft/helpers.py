@@ -107,6 +107,9 @@ def run_tool(name, *arguments, cwd=PROJECT):
 
 def assert_passes_ruff(folder):
     """With ruff's own settings in a user's folder, and with this project's."""
-    for settings, cwd in ((["--isolated"], folder), (["--config", PROJECT / "pyproject.toml"], PROJECT)):
+    for settings, cwd in (
+        (["--isolated"], folder if folder.is_dir() else folder.parent),
+        (["--config", PROJECT / "pyproject.toml"], PROJECT),
+    ):
         run_tool("ruff", "format", "--diff", "--no-cache", *settings, folder, cwd=cwd)
         run_tool("ruff", "check", "--no-cache", *settings, folder, cwd=cwd)

@@ -44,6 +44,7 @@ def widget(n, **more):
         ),
         ({"hits": {"hits": [{"_id": str(n), "_source": car(n)} for n in range(5)]}}, "hits.hits", 5),
         ({"models": {f"M{n}0": {"title": "Comet", "doors": 3, "power": n} for n in range(4)}}, "models.*", 4),
+        ([{"page": 1, "pages": 1}, [widget(1), widget(2)]], "[1]", 2),
         ({"Sedan": cars(2), "Van": [car(7)]}, "*[*]", 3),
         ({"rows": [[f"A{n}", "Comet", n] for n in range(5)]}, "rows", 5),
         (
@@ -92,6 +93,9 @@ def test_what_is_not_plain_json_gets_its_parser(folder, kind, body):
         (lambda n: {"brand": {"id": n}, "imageId": n, "url": f"/{n}"}, ["url"]),
         (lambda n: {"dealerId": n, "brandId": 7, "price": n}, ["dealerId", "brandId"]),
         (lambda n: {"name": f"N{n}", "_id": {"$oid": f"65a{n}"}}, ["_id.$oid"]),
+        (lambda n: {"artistId": n, "trackId": n, "trackName": "A", "trackPrice": 1}, ["trackId"]),
+        (lambda n: {"nom": f"N{n}", "codePostal": f"0100{n}", "id_annonce": n}, ["id_annonce"]),
+        (lambda n: {"source": {"id": n}, "title": f"T{n}", "detailPath": f"/{n}"}, ["detailPath"]),
         (lambda n: {"price": n, "name": f"N{n}", "model": "A"}, ["name"]),
         (lambda n: {"a": n // 2 or None, "b": n % 2 or None, "price": 1.5}, []),
     ],
@@ -142,6 +146,12 @@ def test_an_id_that_a_request_has_twice_gives_one_foreign_key(folder):
     drafted = draft(folder, [get("/dealers", DEALERS), get("/dealers/D1/stock?dealer=D1", stock_of("D1"))])
 
     assert drafted.imported()["cars"]["dealers_ref"].to_list() == ["D1", "D1"]
+
+
+def test_the_goods_inside_the_records_that_were_asked_for_are_only_their_details(folder):
+    orders = [widget(n, products=[widget(9 * n + m, price=1) for m in range(4)]) for n in range(6)]
+
+    assert draft(folder, [get("/orders", {"orders": orders})]).source("orders").records == "orders"
 
 
 def test_an_address_with_no_path_is_drafted(folder):

@@ -262,6 +262,7 @@ SEEN_IN_ONE_PAGE = {
     "persisted query": (by_persisted_query, "?operationName=Stock&variables=" + quote('{"first":10}')),
     "nested cursor": (by_nested_cursor, "?limit=10"),
     "Elasticsearch": (like_elasticsearch, {"size": 10}),
+    "envelope in a pair": (lambda request: [{"page": 1, "total": 23}, by_page(request)], ""),
     "Spring Data": (like_spring, "?size=10"),
     "ArcGIS": (like_arcgis, "?f=json"),
     "Stripe": (like_stripe, "?limit=10"),

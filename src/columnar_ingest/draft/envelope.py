@@ -126,6 +126,8 @@ def _around(value: Any, steps: Sequence[Step], path: str, depth: int = 8) -> Ite
                 yield from _around(member, steps[1:], path + key_text(key), depth)
     elif isinstance(value, list) and step is not None:
         at = step.position if isinstance(step, Index) else 0
+        if at == 1 and not steps[1:]:  # a pair of the envelope and the records
+            yield from _around(value[0], (), f"{path}[0]", 2)
         if (isinstance(step, Index) or len(value) == 1) and at < len(value) and steps[1:] != (Key("node"),):
             yield from _around(value[at], steps[1:], path + key_text(at), depth)
     elif isinstance(value, list) and any(isinstance(one, dict) for one in value):
@@ -152,7 +154,8 @@ def _counts(path: str, own: set[str], records: str) -> bool:
 def is_near(holder: str, records: str) -> bool:
     """Whether the object at `holder` is on the way to the records, or is about their paging."""
     is_on_the_way = records.startswith(holder) or records.replace("[*]", "[0]").startswith(holder)
-    return is_on_the_way or bool(re.search("meta|pag|info|summary", holder.rpartition(".")[2].lower()))
+    is_paired = holder.endswith("[0]") and records == holder.removesuffix("[0]") + "[1]"
+    return is_on_the_way or is_paired or bool(re.search("meta|pag|info|summary", holder.rpartition(".")[2].lower()))
 
 
 def _says_well(path: str, value: Any) -> bool:

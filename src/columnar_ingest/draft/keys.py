@@ -1,7 +1,7 @@
 """Which fields tell a collection's records apart."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain, combinations
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from columnar_ingest.draft.collections import Collection
 from columnar_ingest.draft.columns import Row, filled_values, last_name, path_names
 from columnar_ingest.draft.names import singular, vocabulary, words
-from columnar_ingest.draft.records import CODE, GENERIC, ID, VIN, identifying
+from columnar_ingest.draft.records import CODE, GENERIC, ID, VIN, id_last, identifying
 
 _CHANGING = vocabulary(
     "price msrp amount distance index idx position rank score order count time date timestamp updated modified "
@@ -28,7 +28,10 @@ _KINDS = (
     vocabulary("model trim series carline vehicle car product"),
     *map(vocabulary, ("review comment post article", "order invoice transaction", "job", "event", "ticket issue")),
 )
-_SHARED = vocabulary("brand make manufacturer category parent owner image photo type status country currency search")
+_SHARED = vocabulary(
+    "brand make manufacturer publisher category facet parent owner image photo logo thumbnail type status country "
+    "currency search"
+)
 _OF_ANOTHER = 0.2
 
 
@@ -46,7 +49,10 @@ def choose_key(collection: Collection, rows: Sequence[Row]) -> RecordKey:
     strengths = {path: identifying(_name(path), found[0]) for path, found in values.items()}
     witnesses = [path for path in varied if strengths[path] and _is_own(path)]
     merits = {path: _merit(path, found[0], collection) for path, found in values.items()}
-    ranked = sorted(values, key=lambda path: -merits[path])
+    # Of `artistId` and `trackId`, the record's own is the one that more of its fields are named like.
+    prefixes = Counter(words(last_name(path))[:1] for path in values)
+    kin = {path: prefixes[words(last_name(path))[:1]] if merits[path] >= CODE else 0 for path in values}
+    ranked = sorted(values, key=lambda path: (-merits[path], -kin[path]))
     full = [path for path in ranked if len(values[path]) == len(rows)]
 
     @cache
@@ -94,18 +100,18 @@ def _merit(path: str, value: Any, collection: Collection) -> float:
     if isinstance(value, bool | float) or (strength < ID and (named - own if strength else named) & _CHANGING):
         return -1 if isinstance(value, str) else -2
     holders = [_nouns(holder) for holder in path_names(path)[: -1 if name == last_name(path) else -2]]
-    qualifiers = {singular(word) for word in words(name)[:-1]}
+    qualifiers = {singular(word) for word in id_last(name)[:-1]}
     if strength == VIN:
         return VIN + 0.5 + ("vin" in named or "identification" in named) - 0.1 * len(holders) - 0.2 * len(qualifiers)
     if not strength:
         return 0
     # `dealerId` and `dealer.id` identify a dealer, which these records may not be.
-    if _is_of_another(qualifiers or (holders[-1] if holders else set()), own):
+    if path.startswith("source.") or any(_is_of_another(thing, own) for thing in (qualifiers, *holders[-1:])):
         return _OF_ANOTHER
-    is_own = not qualifiers or bool(qualifiers & (own | _OWN))
+    is_own = not qualifiers or bool(qualifiers & (own | _OWN) or named & {"url", "path"})
     foreign = sum(not (holder <= _WRAPPERS or holder & own) for holder in holders) + path.startswith("$parent")
     merit = strength + (0.4 if is_own else -0.3) - 0.6 * foreign - 0.05 * len(holders) - 0.1 * len(qualifiers)
-    return max(merit - bool(re.search(r"[=]$|\[", path)), 0.1)
+    return max(merit - bool(re.search(r"[=]$|\[", path)) - 0.2 * ("title" in named), 0.1)
 
 
 def _is_of_another(thing: set[str], own: set[str]) -> bool:

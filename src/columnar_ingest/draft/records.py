@@ -45,7 +45,7 @@ _CHROME = _MARKS | vocabulary(
     "id key code name title text description displayname displayvalue slug url link type field min max values options "
     "buckets children items order sort position target default total typename"
 )
-_CODES = vocabulary("code number no sku key slug login username handle ref reference ean gtin upc isbn")
+_CODES = vocabulary("code number no sku key slug login username handle ref reference ean gtin upc isbn asin tcin")
 _VIN = re.compile(r"(?=.*[A-Z])[A-HJ-NPR-Z0-9]{13}\d{4}")
 _SAMPLE, _DEPTH, _WIDTH = 120, 14, 300
 
@@ -55,18 +55,24 @@ def is_vin(name: str, value: Any) -> bool:
     return isinstance(value, str) and bool(value) and (named or _VIN.fullmatch(value) is not None)
 
 
+def id_last(name: str) -> tuple[str, ...]:
+    """Its words, with those of `idDealer` and `codeDealer` in the order of `dealerId`."""
+    named = words(name)
+    return named[::-1] if len(named) == 2 and named[0] in ("id", "code") and named[1] not in _CODES else named
+
+
 def identifying(name: str, value: Any) -> int:
     """How surely a field of that name identifies something: from `VIN` down to 0."""
     if isinstance(value, bool | float | list) or value in (None, ""):
         return 0
-    last = (words(name) or ("",))[-1]
+    last = (id_last(name) or ("",))[-1]
     if is_vin(name, value):
         return VIN
     if last in ("id", "uuid", "guid", "uid", "pk", "identifier", "objectid") or re.fullmatch(r"\w{4,}id", name):
         return 0 if last in ("valid", "invalid", "hybrid", "android", "prepaid", "unpaid") else ID
     if last in _CODES and not re.search("zip|post|phone|fax|country|currency|area|house|street", joined(name)):
         return CODE
-    return LABEL if last in ("url", "link", "href", "uri", "self", "name", "title", "email") else 0
+    return LABEL if last in ("url", "link", "href", "uri", "path", "self", "name", "title", "email") else 0
 
 
 def scalars(record: Any, path: str = "", name: str = "", depth: int = 6) -> Iterator[tuple[str, str, Any]]:
@@ -158,6 +164,9 @@ class Listing:
         worth -= 4 * self.is_part(address) + 12 * bool(self.clutter(address))
         while outer:
             is_group = outer.identity < CODE or outer.width < 6 or self.identity == VIN > outer.identity
+            # The products of the orders at /orders are only their details.
+            is_asked_for = outer.identity >= ID and outer.width > 2 and not set(address).isdisjoint(_nouns(outer.name))
+            worth -= 6 * (is_asked_for and self.identity < VIN and nouns.isdisjoint(address))
             worth -= 0.3 if is_group else 6 if outer.identity == VIN else 1 if self.is_goods else 4
             outer = outer.outer
         return worth
@@ -213,7 +222,10 @@ def _explore(
     objects = [value for value in values if isinstance(value, dict)]
     items = (item for value in values if isinstance(value, list) for item in value)
     elements: list[Any] = [item for item in items if isinstance(item, dict | list)]
-    if elements:
+    if len(values) == 1 and len(elements) == 2 and [type(item) for item in values[0]] == [dict, list]:
+        # The envelope and the records, as a pair.
+        yield from _explore(elements[1:], f"{steps}[1]", names, outer, weight)
+    elif elements:
         is_edges = all(isinstance(item, dict) and "node" in item for item in elements)
         inner = [item["node"] for item in elements if item["node"]] if is_edges else elements
         yield from _listed(inner, steps + ("[*].node" if is_edges else "[*]"), names, outer, weight)
