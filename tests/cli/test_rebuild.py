@@ -92,6 +92,12 @@ def test_a_day_that_fails_stops_no_other_and_stays_out_of_date(project):
     code, out = project.command("run", "--from-raw", "--stale")
     assert (code, "rebuilt 0 days" in out) == (1, True)
     assert "Error: 2026-03-02 failed: acme/us/consolidated/stock: The blocking check odd" in out
+    project.command("mark", "--day", "2026-03-01..2026-03-02", "--bad", "--reason", "the site was down")
+    assert project.rebuilt("--stale") == []
+    project.command("mark", "--day", "2026-03-02", "--clear")
+    assert [one["day"] for one in project.command("run", "--from-raw", "--stale", "--json")[1]["failed"]] == [
+        str(day(2))
+    ]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from datetime import date
+from functools import cached_property
 
 from columnar_ingest.errors import DamagedError
 from columnar_ingest.fingerprint import fingerprint
@@ -15,6 +16,7 @@ from columnar_ingest.raw.answers import indexed_versions
 from columnar_ingest.raw.source import JUDGE, judging_fingerprint
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
+from columnar_ingest.store.marks import read_marks
 from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.verdict import Verdict
 
@@ -72,14 +74,28 @@ class Staleness:
         return bool(self._partitions.blobs.list(layout.day_folder(key, day)))
 
     def reason(self, day: date) -> tuple[str, str] | None:
-        """An asset that makes the day out of date, and why; None if a rebuild would change nothing."""
-        footers = {}
+        """An asset that makes the day out of date, and why; None if a rebuild would change nothing.
+
+        A day that cannot be built would stay out of date for ever, so marking it bad settles it.
+        """
+        footers, is_bad = {}, day in self._struck
         for key in self._pipeline.keys:
             try:
-                footers[key] = self._partitions.footer(key, day)
+                if footer := self._partitions.footer(key, day):
+                    footers[key] = footer
             except DamagedError:
-                return key, "is damaged"
-        return next(self._reasons(day, {key: one for key, one in footers.items() if one}), None)
+                return None if is_bad and layout.is_raw(key) else (key, "is damaged")
+        if is_bad and any(self._is_withheld(entity, day, footers) for entity in self._entities(day)):
+            return None
+        return next(self._reasons(day, footers), None)
+
+    @cached_property
+    def _struck(self) -> set[date]:
+        return {day for day, mark in read_marks(self._partitions, self._pipeline.name).items() if mark.is_bad}
+
+    def _is_withheld(self, entity: Entity, day: date, footers: Mapping[str, Footer]) -> bool:
+        first = self._pipeline.transformed_key(entity, entity.transforms[0])
+        return first in footers and Gate(self._partitions, first, day, footers[first]).is_shut
 
     def _reasons(self, day: date, footers: Mapping[str, Footer]) -> Iterator[tuple[str, str]]:
         in_use = self._pipeline.keys_on(day)
@@ -100,8 +116,7 @@ class Staleness:
         for entity in self._entities(day):
             if not self._was_checked(key := self._pipeline.consolidated_key(entity), entity, day, footers[key]):
                 yield key, "was not checked"
-            first = self._pipeline.transformed_key(entity, entity.transforms[0])
-            if Gate(self._partitions, first, day, footers[first]).is_shut:
+            if self._is_withheld(entity, day, footers):
                 yield key, "was withheld by a blocking check"
 
     def _has_other_answers(self, footer: Footer) -> bool:
