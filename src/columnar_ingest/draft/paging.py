@@ -75,7 +75,7 @@ class Paged:
         """Those that are the pager's."""
         return {self.position, self.size, *self.beside}
 
-    def with_first_path(self, exchange: Exchange) -> Exchange:
+    def prepared(self, exchange: Exchange) -> Exchange:
         """With the path of the first page, or with a place for the cursor in its GraphQL text, as the pager needs."""
         pager, request, operation = self.pager, exchange.request, exchange.operation
         if isinstance(pager, PageNumber | Offset) and is_in_path(pager.param):
@@ -93,7 +93,7 @@ class Paged:
     def is_later(self, exchange: Exchange) -> bool:
         """Whether it asks for a page after the first."""
         if self.position is None:
-            return self.with_first_path(exchange).request.url != exchange.request.url
+            return self.prepared(exchange).request.url != exchange.request.url
         sent = single(exchange.parameters.get(self.position))
         return sent is not None and str(sent) != str(getattr(self.pager, "start", None))
 
@@ -134,7 +134,7 @@ class _Inference:
         )
         try:
             if found.pager:
-                found.pager.first(found.with_first_path(self._first.exchange).request)
+                found.pager.first(found.prepared(self._first.exchange).request)
         except DeclarationError:
             found = Paged()
         return replace(found, size=self._size, asked=self._asked)

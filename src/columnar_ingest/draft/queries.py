@@ -62,7 +62,7 @@ def templates(exchanges: Sequence[Exchange], paged: Paged, secrets: Secrets) -> 
     forms: dict[Any, dict[str, tuple[Exchange, Parameters]]] = defaultdict(dict)
     for exchange in exchanges:
         if exchange not in paged.followers:
-            exchange = paged.with_first_path(exchange)
+            exchange = paged.prepared(exchange)
             found = _at_first_page(exchange, paged)
             telling = {slot: value for slot, value in found.items() if not _is_incidental(slot, value, secrets)}
             queries = forms[frozenset(telling), exchange.site]
