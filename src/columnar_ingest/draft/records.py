@@ -195,7 +195,7 @@ def lone_record(document: Any, asked: set[str]) -> Listing | None:
             own = [(identifying(name, value), value) for name, value in islice(record.items(), _WIDTH) if value]
             if len(record) > 1 and any(how == VIN or (how >= CODE and str(value) in asked) for how, value in own):
                 return Listing(steps, names, [record], 1, None)
-        inner = ((steps, names, *member) for steps, names, record in objects for member in record.items())
+        inner = ((steps, names, key, value) for steps, names, record in objects for key, value in record.items())
         level = [(steps + key_text(key), (*names, key), value) for steps, names, key, value in islice(inner, 200)]
     return None
 
