@@ -7,6 +7,7 @@ import pytest
 
 from columnar_ingest.catalog import reports
 from tests.catalog.feeds import delimited, json_lines, mapped, shopify_product, woo_product
+from tests.catalog.formats.test_platforms import rows_of
 from tests.catalog.shop import item, items
 
 NAMELESS = {"id": "", "item_group_id": "", "title": "Soon", "price": "1 EUR"}
@@ -51,6 +52,34 @@ def test_products_that_lose_their_id_hold_the_flow_until_it_recovers(shop, forma
         assert (result.status, result.counts.held_products, shop.live()) == ("held", 2, {"1", "2", "3", "4"})
     assert "records without an id has risen from 0 to 1" in why(shop)
     assert (sync(shop, feed([1, 2, 3])).status, shop.live(), why(shop)) == ("completed", {"1", "2", "3"}, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "row"),
+    [
+        ("wix_csv", "handleId", 3),
+        ("squarespace_csv", "Product ID [Non Editable]", 1),
+        ("squarespace_csv", "Variant ID [Non Editable]", 2),
+        ("bigcommerce_csv", "ID", 1),
+        ("magento2_csv", "sku", 4),
+        ("prestashop_csv", "Product ID", 1),
+        ("woocommerce_csv", "ID", 1),
+    ],
+)
+def test_an_id_that_a_shops_export_loses_adds_and_archives_nothing_until_it_is_approved(shop, name, column, row):
+    rows = rows_of(name)
+    sync(shop, delimited(*rows))
+    before = shop.live(), shop.live("sku")
+    rows[row][rows[0].index(column)] = ""
+    assert (sync(shop, delimited(*rows)).status, shop.live(), shop.live("sku")) == ("held", *before)
+    assert (shop.approve().status, shop.run().status, why(shop)) == ("completed", "completed", None)
+
+
+def test_a_wix_variant_that_loses_its_type_stays():
+    rows = rows_of("wix_csv")
+    whole = mapped(delimited(*rows)).content()
+    rows[1][1] = rows[3][1] = ""
+    assert mapped(delimited(*rows)).content() == whole
 
 
 def test_approval_archives_and_the_count_is_believed_from_then_on(shop):

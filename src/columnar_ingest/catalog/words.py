@@ -40,7 +40,12 @@ AVAILABILITY = _spellings(
 )
 STATUS = _spellings(**{ACTIVE: _ON}, draft=f"{_OFF},future", archived="trash")
 SKU_STATUS = _spellings(
-    **{ACTIVE: _ON}, disabled=_OFF, draft="future", archived="trash", private="private", pending="pending"
+    **{ACTIVE: f"{_ON},live,online,aktiviert,activé,attivo,actief"},
+    disabled=f"{_OFF},offline,deaktiviert,désactivé",
+    draft="future",
+    archived="trash",
+    private="private",
+    pending="pending",
 )
 
 

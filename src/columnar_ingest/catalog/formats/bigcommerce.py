@@ -103,6 +103,7 @@ def _rows(table: Table) -> Rows:
             "brand": cell.number("Brand Name", "Brand", "Brand ID"),
             "category": first_item(cell.number("Categories"), ";"),
             "status": cell.number("Is Visible"),
+            "sku_status": pl.when(is_variant).then(cell.number("Is Visible")),
             "url": cell("Product URL"),
             "image_url": pl.coalesce("_main", cell("Variant Image URL")),
             "images": listed(cell("Variant Image URL")),

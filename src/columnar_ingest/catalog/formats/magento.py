@@ -67,6 +67,7 @@ def _rows(table: Table) -> Rows:
         is_product=~is_child,
         is_sku=~kind.is_in(["configurable", "grouped"]),
         has_variants=kind == "configurable",
+        lacks_id=_under_nameless(cell, frame),
         fields={
             "title": cell("name"),
             "description": pl.coalesce(cell.raw("description"), cell.raw("short_description")),
@@ -100,6 +101,15 @@ def _rows(table: Table) -> Rows:
         free_sales=True,
         used=cell.used,
     )
+
+
+def _under_nameless(cell: Cells, frame: pl.DataFrame) -> pl.Expr | None:
+    """The children of a configurable product that has lost its code. Their own stand in for it."""
+    if not frame["_key"].has_nulls():
+        return None
+    named = cell("configurable_variations").str.extract_all(r"\bsku=[^,;|]+").explode().str.strip_prefix("sku=")
+    keys = frame.filter(pl.col("_key").is_null()).select(named.str.strip_chars().drop_nulls()).to_series()
+    return pl.col("_parent").is_null() & pl.col("_key").is_in(keys.to_list()) if keys.len() else None
 
 
 def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:

@@ -36,6 +36,7 @@ def _rows(table: Table) -> Rows:
     cell, is_older = Cells(table), table.has("handleId", "surcharge", "discountValue")
     choices = "productOptionDescription" if table.has("productOptionDescription1") else "productOptionChoices"
     numbers = list(cell.numbered(choices.lower()))
+    values = [pl.col(f"_choice{n}") for n in numbers]
     handle, kind = pl.col("_handle"), pl.col("_kind")
     is_product, is_variant = kind == "product", kind == "variant"
     frame = table.frame.rechunk().with_columns(
@@ -45,9 +46,13 @@ def _rows(table: Table) -> Rows:
             for n in numbers
         ),
         _handle=cell("handleId", "handle"),
-        _kind=cell("fieldType").str.to_lowercase().fill_null("product"),
+        _kind=cell("fieldType").str.to_lowercase(),
     )
-    values = [pl.col(f"_choice{n}") for n in numbers]
+    if frame["_kind"].has_nulls():  # a variant's row has no name, and is not its handle's first
+        is_further = ~handle.is_first_distinct() & cell("name").is_null() & pl.coalesce(NO_TEXT, *values).is_not_null()
+        frame = frame.with_columns(
+            kind.fill_null(pl.when(is_further).then(pl.lit("variant")).otherwise(pl.lit("product")))
+        )
     unknown = fault(~kind.is_in(_KINDS), "fieldType", cell("fieldType"), "neither a product, a variant nor media")
     has_variants = handle.is_in(handle.filter(is_variant).implode()).fill_null(False)
     frame = frame.with_columns(pl.coalesce(FAULT, unknown), _is_sku=is_variant | (is_product & ~has_variants))

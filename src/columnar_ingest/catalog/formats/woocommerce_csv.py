@@ -97,6 +97,8 @@ def _csv_rows(table: Table) -> Rows:
     priced = clean(column("price")).is_not_null()
     # A file in which no row has an ID is keyed by its SKU codes.
     lacks_id = clean(column("id")).is_null() if "id" in found and frame[found["id"]].count() else None
+    if lacks_id is not None and frame.select((lacks_id & kind.str.starts_with("variable")).any()).item():
+        lacks_id |= orphaned  # their own ids stand in for their parent's
     stock = unguarded(column("stock"))
     return Rows(
         frame,
