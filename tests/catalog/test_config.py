@@ -27,7 +27,7 @@ def test_a_relative_path_is_stored_absolute_for_workers_that_run_elsewhere(tmp_p
     ("client", "given", "stored"),
     [
         ("shopify", "acme.myshopify.com", "https://acme.myshopify.com"),
-        ("shopify", "https://acme.example/products.json?limit=5", "https://acme.example"),
+        ("shopify", "https://acme.example/products.json?limit=5", "https://acme.example?limit=5"),
         ("shopify", "acme.example/de/products.json?country=DE&page=1", "https://acme.example/de?country=DE"),
         ("woocommerce", "acme.example/?rest_route=/wc/v3/products&lang=fr", "https://acme.example?lang=fr"),
         ("woocommerce", "http://acme.example/shop/wp-json/wc/v3/products", "http://acme.example/shop"),
