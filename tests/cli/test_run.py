@@ -101,8 +101,15 @@ def test_importing_and_help_load_nothing_heavy():
 
 
 def test_the_public_names_are_these():
-    declaring = "Entity ForeignKey Match Overlap Pipeline Source Transform path"
+    declaring = "Check Entity ForeignKey Match Overlap Pipeline Source Transform path"
     fetching = "Cursor Header LinkHeader NextLink NoMatch Offset PageNumber PastEnd Request Retry Throttle"
     names = f"{declaring} {fetching} distributed_throttle IngestError Store Verdict".split()
     assert sorted(getattr(ci, name).__name__ for name in ci.__all__) == sorted(names)
     assert assets.__all__ == ["PipelineComponent", "RunReport", "definitions", "materialize"]
+
+
+def test_a_command_runs_when_its_output_began_as_a_file_and_is_now_a_pipe(tmp_path):
+    script = "import os; from columnar_ingest.cli import main; os.dup2(2, 1); raise SystemExit(main(['--version']))"
+    with (tmp_path / "out").open("w") as file:
+        done = subprocess.run([sys.executable, "-c", script], stdout=file, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "version" in done.stderr) == (0, True)

@@ -409,3 +409,16 @@ def test_a_count_of_the_page_is_not_taken_for_the_total(folder):
     entries = [get(f"/cars?offset={n}", {"count": len(window(n)), "cars": window(n)}) for n in (0, 10, 20)]
 
     assert draft(folder, entries).source().total is None
+
+
+def test_a_position_in_the_body_is_found_there_beside_a_namesake_in_the_query(folder):
+    with Origin({"/cars": lambda request: {"total": 23, "cars": window(request.json["start"])}}) as origin:
+        drafted = draft(folder, [browse(origin, {"start": n}, "/cars?start=home") for n in (0, 10)])
+        assert drafted.fetched(origin)["cars"].height == 23
+
+
+def test_a_body_with_an_integer_above_64_bits_is_sent_as_it_came(folder):
+    with Origin({"/cars": CARS}) as origin:
+        drafted = draft(folder, [browse(origin, {"shop": 2**70})])
+
+    assert json.loads(drafted.source().requests[0].body) == {"shop": 2**70}

@@ -152,3 +152,19 @@ def test_any_value_is_written_as_source_that_gives_it_back(value, text):
 
     made = eval("\n".join(written), {"name": "-"})
     assert json.dumps(made) == json.dumps({"value": value, "text": f"{text}-{text}"})
+
+
+@pytest.mark.parametrize(
+    ("captured", "secret"),
+    [
+        (post("/cars", {"apiKey": 4815162342}, BODY), "4815162342"),
+        (post("/cars", {"credentials": {"id": "anne", "type": "plain"}}, BODY), "anne"),
+        (post("/cars", "<ask><password>swordfish</password></ask>", BODY), "swordfish"),
+        (get("/cars", BODY, headers={"x-api-user": "anne"}), "anne"),
+    ],
+)
+def test_a_credential_that_looks_plain_is_left_out_too(folder, captured, secret):
+    drafted = draft(folder, [captured])
+
+    assert secret not in drafted.code
+    assert len(drafted.summary["variables"]) == 1

@@ -289,7 +289,7 @@ def test_a_wrong_option_is_named(declare, error, words):
 
 def test_the_public_names_are_these():
     names = """
-        Attempt AttemptTimeoutError Auth AuthError Basic Bearer CurlSessionFactory CurlTransport Cursor Decision
+        AllOf Attempt AttemptTimeoutError Auth AuthError Basic Bearer CurlSessionFactory CurlTransport Cursor Decision
         DynamoThrottleBackend Fetch FetchCancelledError HTTPStatusError Header HeaderKey HttpSession HttpxTransport
         InvalidResponseError Limits LinkHeader LocalBackend NextLink NoMatch OAuthClientCredentials Offset Page
         PageNumber Paging PastEnd QueryKey QueryResult RateLimitError RefusedResponseError Request RequestErrorHandler

@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -66,7 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no letters for most languages
-        sys.stdout.reconfigure(errors="backslashreplace")
+        with suppress(OSError):  # it began as a file, and its descriptor is now a pipe's
+            sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     start_invocation(as_json="--json" in arguments)
     try:

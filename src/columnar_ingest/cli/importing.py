@@ -20,7 +20,7 @@ from columnar_ingest.errors import IngestError, counted
 
 if TYPE_CHECKING:
     from columnar_ingest.assets import RunReport
-    from columnar_ingest.old_tables.importing import Found, ImportedTable
+    from columnar_ingest.old_tables.importing import FoundFiles, ImportedTable
     from columnar_ingest.pipeline.pipeline import Pipeline
 
 
@@ -156,7 +156,7 @@ def _counts(imported: "ImportedTable", files: Sequence[Path]) -> dict[str, Any]:
 def _finish_days(
     done: Sequence[tuple["ImportedTable", "RunReport"]],
     failed: list[dict[str, Any]],
-    found: "Found",
+    found: "FoundFiles",
     key: str,
     *,
     strict: bool,

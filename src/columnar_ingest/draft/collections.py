@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from columnar_ingest.draft.exchanges import Capture, Exchange, sampled
+from columnar_ingest.draft.exchanges import Capture, CapturedExchange, sampled
 from columnar_ingest.draft.names import Namespace, identifier, plural, singular, vocabulary, words
 from columnar_ingest.draft.parameters import single
 from columnar_ingest.draft.records import (
@@ -54,7 +54,7 @@ class Collection:
 
     listing: Listing
     parser: Parser | None
-    exchanges: list[Exchange]
+    exchanges: list[CapturedExchange]
     is_lone: bool = False
     host: "Collection | None" = None
     passed_over: str | None = None
@@ -66,21 +66,21 @@ class Collection:
         return self.listing.path
 
     @property
-    def first(self) -> Exchange:
+    def first(self) -> CapturedExchange:
         return self.exchanges[0]
 
     @cached_property
-    def counts(self) -> dict[Exchange, int]:
+    def counts(self) -> dict[CapturedExchange, int]:
         return {exchange: len(self.document(exchange).records(self.path)) for exchange in self.exchanges}
 
     @property
     def rows(self) -> int:
         return sum(self.counts.values())
 
-    def document(self, exchange: Exchange) -> Json:
+    def document(self, exchange: CapturedExchange) -> Json:
         return exchange.readings[self.parser]
 
-    def fits(self, exchange: Exchange) -> bool:
+    def fits(self, exchange: CapturedExchange) -> bool:
         """Whether that answer has such records, or an empty list in their place."""
         if (document := exchange.readings.get(self.parser)) is None:
             return False
@@ -94,7 +94,7 @@ class Collection:
 
 def find_collections(capture: Capture) -> list[Collection]:
     """In the order of the capture, each before those that come with its answers. They have no names yet."""
-    endpoints: dict[Any, list[Exchange]] = defaultdict(list)
+    endpoints: dict[Any, list[CapturedExchange]] = defaultdict(list)
     for exchange in capture.exchanges:
         if exchange.ok and exchange.readings:
             endpoints[endpoint_of(exchange)].append(exchange)
@@ -119,7 +119,7 @@ def name_collections(
         one.name = names.take(*([details] if is_shared and one.is_lone else [qualified] if is_shared else [name]))
 
 
-def address_words(exchange: Exchange) -> list[str]:
+def address_words(exchange: CapturedExchange) -> list[str]:
     """What the end of a URL says that it serves."""
     telling = [segment for segment in exchange.segments if segment and not _VALUE.fullmatch(segment)]
     named = [word for segment in telling[-1:] for word in words(segment)]
@@ -128,7 +128,7 @@ def address_words(exchange: Exchange) -> list[str]:
     return [singular(word) for word in named]
 
 
-def endpoint_of(exchange: Exchange) -> tuple[Any, ...]:
+def endpoint_of(exchange: CapturedExchange) -> tuple[Any, ...]:
     """The same for requests that differ only in their values."""
     segments = tuple("*" if _VALUE.fullmatch(segment) else segment for segment in exchange.segments)
     selected = frozenset(graphql.selections(exchange.operation.text)) if exchange.operation else None
@@ -136,7 +136,7 @@ def endpoint_of(exchange: Exchange) -> tuple[Any, ...]:
     return exchange.request.method, exchange.site, segments, selected, repr(named)
 
 
-def _of_endpoint(exchanges: list[Exchange]) -> list[Collection]:
+def _of_endpoint(exchanges: list[CapturedExchange]) -> list[Collection]:
     """The largest answers decide, as a small one may have more filters than records."""
     found: list[Collection] = []
     studied = 0
@@ -152,11 +152,11 @@ def _of_endpoint(exchanges: list[Exchange]) -> list[Collection]:
     return found
 
 
-def _kinship(one: Exchange, other: Exchange) -> int:
+def _kinship(one: CapturedExchange, other: CapturedExchange) -> int:
     return sum(other.parameters.get(slot) == value for slot, value in one.parameters.items())
 
 
-def _collection(exchange: Exchange) -> Collection | None:
+def _collection(exchange: CapturedExchange) -> Collection | None:
     address = address_words(exchange)
     asked = {unquote(str(single(value))) for value in exchange.parameters.values()}
     asked |= {value.rpartition(".")[0] for value in asked}

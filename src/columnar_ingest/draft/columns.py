@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from columnar_ingest.draft.collections import Collection
-from columnar_ingest.draft.exchanges import Exchange, sampled
+from columnar_ingest.draft.exchanges import CapturedExchange, sampled
 from columnar_ingest.draft.names import Namespace, joined, singular, vocabulary, words
 from columnar_ingest.draft.records import CODE, identifying
 from columnar_ingest.draft.secrets import Secrets
@@ -49,7 +49,7 @@ class Row(NamedTuple):
 
     values: dict[str, Any]
     group: int
-    exchange: Exchange
+    exchange: CapturedExchange
 
 
 @dataclass

@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from columnar_ingest.draft.collections import Collection
-from columnar_ingest.draft.exchanges import Exchange, sampled
+from columnar_ingest.draft.exchanges import CapturedExchange, sampled
 from columnar_ingest.draft.names import joined, singular, vocabulary, words
 from columnar_ingest.draft.records import GENERIC, scalars
 from columnar_ingest.http.options import NoMatch
@@ -28,10 +28,10 @@ _NOTHING = re.compile(
 
 
 @dataclass(frozen=True)
-class Answer:
+class PageSample:
     """One page. `around` has the values outside its records by path, and `last` those of its last record."""
 
-    exchange: Exchange
+    exchange: CapturedExchange
     count: int
     around: dict[str, Any]
     last: dict[str, Any]
@@ -42,13 +42,15 @@ class Answer:
         return self.exchange.headers.get(place.name) if isinstance(place, Header) else self.around.get(place)
 
 
-def answers(collection: Collection) -> list[Answer]:
+def answers(collection: Collection) -> list[PageSample]:
     """The first pages of the capture, and its last."""
     chosen = collection.exchanges[:_FIRST_PAGES] + collection.exchanges[_FIRST_PAGES:][-_LAST_PAGES:]
     return [_answer(collection, exchange) for exchange in chosen]
 
 
-def total_of(collection: Collection, pages: Sequence[Answer], *, is_paged: bool) -> tuple[str | Header, bool] | None:
+def total_of(
+    collection: Collection, pages: Sequence[PageSample], *, is_paged: bool
+) -> tuple[str | Header, bool] | None:
     """Where the count of all records is stated, and whether its name leaves no doubt of that."""
     filled = [page for page in pages if page.count]
     if not filled or collection.is_lone:
@@ -70,7 +72,7 @@ def total_of(collection: Collection, pages: Sequence[Answer], *, is_paged: bool)
     return None
 
 
-def flag_of(pages: Sequence[Answer]) -> str | Header | None:
+def flag_of(pages: Sequence[PageSample]) -> str | Header | None:
     """Where a page says whether more follows."""
     for page in pages:
         sign = page.signs.more or page.signs.last
@@ -79,14 +81,14 @@ def flag_of(pages: Sequence[Answer]) -> str | Header | None:
     return None
 
 
-def signs_of_success(pages: Sequence[Answer]) -> dict[str, Any]:
+def signs_of_success(pages: Sequence[PageSample]) -> dict[str, Any]:
     """The values by which every answer says that all is well."""
     found = {path: value for path, value in pages[0].around.items() if _says_well(path, value)}
     kept = [path for path, value in found.items() if all(page.around.get(path) == value for page in pages)]
     return {path: found[path] for path in sorted(kept, key=lambda path: path.count("."))[:2]}
 
 
-def no_match(exchange: Exchange) -> NoMatch | None:
+def no_match(exchange: CapturedExchange) -> NoMatch | None:
     """The rule for an answer without the list of records, if it says that nothing matched."""
     if exchange.status in (204, 404):
         return NoMatch(exchange.status)
@@ -101,7 +103,7 @@ def _is_nothing(text: str) -> bool:
     return len(text) < 60 and _NOTHING.search(text) is not None
 
 
-def _answer(collection: Collection, exchange: Exchange) -> Answer:
+def _answer(collection: Collection, exchange: CapturedExchange) -> PageSample:
     document, steps = collection.document(exchange), parse_path(collection.path).steps
     records = document.records(collection.path)
     ends = [one for start in (0, len(records) - 1) if len(records) for one in document.each(records.slice(start, 1))]
@@ -112,7 +114,7 @@ def _answer(collection: Collection, exchange: Exchange) -> Answer:
         last = dict(_around(sampled(document.first(holder) or ends[-1], 2**16), (), holder, depth=2))
     signs = read_signs(exchange.headers, None if collection.is_lone else loaded, steps)
     texts = frozenset(repr(sampled(record, 2**16)) for record in ends)
-    return Answer(exchange, len(records), dict(_around(loaded, steps, "")) if steps else {}, last, texts, signs)
+    return PageSample(exchange, len(records), dict(_around(loaded, steps, "")) if steps else {}, last, texts, signs)
 
 
 def _around(value: Any, steps: Sequence[Step], path: str, depth: int = 8) -> Iterator[tuple[str, Any]]:

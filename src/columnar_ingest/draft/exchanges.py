@@ -56,7 +56,7 @@ _NOT_OURS = re.compile(
 
 
 @dataclass(eq=False)
-class Exchange:
+class CapturedExchange:
     """`number` counts the entries from 0. `readings` are its answer as JSON, each with the parser that gave it."""
 
     number: int
@@ -94,7 +94,7 @@ class Capture:
     """`unused` counts the entries that hold no data, by reason."""
 
     secrets: Secrets
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: list[CapturedExchange] = field(default_factory=list)
     entries: int = 0
     unused: Counter[str] = field(default_factory=Counter)
     advice: str = ""
@@ -128,7 +128,7 @@ def sampled(value: Json, budget: int = _LOADED) -> Any:
     return [sampled(element, max(budget // len(picked), 2**16)) for element in picked]
 
 
-def _exchange(entry: Captured, capture: Capture) -> Exchange | None:
+def _exchange(entry: Captured, capture: Capture) -> CapturedExchange | None:
     try:
         request = Request(entry.url, method=entry.method, content=entry.request_body)
     except IngestError:
@@ -143,7 +143,7 @@ def _exchange(entry: Captured, capture: Capture) -> Exchange | None:
     response = Response(url=request.masked_url, headers=entry.headers, body=entry.body or b"")
     readings = _readings(response)
     headers = parsed(response, next(iter(readings), None)).headers
-    exchange = Exchange(capture.entries, entry.at, request, sent, parts, found, entry.status, headers, readings)
+    exchange = CapturedExchange(capture.entries, entry.at, request, sent, parts, found, entry.status, headers, readings)
     if not exchange.ok:
         capture.unused[f"answered with HTTP {entry.status}"] += 1
     elif not readings:

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from columnar_ingest.draft.collections import Collection
-from columnar_ingest.draft.envelope import Answer, is_near
-from columnar_ingest.draft.exchanges import Exchange
+from columnar_ingest.draft.envelope import PageSample, is_near
+from columnar_ingest.draft.exchanges import CapturedExchange
 from columnar_ingest.draft.names import joined, vocabulary, words
 from columnar_ingest.draft.parameters import (
     Slot,
@@ -67,7 +67,7 @@ class Paged:
     opens_bare: bool = False
     size: Slot | None = None
     asked: int | None = None
-    followers: frozenset[Exchange] = field(default_factory=frozenset)
+    followers: frozenset[CapturedExchange] = field(default_factory=frozenset)
     guess: str | None = None
 
     @property
@@ -75,7 +75,7 @@ class Paged:
         """Those that are the pager's."""
         return {self.position, self.size, *self.beside}
 
-    def prepared(self, exchange: Exchange) -> Exchange:
+    def prepared(self, exchange: CapturedExchange) -> CapturedExchange:
         """With the path of the first page, or with a place for the cursor in its GraphQL text, as the pager needs."""
         pager, request, operation = self.pager, exchange.request, exchange.operation
         if isinstance(pager, PageNumber | Offset) and is_in_path(pager.param):
@@ -90,7 +90,7 @@ class Paged:
         parts = take_apart(request)
         return replace(exchange, request=request, parts=parts, parameters=dict(parameters(parts)))
 
-    def is_later(self, exchange: Exchange) -> bool:
+    def is_later(self, exchange: CapturedExchange) -> bool:
         """Whether it asks for a page after the first."""
         if self.position is None:
             return self.prepared(exchange).request.url != exchange.request.url
@@ -98,7 +98,7 @@ class Paged:
         return sent is not None and str(sent) != str(getattr(self.pager, "start", None))
 
 
-def infer_paging(collection: Collection, pages: Sequence[Answer], secrets: Secrets, *, has_more: bool) -> Paged:
+def infer_paging(collection: Collection, pages: Sequence[PageSample], secrets: Secrets, *, has_more: bool) -> Paged:
     """`has_more` is whether a stated total is above the records of its page."""
     if collection.is_lone:
         return Paged()
@@ -106,7 +106,7 @@ def infer_paging(collection: Collection, pages: Sequence[Answer], secrets: Secre
 
 
 class _Inference:
-    def __init__(self, collection: Collection, pages: Sequence[Answer], secrets: Secrets, has_more: bool) -> None:
+    def __init__(self, collection: Collection, pages: Sequence[PageSample], secrets: Secrets, has_more: bool) -> None:
         self._collection, self._pages, self._secrets, self._has_more = collection, pages, secrets, has_more
         self._first = pages[0]
         self._fullest = max(page.count for page in pages)
@@ -176,7 +176,7 @@ class _Inference:
         # A list inside groups is not paged by the groups' request.
         return dict.fromkeys(roles) if self._collection.listing.outer and ours == [names[:-1]] else roles
 
-    def _differences(self) -> Iterator[tuple[Answer, Answer, list[Slot]]]:
+    def _differences(self) -> Iterator[tuple[PageSample, PageSample, list[Slot]]]:
         """Pairs of requests that are the same but for a slot or two."""
         for number, later in enumerate(self._pages):
             for earlier in self._pages[:number]:
@@ -193,7 +193,7 @@ class _Inference:
                     yield earlier, later, differing
 
     def _stepped_number(self) -> Paged | None:
-        moved: dict[Slot, list[tuple[Answer, Answer]]] = defaultdict(list)
+        moved: dict[Slot, list[tuple[PageSample, PageSample]]] = defaultdict(list)
         for earlier, later, slots in self._steps:
             leading = [slot for slot in slots if slot not in self._beside_offset()]
             if len(leading) == 1 and leading[0][0] != "path":
@@ -208,7 +208,7 @@ class _Inference:
         holders = {slot[:-1] for slot in self._with("offset") if self._is_position(slot)}
         return [slot for slot in self._with("end", "page") if slot[:-1] in holders and self._given(slot)]
 
-    def _counts_by(self, slot: Slot, pairs: Sequence[tuple[Answer, Answer]]) -> str | None:
+    def _counts_by(self, slot: Slot, pairs: Sequence[tuple[PageSample, PageSample]]) -> str | None:
         """ "offset" or "page", if the number in a slot moves as one does."""
         role, moves = self._roles.get(slot), []
         for earlier, later in pairs:
@@ -326,7 +326,7 @@ class _Inference:
         position = ("query", carried[0]) if is_midway else next(iter(self._sent_cursors()), None)
         return Paged(pager, position, followers=followers, guess=None if followers else _OF_ONE_PAGE)
 
-    def _link_place(self, page: Answer) -> str | Header | None:
+    def _link_place(self, page: PageSample) -> str | Header | None:
         if (sign := page.signs.link or page.signs.null_link) is None:
             return None
         is_named = re.search(r"url|uri|link|href|(^|\.)next$", str(sign.place), re.IGNORECASE)
@@ -343,12 +343,12 @@ class _Inference:
     def _is_filter(self, slot: Slot, value: Any) -> bool:
         return not (self._roles.get(slot) or is_of_the_moment(slot, value) or self._secrets.holds(slot, value))
 
-    def _onward(self, pager: Paging, exchange: Exchange) -> str | None:
+    def _onward(self, pager: Paging, exchange: CapturedExchange) -> str | None:
         response = Response(url=exchange.request.url, headers=exchange.headers)
         link: str | None = pager.onward(response, self._collection.document(exchange))[0]
         return link
 
-    def _followers(self, pager: Paging) -> frozenset[Exchange]:
+    def _followers(self, pager: Paging) -> frozenset[CapturedExchange]:
         linked = {_address(link) for one in self._collection.exchanges if (link := self._onward(pager, one))}
         later = self._collection.exchanges[1:]
         return frozenset(exchange for exchange in later if _address(exchange.request.url) in linked)
@@ -495,7 +495,8 @@ class _Inference:
         arguments: dict[str, Any] = {"param": self._param(slot)}
         if self._size and self._size[0] == slot[0]:
             arguments |= {"size_param": self._param(self._size), "size": self._asked}
-        if slot[0] != "query" and len(slot) == 2 and slot not in self._first.exchange.parameters:
+        given = self._first.exchange.parameters
+        if slot[0] in ("json", "form") and len(slot) == 2 and (slot not in given or ("query", slot[1]) in given):
             arguments["where"] = slot[0]
         return arguments
 
@@ -506,7 +507,7 @@ def _is_next(path: str) -> bool:
     )
 
 
-def _source_of(sent: Any, earlier: Answer, *, strict: bool) -> str | Header | None:
+def _source_of(sent: Any, earlier: PageSample, *, strict: bool) -> str | Header | None:
     """Where an earlier answer had the value that was then sent. If `strict`, only one that seems a cursor."""
     if sent in (None, "", []) or isinstance(sent, bool):
         return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -10,7 +11,7 @@ from columnar_ingest.draft.names import joined, vocabulary
 from columnar_ingest.http import graphql
 from columnar_ingest.http.models import Request
 from columnar_ingest.paths import key_text
-from columnar_ingest.reader.document import read_document
+from columnar_ingest.reader.document import dump, read_document
 
 # Its first step is "path", "query", "form", "json", "header", or "content" for any other body.
 Slot = tuple[str | int, ...]
@@ -143,5 +144,9 @@ def _unpacked(value: Any, name: str = "", depth: int = 0) -> Any:
 
 
 def _json(text: bytes) -> Any:
+    """None also for JSON that a request could not write again, such as an integer above 64 bits."""
     document, fault = read_document(text, _NESTING)
-    return None if fault else document.load()
+    with suppress(TypeError):
+        if fault is None and dump(value := document.load()):
+            return value
+    return None

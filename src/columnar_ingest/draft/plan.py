@@ -15,12 +15,12 @@ from columnar_ingest.draft.columns import (
     path_names,
     sample_rows,
 )
-from columnar_ingest.draft.envelope import Answer, answers, flag_of, signs_of_success, total_of
+from columnar_ingest.draft.envelope import PageSample, answers, flag_of, signs_of_success, total_of
 from columnar_ingest.draft.exchanges import Capture
 from columnar_ingest.draft.keys import RecordKey, choose_key
 from columnar_ingest.draft.names import singular, words
 from columnar_ingest.draft.paging import Paged, infer_paging
-from columnar_ingest.draft.queries import Endpoint, Known, Template, endpoint, find_suppliers, templates, unique_fields
+from columnar_ingest.draft.queries import Known, Matching, Template, endpoint, find_suppliers, templates, unique_fields
 from columnar_ingest.draft.records import CODE, GOODS, VIN
 from columnar_ingest.errors import InputError, nearest
 from columnar_ingest.http.signs import Header, as_count
@@ -34,7 +34,7 @@ class Fetching:
 
     paged: Paged
     templates: list[Template]
-    endpoint: Endpoint
+    endpoint: Matching
     stated: dict[str, str | Header]
     expect: dict[str, Any]
     doubts_total: bool
@@ -72,7 +72,7 @@ class Planned:
 
 
 @dataclass
-class Plan:
+class DraftPlan:
     """`entities` come after those that they need. `sources` may have one more, for a collection that is not drafted."""
 
     capture: Capture
@@ -81,7 +81,7 @@ class Plan:
     passed_over: list[Collection]
 
 
-def make_plan(capture: Capture, only: Sequence[str] = ()) -> Plan:
+def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
     found = sorted(find_collections(capture), key=lambda one: bool(one.passed_over))[:MOST_COLLECTIONS]
     name_collections(found, {}, capture)
     planned = {one: _planned(one, capture, found) for one in found}
@@ -113,7 +113,7 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> Plan:
     for source in set(sources.values()) - set(chosen):
         for template in source.fetching.templates if source.fetching else ():
             template.supplied = {}
-    return Plan(capture, ordered, sources, [one for one in found if planned[one] not in chosen])
+    return DraftPlan(capture, ordered, sources, [one for one in found if planned[one] not in chosen])
 
 
 def _planned(collection: Collection, capture: Capture, found: Sequence[Collection]) -> Planned:
@@ -147,7 +147,7 @@ def _fetching(collection: Collection, capture: Capture, found: Sequence[Collecti
     )
 
 
-def _saw_end(collection: Collection, pages: Sequence[Answer], paged: Paged, total: str | Header | None) -> bool:
+def _saw_end(collection: Collection, pages: Sequence[PageSample], paged: Paged, total: str | Header | None) -> bool:
     """Whether some page of the capture is plainly the last of its list."""
     if total and any(collection.rows >= (as_count(page.at(total)) or 0) > 0 for page in pages):
         return True

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlencode
 from columnar_ingest.draft.collections import Collection, endpoint_of
 from columnar_ingest.draft.columns import Row, last_name
 from columnar_ingest.draft.envelope import no_match
-from columnar_ingest.draft.exchanges import Capture, Exchange
+from columnar_ingest.draft.exchanges import Capture, CapturedExchange
 from columnar_ingest.draft.names import singular, words
 from columnar_ingest.draft.paging import Paged
 from columnar_ingest.draft.parameters import Parameters, Slot, is_counter, is_of_the_moment, name_of, path_of, single
@@ -41,7 +41,7 @@ class Template:
         supplied: The slots that another collection fills.
     """
 
-    exchange: Exchange
+    exchange: CapturedExchange
     fixed: Parameters
     varied: dict[Slot, list[Any]]
     supplied: dict[Slot, Supplier] = field(default_factory=dict)
@@ -57,9 +57,9 @@ class Known(NamedTuple):
     rows: Sequence[Row]
 
 
-def templates(exchanges: Sequence[Exchange], paged: Paged, secrets: Secrets) -> list[Template]:
+def templates(exchanges: Sequence[CapturedExchange], paged: Paged, secrets: Secrets) -> list[Template]:
     """One request for each query, at its first page."""
-    forms: dict[Any, dict[str, tuple[Exchange, Parameters]]] = defaultdict(dict)
+    forms: dict[Any, dict[str, tuple[CapturedExchange, Parameters]]] = defaultdict(dict)
     for exchange in exchanges:
         if exchange not in paged.followers:
             exchange = paged.prepared(exchange)
@@ -91,20 +91,20 @@ def find_suppliers(template: Template, others: Sequence[Known], paged: Paged) ->
     template.supplied = {} if is_tied else supplied
 
 
-def slot_name(slot: Slot, exchange: Exchange) -> str:
+def slot_name(slot: Slot, exchange: CapturedExchange) -> str:
     """A segment of the path is named after the one before it."""
     return singular(exchange.segments[int(slot[1]) - 1]) if slot[0] == "path" and slot[1] else name_of(slot)
 
 
-class Endpoint(NamedTuple):
+class Matching(NamedTuple):
     """The rules that pick a source's entries out of a capture, and those of them that say "no match"."""
 
     matches: list[Match]
     is_needed: bool
-    empty: dict[Exchange, NoMatch]
+    empty: dict[CapturedExchange, NoMatch]
 
 
-def endpoint(collection: Collection, capture: Capture, found: Sequence[Collection], paged: Paged) -> Endpoint:
+def endpoint(collection: Collection, capture: Capture, found: Sequence[Collection], paged: Paged) -> Matching:
     ours, secrets = collection.exchanges, capture.secrets
     alike = endpoint_of(ours[0])
     vacant = [
@@ -129,10 +129,10 @@ def endpoint(collection: Collection, capture: Capture, found: Sequence[Collectio
     ]
     marked = (one for one in failed if all(one.parameters.get(slot) == value for slot, value in marks.items()))
     empty = {one: rule for one in marked if (rule := _empty(one, paged, secrets))}
-    return Endpoint(matches, bool(marks or ignored or operation), empty)
+    return Matching(matches, bool(marks or ignored or operation), empty)
 
 
-def _at_first_page(exchange: Exchange, paged: Paged) -> Parameters:
+def _at_first_page(exchange: CapturedExchange, paged: Paged) -> Parameters:
     openings = {paged.position: paged.opening, **paged.beside} if paged.position else {}
     found = {
         slot: value
@@ -153,7 +153,7 @@ def _is_incidental(slot: Slot, value: Any, secrets: Secrets) -> bool:
     return is_of_the_moment(slot, value) or secrets.holds(slot, value)
 
 
-def _template(queries: Sequence[tuple[Exchange, Parameters]], secrets: Secrets) -> Template:
+def _template(queries: Sequence[tuple[CapturedExchange, Parameters]], secrets: Secrets) -> Template:
     exchange, first = queries[0]
     values = {slot: [found.get(slot) for _, found in queries] for slot in first}
     varied = {
@@ -165,7 +165,9 @@ def _template(queries: Sequence[tuple[Exchange, Parameters]], secrets: Secrets) 
     return Template(exchange, {slot: value for slot, value in first.items() if slot not in varied}, varied)
 
 
-def _supplier(slot: Slot, values: Sequence[Any], exchange: Exchange, others: Sequence[Known]) -> Supplier | None:
+def _supplier(
+    slot: Slot, values: Sequence[Any], exchange: CapturedExchange, others: Sequence[Known]
+) -> Supplier | None:
     flat = [item for value in values for item in (value if isinstance(value, list) else [value])]
     if not flat or any(isinstance(item, bool | float) or item in (None, "") for item in flat):
         return None
@@ -213,7 +215,7 @@ def _companion(leads: Sequence[Any], values: Sequence[Any], lead_path: str, rows
     return next(fitting, None) if len(leads) == len(values) else None
 
 
-def _patterns(exchanges: Sequence[Exchange], secrets: Secrets) -> list[str]:
+def _patterns(exchanges: Sequence[CapturedExchange], secrets: Secrets) -> list[str]:
     """Their addresses, with `{id}` for a segment that varies."""
     by_length: dict[tuple[str, int], list[tuple[str, ...]]] = defaultdict(list)
     for exchange in exchanges:
@@ -225,13 +227,13 @@ def _patterns(exchanges: Sequence[Exchange], secrets: Secrets) -> list[str]:
     return [f"{site}/" + "/".join(map(shown, *paths)) for (site, _), paths in by_length.items()]
 
 
-def _at(patterns: Sequence[str], exchanges: Sequence[Exchange]) -> list[Exchange]:
+def _at(patterns: Sequence[str], exchanges: Sequence[CapturedExchange]) -> list[CapturedExchange]:
     """Those whose address fits one of the patterns."""
     fitting = re.compile("|".join(re.escape(one.rstrip("/")).replace(re.escape("{id}"), "[^/]+") for one in patterns))
     return [one for one in exchanges if fitting.fullmatch("/".join([one.site, *one.segments]).rstrip("/"))]
 
 
-def _operation(collection: Collection, near: Sequence[Exchange]) -> str | None:
+def _operation(collection: Collection, near: Sequence[CapturedExchange]) -> str | None:
     """The shortest path of fields that tells its GraphQL requests from the others."""
     if not (operation := collection.first.operation):
         return None
@@ -241,11 +243,13 @@ def _operation(collection: Collection, near: Sequence[Exchange]) -> str | None:
     return next(alone, paths[-1] if paths else None)
 
 
-def _has_operation(exchange: Exchange, path: str) -> bool:
+def _has_operation(exchange: CapturedExchange, path: str) -> bool:
     return exchange.operation is not None and tuple(path.split(".")) in graphql.selections(exchange.operation.text)
 
 
-def _marks(ours: Sequence[Exchange], strangers: Sequence[Exchange], paged: Paged, secrets: Secrets) -> Parameters:
+def _marks(
+    ours: Sequence[CapturedExchange], strangers: Sequence[CapturedExchange], paged: Paged, secrets: Secrets
+) -> Parameters:
     """A few values that all our requests have, and that each stranger at the same address lacks one of."""
     shared = {
         slot: value
@@ -265,7 +269,7 @@ def _marks(ours: Sequence[Exchange], strangers: Sequence[Exchange], paged: Paged
     return marks
 
 
-def _is_plain(slot: Slot, exchange: Exchange) -> bool:
+def _is_plain(slot: Slot, exchange: CapturedExchange) -> bool:
     """Whether it is not inside the text of another."""
     if slot[0] != "json":
         return slot[0] in ("query", "form") and len(slot) == 2
@@ -277,7 +281,7 @@ def _is_plain(slot: Slot, exchange: Exchange) -> bool:
     return True
 
 
-def _empty(exchange: Exchange, paged: Paged, secrets: Secrets) -> NoMatch | None:
+def _empty(exchange: CapturedExchange, paged: Paged, secrets: Secrets) -> NoMatch | None:
     if paged.is_later(exchange) and exchange.status in (400, 404, 416, 422):
         return PastEnd(exchange.status)
     rule = no_match(exchange)

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from columnar_ingest.draft.collections import Collection
-from columnar_ingest.draft.exchanges import Exchange
+from columnar_ingest.draft.exchanges import CapturedExchange
 from columnar_ingest.draft.names import Namespace, identifier, qualified, singular
 from columnar_ingest.draft.parameters import Operation, Packed, Slot, name_of, parameters, single
-from columnar_ingest.draft.plan import Plan, Planned
+from columnar_ingest.draft.plan import DraftPlan, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, Formatted, comment, lines
 from columnar_ingest.draft.queries import Template, slot_name
 from columnar_ingest.draft.secrets import Secrets, is_credential, is_opaque, is_setting
@@ -26,7 +26,7 @@ _LEFT_OUT = object()
 class Module:
     """What the parts of a file share. `preamble` has the constants and functions that the next declaration needs."""
 
-    plan: Plan
+    plan: DraftPlan
     names: Namespace
     imports: set[str] = field(default_factory=set)
     preamble: list[list[str]] = field(default_factory=list)
@@ -107,7 +107,7 @@ def headers_of(collection: Collection, secrets: Secrets) -> dict[str, str]:
     return found
 
 
-def _host(exchange: Exchange) -> str:
+def _host(exchange: CapturedExchange) -> str:
     return urlsplit(exchange.site).hostname or ""
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from columnar_ingest.draft.envelope import Answer
+from columnar_ingest.draft.envelope import PageSample
 from columnar_ingest.draft.names import joined
 from columnar_ingest.draft.parameters import Slot
 
@@ -37,14 +37,14 @@ _PARTNERS = {
 class Convention(NamedTuple):
     """How a kind of API is asked for a page, for one whose answer it `knows`. `last` is the field of a cursor."""
 
-    knows: Callable[[Answer], bool]
+    knows: Callable[[PageSample], bool]
     name: str
     role: Role
     start: int = 0
     last: str | None = None
 
 
-def _has(*paths: str) -> Callable[[Answer], bool]:
+def _has(*paths: str) -> Callable[[PageSample], bool]:
     """Whether values around the records have paths that end so."""
     return lambda page: all(any(f".{one}".endswith(f".{path}") for one in page.around) for path in paths)
 
@@ -85,7 +85,7 @@ def spelt_like(size: str, name: str) -> str:
     return f"{around[1]}{name}{around[2]}" if around and "[" not in name else name
 
 
-def cursor_name(place: str, page: Answer) -> str:
+def cursor_name(place: str, page: PageSample) -> str:
     """The parameter in which the cursor at that place in an answer is probably sent."""
     name = place.rpartition(".")[2]
     if place.endswith("pageInfo.endCursor"):

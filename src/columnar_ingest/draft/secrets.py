@@ -38,6 +38,7 @@ _KEYS_OF_DATA = vocabulary(
     "experience vertical store dealer category model product brand locale language market region country currency "
     "type series channel"
 )
+_HOLDERS = vocabulary("auth authentication authorization credentials credential")
 _SEARCHED = 2**14
 _START = 6
 
@@ -55,9 +56,13 @@ def is_setting(name: str, value: str) -> bool:
 
 def is_credential(name: str, value: Any) -> bool:
     """By its name and its look. It is wider than what raw masks, since a wrong guess here only costs an edit."""
+    if type(value) is int and value >= 10**7:
+        value = str(value)
     if not isinstance(value, str) or not value or is_setting(name, value):
         return False
-    if name == "pass" or (name in ("hash", "code", "k", "ak") and len(value) >= 24 and _is_random(value)):
+    if joined(name) in ("pass", "xapiuser", "xauthuser", "xauthemail") or (
+        name in ("hash", "code", "k", "ak") and len(value) >= 24 and _is_random(value)
+    ):
         return True
     if is_secret(name):
         # As in {"key": "model"}, half of a filter.
@@ -97,7 +102,9 @@ class Secrets:
         named += [(name.decode(), value.decode(errors="replace")) for name, value in _in_body(entry.body)]
         found += [(name, value) for name, value in named if is_credential(name, value)]
         for name, value in found:
-            if is_distinctive(value) and not value.startswith(("http:", "https:")):
+            value = str(value)
+            is_password = len(value) >= _START and bool(re.search("pass(word|wd)?$", name, re.IGNORECASE))
+            if (is_distinctive(value) or is_password) and not value.startswith(("http:", "https:")):
                 for spelling in (value, quote(value, safe="")):
                     self._names.setdefault(spelling, name)
                     self._lengths[spelling[:_START]].add(len(spelling))
@@ -105,6 +112,8 @@ class Secrets:
     def holds(self, slot: Slot, value: Any) -> bool:
         """Whether a parameter's whole value is a credential."""
         value = single(value)
+        if isinstance(value, str) and value and not _HOLDERS.isdisjoint(joined(str(step)) for step in slot[1:-1]):
+            return joined(name_of(slot)) not in ("type", "method", "scheme")
         return is_credential(name_of(slot), value) or (isinstance(value, str) and self.within(value) == [value])
 
     def within(self, text: str) -> list[str]:

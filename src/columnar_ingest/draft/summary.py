@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from columnar_ingest.draft.plan import Plan, Planned
+from columnar_ingest.draft.plan import DraftPlan, Planned
 from columnar_ingest.http.paging import Cursor, LinkHeader, NextLink, Offset, PageNumber
 from columnar_ingest.http.signs import Header
 
 _KINDS = {Offset: "offset", PageNumber: "page", Cursor: "cursor", NextLink: "link", LinkHeader: "link"}
 
 
-def summarise(plan: Plan) -> dict[str, Any]:
+def summarise(plan: DraftPlan) -> dict[str, Any]:
     """As plain JSON. It is asked for after the file is written, which gives out the variables."""
     capture = plan.capture
     return {
@@ -26,7 +26,7 @@ def summarise(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _collection(one: Planned, plan: Plan) -> dict[str, Any]:
+def _collection(one: Planned, plan: DraftPlan) -> dict[str, Any]:
     fetching = plan.sources[one.collection].fetching
     assert fetching is not None
     pager, total = fetching.paged.pager, one.fetching and fetching.stated.get("total")

@@ -11,7 +11,7 @@ import polars as pl
 from columnar_ingest.draft.columns import Column
 from columnar_ingest.draft.names import Namespace, qualified
 from columnar_ingest.draft.parameters import Slot, path_of
-from columnar_ingest.draft.plan import Fetching, Plan, Planned
+from columnar_ingest.draft.plan import DraftPlan, Fetching, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, comment, lines
 from columnar_ingest.draft.requests import Module, credentials_of, headers_of, requests_of
 from columnar_ingest.draft.types import Step
@@ -27,7 +27,7 @@ _SECONDS_APART = 0.25
 _FIRST_DAY = "2020-01-01"
 
 
-def write_pipeline(plan: Plan, oem: str, market: str) -> str:
+def write_pipeline(plan: DraftPlan, oem: str, market: str) -> str:
     """`oem` and `market` must be names that a pipeline takes."""
     code = _Writer(plan, oem, market).file()
     if plan.capture.secrets.within(code):
@@ -36,7 +36,7 @@ def write_pipeline(plan: Plan, oem: str, market: str) -> str:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, oem: str, market: str) -> None:
+    def __init__(self, plan: DraftPlan, oem: str, market: str) -> None:
         self._plan, self._oem, self._market = plan, oem, market
         self._module = Module(plan, Namespace.of_python(_IMPORTED))
         self._names = self._module.names

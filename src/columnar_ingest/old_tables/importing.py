@@ -18,7 +18,7 @@ _NO_DAY = "has no single date in its name, such as 2023-05-17 or 20230517. Renam
 
 
 @dataclass
-class Found:
+class FoundFiles:
     """The files of each day, oldest day first; the tables that have no day, with why; and files that are no tables."""
 
     days: dict[date, list[Path]] = field(default_factory=dict)
@@ -47,9 +47,9 @@ def source_named(pipelines: Sequence[Pipeline], name: str | None) -> tuple[Pipel
     return pipelines[0], sources[name or next(iter(sources))]
 
 
-def find_tables(paths: Sequence[Path], day: date | None) -> Found:
+def find_tables(paths: Sequence[Path], day: date | None) -> FoundFiles:
     """Without `day`, each file's is in its name, or else in those of the folders that it was found in."""
-    found, days = Found(), dict[date, list[Path]]()
+    found, days = FoundFiles(), dict[date, list[Path]]()
     for file, below in dict(_files(paths, found.skipped)).items():
         named = day_in(file.name) or day_in(below)
         if day and named and named != day and file not in paths:

@@ -9,11 +9,11 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import FIELDS
 from columnar_ingest.catalog.inspection.headers import fit, rules_out
-from columnar_ingest.catalog.inspection.survey import EACH, Column, FeedLayout
+from columnar_ingest.catalog.inspection.survey import EACH, FeedColumn, FeedLayout
 from columnar_ingest.catalog.values import CODES, currencies
 from columnar_ingest.catalog.words import AVAILABILITY, STATUS, is_known
 
-Test = Callable[[Column], bool]
+Test = Callable[[FeedColumn], bool]
 
 _MOST = 0.8
 # A key may repeat now and then, as it does in a list that is kept by hand.
@@ -64,33 +64,33 @@ def propose(survey: FeedLayout) -> Proposal:
     return _Guesser(survey).proposal()
 
 
-def _is_key(column: Column) -> bool:
+def _is_key(column: FeedColumn) -> bool:
     return column.filled >= 0.5 and column.share(r"^.{1,64}$") == 1 and column.share(rf"{_URL}|\s\S+\s") < 0.2
 
 
-def _is_unique(column: Column) -> bool:
+def _is_unique(column: FeedColumn) -> bool:
     return column.uniqueness >= _NEARLY_ALL
 
 
-def _counts_rows(column: Column) -> bool:
+def _counts_rows(column: FeedColumn) -> bool:
     """A row's number would name another product as soon as one is added above."""
     numbers = column.cells.drop_nulls().str.strip_suffix(".").cast(pl.Int64, strict=False)
     return numbers.len() > 1 and numbers[0] in (0, 1) and (numbers.diff() == 1).sum() == numbers.len() - 1
 
 
-def _is_amount(column: Column) -> bool:
+def _is_amount(column: FeedColumn) -> bool:
     return column.amounts.count() >= 0.6 * column.sample.len() and bool((column.amounts > 0).any())
 
 
-def _is_link(column: Column) -> bool:
+def _is_link(column: FeedColumn) -> bool:
     return column.share(_URL) >= _MOST and column.filled >= 0.5
 
 
-def _is_text(column: Column) -> bool:
+def _is_text(column: FeedColumn) -> bool:
     return column.share(r"\pL") >= _MOST and column.share(_URL) < 0.5
 
 
-def _is_short_text(column: Column) -> bool:
+def _is_short_text(column: FeedColumn) -> bool:
     return _is_text(column) and column.share(r"^[^<\n]{1,150}$") >= _MOST
 
 
@@ -98,7 +98,7 @@ def _in_words(vocabulary: Mapping[str, str], least: float) -> Test:
     return lambda column: sum(is_known(text, vocabulary) for text in column.sample) >= least * column.sample.len()
 
 
-def _price_rank(column: Column) -> tuple[bool, int, bool, int]:
+def _price_rank(column: FeedColumn) -> tuple[bool, int, bool, int]:
     """What a buyer pays includes tax, and of two years' prices the later one holds."""
     tax = -1 if fit(column.header, "net") else bool(fit(column.header, "gross"))
     year = max(map(int, re.findall(r"\b20\d\d\b", column.header)), default=9999)
@@ -106,7 +106,7 @@ def _price_rank(column: Column) -> tuple[bool, int, bool, int]:
     return is_usual, tax, not re.search(r"(?i)\b(?:ab|from|od|от)\s*\d", column.header), year
 
 
-def _sku_list(columns: Sequence[Column]) -> str | None:
+def _sku_list(columns: Sequence[FeedColumn]) -> str | None:
     """The list inside each record whose elements have ids of their own, and a price, stock, a barcode or an option."""
     for holder in dict.fromkeys(column.holder for column in columns):
         if holder and not _NO_SKUS.search(holder) and EACH not in holder:
@@ -128,7 +128,7 @@ class _Guesser:
         self.holder = _sku_list(self.free)
         if self.holder:  # XML has each of its paths a second time, for the first element alone
             self.free = [one for one in self.free if one.holder or not one.name.startswith(f"{self.holder}/")]
-        self.taken: dict[str, Column] = {}
+        self.taken: dict[str, FeedColumn] = {}
         self.guesses: dict[str, Guess] = {}
         self.doubts: list[str] = []
 
@@ -153,17 +153,17 @@ class _Guesser:
         found += sorted(self.guesses.values(), key=lambda guess: order.get(guess.setting, len(order)))
         return Proposal(found, self.doubts, [column.name for column in self.free])
 
-    def _within(self, *, of_sku: bool) -> list[Column]:
+    def _within(self, *, of_sku: bool) -> list[FeedColumn]:
         """The free columns that a field may read. A SKU's own come first."""
         own = [column for column in self.free if of_sku and self.holder and column.holder == self.holder]
         return own + [column for column in self.free if not column.holder and EACH not in column.name]
 
-    def _named(self, meaning: str, test: Test, *, of_sku: bool = False) -> list[Column]:
+    def _named(self, meaning: str, test: Test, *, of_sku: bool = False) -> list[FeedColumn]:
         """Those whose header and values both fit, the best first."""
         fits = {one: found for one in self._within(of_sku=of_sku) if (found := fit(one.header, meaning)) and test(one)}
         return sorted(fits, key=lambda one: (bool(one.holder), one.filled >= 0.5, fits[one]), reverse=True)
 
-    def _take(self, name: str, columns: Sequence[Column], why: str = "its header", value: object = None) -> None:
+    def _take(self, name: str, columns: Sequence[FeedColumn], why: str = "its header", value: object = None) -> None:
         """The first of `columns` is guessed for the field, unless that has a guess."""
         if columns and name not in self.taken:
             column, *others = dict.fromkeys(columns)
@@ -171,7 +171,9 @@ class _Guesser:
             self._guess(f"columns.{name}", value or column.name, why, column, others)
             self.free = [one for one in self.free if one is not column]
 
-    def _guess(self, setting: str, value: object, why: str, column: Column, others: Iterable[Column] = ()) -> None:
+    def _guess(
+        self, setting: str, value: object, why: str, column: FeedColumn, others: Iterable[FeedColumn] = ()
+    ) -> None:
         examples = column.sample.unique(maintain_order=True).head(3).str.head(80).to_list()
         self.guesses[setting] = Guess(setting, value, why, examples, [one.name for one in others])
 
@@ -203,14 +205,14 @@ class _Guesser:
         if "currency" not in self.taken and (currency := currencies(pl.Series([_without_acronyms(header)]))[0]):
             self.guesses["currency"] = Guess("currency", currency, "the price's header")
 
-    def _price(self, name: str, columns: Sequence[Column], why: str) -> None:
+    def _price(self, name: str, columns: Sequence[FeedColumn], why: str) -> None:
         if columns and fit(columns[0].header, "cents") and columns[0].share(r"^[0-9]+$") == 1:
             self._take(name, columns, f"{why}, in cents", {"column": columns[0].name, "factor": "0.01"})
         else:
             self._take(name, columns, why)
 
     def _images(self) -> None:
-        def has_images(column: Column) -> bool:
+        def has_images(column: FeedColumn) -> bool:
             named = fit(column.name, "images") and column.share(_URL) >= _MOST
             return bool(named) or column.share(rf"^[^<\s]*[^<]{{0,40}}{_IMAGE}") >= _MOST
 
@@ -229,7 +231,7 @@ class _Guesser:
         names = [column.name for column in found]
         self._take("images", found[:1], "addresses of images", {"all": names} if len(names) > 1 else None)
 
-    def _keys(self, options: Sequence[Column]) -> None:
+    def _keys(self, options: Sequence[FeedColumn]) -> None:
         groups = self._named("group", _is_group)
         gtins = self._named("gtin", lambda column: column.share(_GTIN) >= 0.5, of_sku=True)
         keys = {name: self._named(name, _is_key, of_sku=True) for name in ("variant", "id", "code")}
@@ -248,7 +250,9 @@ class _Guesser:
         self._take("code", [one for one in codes if one.uniqueness >= 0.2 and (one.holder or not self.holder)][:1])
         self._take("gtin", gtins, "its header, and barcodes")
 
-    def _flat_keys(self, named: Sequence[Column], groups: Sequence[Column], options: Sequence[Column]) -> None:
+    def _flat_keys(
+        self, named: Sequence[FeedColumn], groups: Sequence[FeedColumn], options: Sequence[FeedColumn]
+    ) -> None:
         """Where the likeliest id repeats and something tells its rows apart, they are one product's SKUs."""
         first = named[0]
         unique = list(filter(_is_unique, named))
@@ -272,8 +276,8 @@ class _Guesser:
         if "sku_id" not in self.taken and not _is_unique(key := self.taken["id"]):
             self.doubts.append(f"{key.name!r} repeats often, and only the last row of each id counts.")
 
-    def _unnamed_keys(self) -> list[Column]:
-        def may_be_key(column: Column) -> bool:
+    def _unnamed_keys(self) -> list[FeedColumn]:
+        def may_be_key(column: FeedColumn) -> bool:
             is_other = any(fit(column.header, name) for name in ("title", "quantity", "price", "description"))
             is_code = column.share("[0-9]") >= _MOST and column.share(_MONEY) < 0.5 and not _counts_rows(column)
             return _is_key(column) and _is_unique(column) and is_code and not is_other
@@ -295,7 +299,7 @@ class _Guesser:
         self._take("tags", lists or self._named("tags", _is_text))
 
     def _stock(self) -> None:
-        def counts(column: Column) -> bool:
+        def counts(column: FeedColumn) -> bool:
             return column.share(_COUNT) >= _MOST and not (column.share("^[01]$") == 1 and fit(column.header, "flag"))
 
         self._take("quantity", self._named("quantity", counts, of_sku=True), "its header, and numbers")
@@ -308,13 +312,13 @@ class _Guesser:
         """What the headers left open, from the values alone."""
         why = "its values alone: "
 
-        def unnamed(meaning: str, test: Test, *, of_sku: bool = False) -> list[Column]:
+        def unnamed(meaning: str, test: Test, *, of_sku: bool = False) -> list[FeedColumn]:
             return [one for one in self._within(of_sku=of_sku) if test(one) and not rules_out(one.header, meaning)]
 
-        def is_money(column: Column) -> bool:
+        def is_money(column: FeedColumn) -> bool:
             return _is_amount(column) and column.share(_MONEY) >= 0.5
 
-        def is_name(column: Column) -> bool:
+        def is_name(column: FeedColumn) -> bool:
             return _is_short_text(column) and column.uniqueness >= 0.3 and column.filled >= 0.5
 
         money = unnamed("price", is_money, of_sku=True)
@@ -333,7 +337,7 @@ class _Guesser:
             self._take("id", [title], "the title, as no column has codes")
             self.doubts.append("The title stands in for an id, so a product that is renamed will count as a new one.")
 
-    def _options(self, options: Sequence[Column]) -> None:
+    def _options(self, options: Sequence[FeedColumn]) -> None:
         options = [column for column in options if column in self.free]
         for column in options:
             if name := next((name for name in ("color", "size") if fit(column.header, name)), None):
@@ -355,21 +359,21 @@ class _Guesser:
             if (column.cells.is_null() == is_heading).all():
                 texts = pl.select(pl.coalesce(one.cells.filter(is_heading) for one in self.survey.columns)).to_series()
                 why = "lines with a single cell look like headings"
-                self._guess(f"where.{column.name}", {"filled": True}, why, Column("", "", texts))
+                self._guess(f"where.{column.name}", {"filled": True}, why, FeedColumn("", "", texts))
                 return
 
 
-def _is_option(column: Column) -> bool:
+def _is_option(column: FeedColumn) -> bool:
     return column.share(r"^.{1,40}$") >= _MOST
 
 
-def _is_group(column: Column) -> bool:
+def _is_group(column: FeedColumn) -> bool:
     """A shop may write 0 for "no parent"."""
     divides = column.distinct > 1 or column.filled < 1
     return divides and column.uniqueness < 1 and column.share(r"^\S+$") >= _MOST and not column.share("^0$")
 
 
-def _has_barcodes(column: Column) -> bool:
+def _has_barcodes(column: FeedColumn) -> bool:
     def is_valid(text: str) -> bool:
         digits = re.fullmatch("[0-9]{12,14}", text)
         return bool(digits) and sum(int(digit) * (1, 3)[n % 2] for n, digit in enumerate(reversed(text))) % 10 == 0

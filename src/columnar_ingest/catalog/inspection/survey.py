@@ -36,7 +36,7 @@ _INNER = re.compile(r"(?i)[./](?:name|title|value|amount|url|src|href|text|label
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class FeedColumn:
     """Cells under one header or at one path, with null for those that are blank.
 
     Attributes:
@@ -82,7 +82,7 @@ class Column:
 class FeedLayout:
     """`settings` are those without which the feed's records are not found. A table's columns are `aligned` by row."""
 
-    columns: Sequence[Column]
+    columns: Sequence[FeedColumn]
     settings: dict[str, Any] = field(default_factory=dict)
     aligned: bool = False
 
@@ -126,14 +126,14 @@ def _of_table(table: Table) -> FeedLayout:
     for number, header in enumerate(table.header[:_MOST_COLUMNS]):
         is_usable = header and table.header.count(header) == 1 and not position(header) and not {*header} & {*"{}"}
         name = header if is_usable else f"#{number + 1}"
-        columns.append(Column(name, header, _cleaned(table.frame.to_series(number))))
+        columns.append(FeedColumn(name, header, _cleaned(table.frame.to_series(number))))
     return FeedLayout(columns, {} if any(table.header) else {"header": False}, aligned=True)
 
 
-def _at_path(path: str, cells: pl.Series, holder: str | None) -> Column:
+def _at_path(path: str, cells: pl.Series, holder: str | None) -> FeedColumn:
     own = path.removeprefix(f"{holder}{EACH}") if holder else ""
     header = own.strip("./@") or _INNER.sub("", path.replace(EACH, ""))
-    return Column(path, header, _cleaned(cells), holder)
+    return FeedColumn(path, header, _cleaned(cells), holder)
 
 
 def _of_xml(table: XmlTable) -> FeedLayout:
