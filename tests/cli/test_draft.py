@@ -27,7 +27,7 @@ def test_a_capture_is_drafted_with_no_network_and_then_imported_and_run_unedited
         assert main(["draft", capture, "-o", "acme.py", "--oem", "acme", "--market", "fr"]) == 0
     said = capfd.readouterr().out
 
-    for part in ("offset (offset)", "filters (1 rows): filters", "ACME_API_KEY", "a second page; the last page"):
+    for part in ("offset (offset)", "filters (1): filters", "ACME_API_KEY", "a second page; the last page"):
         assert part in said
     assert main(said.splitlines()[-1].split()[1:]) == 0
     assert ci.Store().scan("acme/fr/consolidated/cars").collect().height == 20

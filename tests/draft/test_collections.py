@@ -324,6 +324,7 @@ def test_only_picks_collections_and_also_one_that_was_passed_over(folder):
         ([], "has no entries"),
         (NOISE, "1 analytics; 3 only filters or settings.*--only with one of: flags, colours, menus"),
         ([get("/cars", None)], "1 saved without their content. Save the HAR with content"),
+        ([get("/cars", '{"id": 1}\n{"id": 2}\n')], "1 JSON Lines, which need parse="),
         ([get("/cars", "<html>No</html>", 403)], "1 answered with HTTP 403"),
         ([get("/cars", {"cars": []}), get("/me", {"name": "Anne"})], "2 JSON with no list of records"),
         ([get("/cars", '{"cars": [' + " " * (2**20 - 10))], "cut off or damaged.*responseBodyLimit"),

@@ -76,11 +76,11 @@ def _show(summary: dict[str, Any], files: tuple[Path, ...]) -> None:
         )
         for one in summary["collections"]
     ]
-    say(plain(f"Wrote {summary['file']} from {summary['entries']:,} entries. Its comments mark each guess.\n"))
+    say(plain(f"Wrote {summary['file']}. Its comments mark each guess.\n"))
     say(table(("collection", "rows", "records", "key", "paging", "total", "after"), rows))
     sections = {
         "Passed over; --only drafts any of them": [
-            f"{one['name']} ({one['rows']:,} rows): {one['reason']}" for one in summary["passed_over"]
+            f"{one['name']} ({one['rows']:,}): {one['reason']}" for one in summary["passed_over"]
         ],
         "Entries with no data": [f"{count:,} {reason}" for reason, count in summary["unused"].items()],
         "Credentials that a run reads": [f"{name}, for {host}" for name, host in summary["variables"].items()],

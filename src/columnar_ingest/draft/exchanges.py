@@ -1,6 +1,7 @@
 """The entries of a capture that may hold data, each with its request taken apart and its answer as JSON."""
 
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.parsing import Parser, as_json, parsed
 from columnar_ingest.raw.har import Captured, read_har
 from columnar_ingest.reader.charset import as_utf8
-from columnar_ingest.reader.document import Json, read_document
+from columnar_ingest.reader.document import Json, read_document, read_lines
 
 MOST_BYTES = 2**30
 _LOADED = 2**22
@@ -147,9 +148,8 @@ def _exchange(entry: Captured, capture: Capture) -> CapturedExchange | None:
     if not exchange.ok:
         capture.unused[f"answered with HTTP {entry.status}"] += 1
     elif not readings:
-        is_cut = response.body.lstrip().startswith((b'{"', b"[{"))
-        capture.unused["JSON that is cut off or damaged" if is_cut else _why_unread(entry)] += 1
-        capture.advice = capture.advice or (entry.advice if is_cut else "")
+        capture.unused[_why_unread(entry)] += 1
+        capture.advice = capture.advice or entry.advice
     return exchange
 
 
@@ -168,6 +168,9 @@ def _why_unused(entry: Captured) -> str | None:
 def _why_unread(entry: Captured) -> str:
     if entry.body is None and entry.status != 204:
         return "saved without their content"
+    if entry.body and entry.body.lstrip().startswith((b'{"', b"[{")):
+        _, whole, faults = read_lines(entry.body, Limits().nesting)
+        return "JSON that is cut off or damaged" if faults or len(whole) < 2 else "JSON Lines, which need parse="
     return "pages, scripts and other text with no JSON" if entry.body else "empty"
 
 
@@ -190,7 +193,7 @@ def _readings(response: Response) -> dict[Parser | None, Json]:
 def _parsers(response: Response, kind: str) -> list[Parser]:
     if "csv" in kind or urlsplit(response.url).path.endswith((".csv", ".tsv")):
         return [parsers.Csv()]
-    if "html" not in kind and ("xml" in kind or response.body.startswith(b"<?xml")):
+    if "html" not in kind and ("xml" in kind or response.body.removeprefix(BOM_UTF8).lstrip().startswith(b"<?xml")):
         return [parsers.Xml()]
     if not response.body[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         wrapped = _WRAPPED.match(response.body[:256])
