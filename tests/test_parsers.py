@@ -351,3 +351,24 @@ def test_json_in_a_script_is_read_whole_or_refused(text, body, verdict):
         with nullcontext() if verdict == "complete" else pytest.raises(FetchError, match="is short"):
             assert [record["vin"] for record in run.records()] == ["a}];"]
     assert run.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("footer", "paged", "verdict"),
+    [
+        ("Page 1 of 3", False, "short"),
+        ("Showing 5 of 5000 rows", False, "short"),
+        ("Showing 5 of 5 rows", False, "complete"),
+        ("Page 1 of 3", True, "complete"),
+    ],
+)
+def test_csv_whose_footer_tells_of_more_is_whole_only_if_it_is_paged(footer, paged, verdict):
+    def cars(request):
+        return as_csv([]) if request.params.get("page", "1") != "1" else f"{as_csv(CARS)}{footer}\n"
+
+    with Origin({"/cars": cars}) as origin:
+        paging = ci.PageNumber("page") if paged else None
+        run = fetch(f"{origin.url}/cars", parse=Csv(paged=paged), paging=paging, retry=ONCE)
+        with pytest.raises(FetchError, match="says in its footer") if verdict == "short" else nullcontext():
+            assert list(run.records()) == CARS
+    assert run.verdict == verdict

@@ -30,19 +30,25 @@ class Csv:
     Args:
         columns: Names that the header must have. By default it is the first line that is about as wide as any.
         encoding: For a body that is not UTF-8 and does not say what it is.
+        paged: Whether a footer may say that the table is a part, as "Page 1 of 3" does. Only a pager gets the rest.
     """
 
     columns: Sequence[str] = ()
     _: KW_ONLY
     encoding: str | None = None
+    paged: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", _names(self.columns, "Csv"))
 
     def __call__(self, response: Response) -> bytes:
+        from columnar_ingest.catalog.partial import in_footer
         from columnar_ingest.catalog.syntax.whole_table import read_whole_table
 
-        frame = read_whole_table(response.body, response.headers.get("content-type"), self.columns, self.encoding)
+        content_type, footer = response.headers.get("content-type"), list[str]()
+        frame = read_whole_table(response.body, content_type, self.columns, self.encoding, footer=footer)
+        for _, said in () if self.paged else in_footer(footer, frame.height):
+            raise InputError(f"The file {said}. Ask for all of it, or declare paging= and say Csv(paged=True).")
         return frame.write_json().encode()
 
 

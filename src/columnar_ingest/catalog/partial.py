@@ -41,7 +41,7 @@ def signs_of_more(
     """Why a feed of `count` records is only a part, by what it says of itself."""
     around = envelope.load()
     signs = read_signs(feed.headers, around, envelope.steps)
-    found = [*_declared(signs, count), *_admitted(around), *_in_footer(footer, count)]
+    found = [*_declared(signs, count), *_admitted(around), *in_footer(footer, count)]
     if heeded := [(kind, said) for kind, said in found if kind not in ignored]:
         kind, said = heeded[0]
         yield (
@@ -70,7 +70,8 @@ def _admitted(around: Any) -> Iterator[tuple[str, str]]:
             yield "more", f"says at {name!r} that it is not whole"
 
 
-def _in_footer(lines: Sequence[str], count: int) -> Iterator[tuple[str, str]]:
+def in_footer(lines: Sequence[str], count: int) -> Iterator[tuple[str, str]]:
+    """The kind and the wording of each sign that a table of `count` rows is only a part."""
     for line in lines:
         text, said = " ".join(line[:300].lower().split()), f"says in its footer that it is a part: {examples([line])}"
         if (page := _PAGE.search(text)) and int(page[1]) < int(page[2]):

@@ -25,12 +25,14 @@ def read_whole_table(
     *,
     known: Collection[str] = (),
     notes: list[str] | None = None,
+    footer: list[str] | None = None,
 ) -> pl.DataFrame:
     """The cells as text, under their headers as written. Raises `InputError` if any row may be missing or misread.
 
     The header is the line with all the `required` names, or else the one with the most of the `known` ones.
+    `footer` is given the lines of text under the table.
     """
-    findings = Findings(notes=[] if notes is None else notes)
+    findings = Findings(notes=[] if notes is None else notes, under_table=[] if footer is None else footer)
     try:
         text = as_utf8(body, content_type, findings, encoding=encoding)
         text = text[bom_length(text) :]
@@ -60,7 +62,7 @@ def _header(text: bytes, required: Sequence[str], known: Collection[str]) -> Hea
     def fit(line: HeaderLine) -> int:
         return len(wanted.intersection(map(plain_name, line.names)))
 
-    best = max(lines, key=fit)
+    best = max(lines, key=fit, default=HeaderLine([], ",", 0))
     if required and fit(best) < len(wanted):
         raise InputError(f"The feed has no header with {listing(required)}. It starts with {listing(best.names)}.")
     if fit(best):
