@@ -215,6 +215,7 @@ def test_a_day_is_replaced_only_when_asked_and_a_fetch_takes_a_tables_place(take
         ("a.csv", TABLE.write_csv().encode()[:-9], "cut off"),
         ("a.csv.gz", gzip.compress(TABLE.write_csv().encode())[:-12], "cut"),
         ("a.csv", b"", "empty"),
+        pytest.param("a.csv", b"\n" * 2**18 + b"vin,built\n", "no header", id="blank lines"),
         ("a.csv", b"id,colour\n1,red\n", "No column is one that the transforms of search read"),
         ("a.csv", b"vin,price,price.msrp\nA,1,2\n", "both 'price' and 'price.msrp'"),
         ("a.json", TABLE.write_json().encode()[:-3], "cut off"),
@@ -228,6 +229,22 @@ def test_a_bad_file_names_its_fault_and_changes_nothing(take, store, name, conte
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         take(content, name)
     assert not list(store.rglob("*.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("records", "result"),
+    [
+        ("result.cars", {"cars": []}),
+        ("result.cars", {"cars": None}),
+        ("result.cars[*]", {"cars": []}),
+        ("result[*].cars", [{"cars": []}]),
+        ("result[*].cars", []),
+    ],
+)
+def test_a_saved_response_without_records_gives_none_of_its_other_lists(take, store, records, result):
+    saved = json.dumps({"result": result, "similar": [{"vin": "009"}]}).encode()
+    assert take(saved, "a.json", declared(records=records)).rows == 0
+    assert built(store)[1] == []
 
 
 def test_only_a_date_that_reads_one_way_is_a_files_day():

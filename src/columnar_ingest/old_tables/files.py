@@ -171,10 +171,21 @@ def _records_in(document: Json, records: str) -> Texts:
     path = parse_path(records)
     if path.steps and set(document.first_bytes(found := document.records(records))) == set(b"{"):
         return found
+    if path.steps and _is_without_records(document, records):
+        return Texts()
     lists = dict(_lists(document)) if document.is_object else {}
     if len(lists) > 1:
         raise InputError(f"It has several lists ({listing(list(lists))}), and none at {records!r}.")
     return next(iter(lists.values()), document).records("$")
+
+
+def _is_without_records(document: Json, records: str) -> bool:
+    """Whether it is a saved response with nothing at `records`. Its other lists, such as of dealers, are no rows."""
+    for holder in (records.removesuffix("[*]"), records.partition("[*]")[0]):
+        values = list(document.each(document.values(holder))) if holder else []
+        if values and all(value.is_null or value.is_empty for value in values):
+            return True
+    return False
 
 
 def _lists(document: Json) -> Iterator[tuple[str, Json]]:
