@@ -72,6 +72,14 @@ def test_toml_marks_each_guess_and_says_what_json_does(inspect):
     assert text.count("# guessed: ") == len(found["guesses"]) == 5
 
 
+@pytest.mark.parametrize("blank", [None, [None, "no"], {"not": {"not": None}}])
+def test_toml_keeps_a_test_for_a_blank(inspect, blank):
+    Path("list.csv").write_text("no,cost,Deleted\nA,1.50,\nB,2.50,yes\n")
+    Path("a.json").write_text(json.dumps({"columns": {"id": "no", "price": "cost"}, "where": {"Deleted": blank}}))
+    assert inspect("list.csv --config a.json -o a.toml --json")["products"] == 1
+    assert inspect("list.csv --config a.toml --json")["products"] == 1
+
+
 def test_nothing_is_overwritten_unasked_and_the_feed_never(inspect):
     Path("a.json").write_text("mine")
     assert "--force" in inspect("list.csv -o a.json --json", 1)["error"]

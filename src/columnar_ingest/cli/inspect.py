@@ -99,7 +99,15 @@ def _toml(config: Mapping[str, Any], guesses: Sequence["Guess"]) -> Iterator[str
     for name, values in config.items():
         if isinstance(values, dict):
             yield f"\n[{name}]"
+            values = _with_blanks(values) if name in ("columns", "attributes", "where") else values
             yield from (_pair(k, v) + reasons.get(f"{name}.{k}", "") for k, v in values.items() if v is not None)
+
+
+def _with_blanks(value: Any) -> Any:
+    """TOML has no null. In a mapping it stands for a blank, and leaving it out would change what is loaded."""
+    if isinstance(value, dict):
+        return {key: _with_blanks(inner) for key, inner in value.items()}
+    return list(map(_with_blanks, value)) if isinstance(value, list) else "" if value is None else value
 
 
 def _pair(key: str, value: object) -> str:
