@@ -7,6 +7,7 @@ _meta/<key>/day=D/checks/<check>.parquet            its latest check results
 _journal/<key>/day=D/                               what an unfinished fetch has so far
 _answers/<key>.parquet                              which day answered each key, of a source that remembers
 _marks/<oem>/<market>.parquet                       the days of a pipeline that are marked bad or good
+_posted/<oem>/<market>/day=D/                       a file for each failed check that went to the webhook
 """
 
 import re
