@@ -333,3 +333,13 @@ def test_only_picks_collections_and_also_one_that_was_passed_over(folder):
 def test_a_capture_with_nothing_usable_says_why(folder, entries, why):
     with pytest.raises(InputError, match=why):
         draft(folder, entries)
+
+
+def test_collections_past_the_limit_are_named_and_can_be_picked(folder, monkeypatch):
+    monkeypatch.setattr("columnar_ingest.draft.plan.MOST_COLLECTIONS", 1)
+    entries = [get("/dealers", DEALERS), get("/cars", cars(9))]
+
+    assert draft(folder, entries).summary["passed_over"] == [
+        {"name": "dealers", "rows": 4, "reason": "not among the 1 largest"}
+    ]
+    assert list(draft(folder, entries, ["dealers"]).collections) == ["dealers"]

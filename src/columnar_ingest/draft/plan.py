@@ -82,12 +82,17 @@ class DraftPlan:
 
 
 def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
-    found = sorted(find_collections(capture), key=lambda one: bool(one.passed_over))[:MOST_COLLECTIONS]
-    name_collections(found, {}, capture)
+    every = sorted(find_collections(capture), key=lambda one: bool(one.passed_over))
+    name_collections(every, {}, capture)
+    largest = sorted(every, key=lambda one: (one.name not in only, bool(one.passed_over), -one.rows))[:MOST_COLLECTIONS]
+    studied = {*largest, *(one.host for one in largest)}
+    found, rest = [one for one in every if one in studied], [one for one in every if one not in studied]
+    for one in rest:
+        one.passed_over = one.passed_over or f"not among the {MOST_COLLECTIONS} largest"
     planned = {one: _planned(one, capture, found) for one in found}
     known = [_known(one) for one in planned.values() if not one.collection.passed_over]
     _link(planned, known)
-    name_collections(found, {one: each.suppliers[0] for one, each in planned.items() if each.suppliers}, capture)
+    name_collections(every, {one: each.suppliers[0] for one, each in planned.items() if each.suppliers}, capture)
     chosen = _chosen(planned, only, capture)
     for one in chosen:
         for template in one.fetching.templates if one.fetching else ():
@@ -113,7 +118,7 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
     for source in set(sources.values()) - set(chosen):
         for template in source.fetching.templates if source.fetching else ():
             template.supplied = {}
-    return DraftPlan(capture, ordered, sources, [one for one in found if planned[one] not in chosen])
+    return DraftPlan(capture, ordered, sources, [one for one in found if planned[one] not in chosen] + rest)
 
 
 def _planned(collection: Collection, capture: Capture, found: Sequence[Collection]) -> Planned:
