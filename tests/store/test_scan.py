@@ -19,6 +19,7 @@ from columnar_ingest.errors import ConflictError, DamagedError, StoreError
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
+from columnar_ingest.store.s3 import S3Blobs
 from columnar_ingest.verdict import Verdict
 from tests.analysis.helpers import D1, D2, D3, put
 
@@ -126,6 +127,17 @@ def test_a_read_that_is_cut_or_stalls_is_taken_up(s3_store, s3_gateway, upload, 
     s3_gateway.hook = lambda request: request.is_read and next(reads) in (0, 4) and fault
     assert read_by_scan(s3_store).equals(version(1)[0])
     assert next(reads) > 4
+
+
+def test_an_answer_of_no_such_key_that_stalls_is_asked_again_and_then_explained(s3_store, s3_gateway, monkeypatch):
+    monkeypatch.setattr("columnar_ingest.store.s3.TIMEOUT", 0.5)
+    monkeypatch.setattr("columnar_ingest.store.s3.READ_ATTEMPTS", 2)
+    blobs, reads = S3Blobs(s3_store), count()
+    s3_gateway.hook = lambda request: request.is_read and next(reads) != 1 and "stall"
+
+    assert blobs.find("absent.parquet") is None
+    with pytest.raises(StoreError, match=r"Cannot use .*absent\.parquet"):
+        blobs.find("absent.parquet")
 
 
 def overview(store):

@@ -23,7 +23,7 @@ from botocore.exceptions import (
 )
 from botocore.session import get_session
 from botocore.utils import parse_timestamp
-from urllib3.exceptions import SSLError
+from urllib3.exceptions import HTTPError, SSLError
 
 from columnar_ingest.errors import ConfigurationError, ConflictError, StoreError
 from columnar_ingest.store import layout
@@ -32,7 +32,7 @@ from columnar_ingest.store.blobs import Blob, Listing, Names, StoredFile
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
     from botocore.response import StreamingBody
-    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef, GetObjectOutputTypeDef
 
 PART_BYTES = 64 * 2**20
 TIMEOUT = 30.0
@@ -76,18 +76,26 @@ class S3Blobs:
         """The object as it is now. One request tells its version and brings its end, where Parquet's footer is."""
         with self.explained(path):
             try:
-                answer = self.client.get_object(**self.address(path), Range=f"bytes=-{_TAIL_BYTES}")
+                answer = self.get(path, Range=f"bytes=-{_TAIL_BYTES}")
             except ClientError as error:
                 if _code(error) in ("404", "NoSuchKey"):
                     return None
                 if _code(error) != "InvalidRange":
                     raise
-                answer = self.client.get_object(**self.address(path))  # it is empty
+                answer = self.get(path)  # it is empty
         size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
         tail = b""
         with closing(answer["Body"]) as body, suppress(*_CUT):  # `read` then asks for it again
             tail = body.read()
         return S3Object(self, path, answer["ETag"], size, tail if len(tail) >= min(size, _TAIL_BYTES) else b"")
+
+    def get(self, path: str, **options: Any) -> "GetObjectOutputTypeDef":
+        """boto3 reads the body of an error, such as a 404, outside its retries, so one that stalls is retried here."""
+        for failures in range(READ_ATTEMPTS - 1):
+            with suppress(HTTPError):
+                return self.client.get_object(**self.address(path), **options)
+            time.sleep(_FIRST_PAUSE * 2**failures)
+        return self.client.get_object(**self.address(path), **options)
 
     def put(self, path: str, file: Path) -> None:
         self._upload(path, file, {})
@@ -136,7 +144,7 @@ class S3Blobs:
     def explained(self, path: str) -> Iterator[None]:
         try:
             yield
-        except (ClientError, BotoCoreError, Boto3Error, SSLError) as error:
+        except (ClientError, BotoCoreError, Boto3Error, HTTPError) as error:
             if isinstance(error, ClientError) and _code(error) in _LOST_RACE:
                 raise _replaced(f"{self.location}/{path}") from error
             raise StoreError(f"Cannot use {self.location}/{path}: {error}") from error
@@ -208,8 +216,7 @@ class S3Object:
         return b"".join(pieces)
 
     def _body(self, start: int, stop: int) -> "StreamingBody":
-        address = self.blobs.address(self.path)
-        answer = self.blobs.client.get_object(**address, IfMatch=self.tag, Range=f"bytes={start}-{stop - 1}")
+        answer = self.blobs.get(self.path, IfMatch=self.tag, Range=f"bytes={start}-{stop - 1}")
         if answer.get("ETag", self.tag) != self.tag:  # not every endpoint honours If-Match
             answer["Body"].close()
             raise _replaced(self.uri)
