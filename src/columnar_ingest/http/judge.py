@@ -245,6 +245,8 @@ def _may_overlook_cursor(walked: Pass, options: FetchOptions) -> bool:
     """Whether paging ended on a first page that may be full, for want of a pager or of the right path in a `Cursor`."""
     if options.fetcher or not isinstance(options.paging, Cursor | None) or walked.last.signs.null_link:
         return False
+    if (ended := walked.said_last()) and ended.declared:
+        return False
     return len(walked.pages) == 1 and could_be_page_size(walked.size) and not walked.has_total()
 
 

@@ -442,3 +442,9 @@ def test_a_hook_that_refuses_is_asked_once(origin):
     asked = []
     run, _ = walked(origin, cars(3), validate=lambda response: asked.append(response) or False)
     assert (run.verdict, len(asked)) == ("short", 1)
+
+
+def test_one_full_page_with_a_cursor_is_the_end_if_the_declared_count_of_pages_is_one(origin):
+    body = {"items": [{"id": number} for number in range(10)], "cursor": "c10", "pages": 1}
+    run, ids = walked(origin, body, paging=Cursor("after", next="cursor"), pages="pages")
+    assert (run.verdict, len(ids)) == ("complete", 10)
