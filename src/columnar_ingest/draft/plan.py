@@ -87,8 +87,8 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
     largest = sorted(every, key=lambda one: (one.name not in only, bool(one.passed_over), -one.rows))[:MOST_COLLECTIONS]
     studied = {*largest, *(one.host for one in largest)}
     found, rest = [one for one in every if one in studied], [one for one in every if one not in studied]
-    for one in rest:
-        one.passed_over = one.passed_over or f"not among the {MOST_COLLECTIONS} largest"
+    for small in rest:
+        small.passed_over = small.passed_over or f"not among the {MOST_COLLECTIONS} largest"
     planned = {one: _planned(one, capture, found) for one in found}
     known = [_known(one) for one in planned.values() if not one.collection.passed_over]
     _link(planned, known)
