@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,12 @@ from tests.raw.helpers import entry
 SECRET = "s3cr3t-0f-the-capture-91"
 JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJtYWRlLXVwIn0.c2lnbmF0dXJl"
 BODY = {"cars": cars(3)}
+
+
+def stored(drafted):
+    files = list(drafted.file.with_suffix(".store").rglob("*.parquet"))
+    assert files
+    return str([(pl.read_parquet(file).to_dicts(), pl.read_parquet_metadata(file)) for file in files])
 
 
 @pytest.mark.parametrize(
@@ -44,12 +51,15 @@ def test_a_credential_becomes_a_variable_that_a_run_sends(folder, monkeypatch, c
     drafted = draft(folder, [captured])
     assert SECRET not in drafted.code and JWT not in drafted.code  # noqa: PT018
     assert drafted.summary["variables"] == {variable: "cars.example"}
+    assert drafted.imported()["cars"].height == 3
+    assert SECRET not in stored(drafted) and JWT not in stored(drafted)  # noqa: PT018
 
     monkeypatch.setenv(variable, "new-value")
     with Origin({"/cars": BODY}) as origin:
         assert drafted.fetched(origin)["cars"].height == 3
     [request] = origin.requests
     assert sent in f"{request.url} {dict(request.headers)} {request.body.decode()}"
+    assert "new-value" not in stored(drafted)
 
 
 def test_words_that_choose_a_store_or_a_market_are_no_credentials(folder):
@@ -91,6 +101,12 @@ def test_a_credential_is_known_wherever_else_it_turns_up(folder, monkeypatch):
     assert drafted.imported()["cars"].height == 3
     monkeypatch.setenv("ACME_ACCESS_TOKEN", "new")
     assert drafted.source().build_requests()[0].url == f"{API}/s/new/cars?from=home-new"
+    assert SECRET not in stored(drafted)
+
+    monkeypatch.setenv("ACME_ACCESS_TOKEN", "new-value")
+    with Origin({"/s/new-value/cars": BODY}) as origin:
+        assert drafted.fetched(origin)["cars"].height == 3
+    assert "new-value" not in stored(drafted)
 
 
 def test_a_password_in_the_address_is_left_out(folder):
@@ -158,9 +174,9 @@ def test_any_value_is_written_as_source_that_gives_it_back(value, text):
     ("captured", "secret"),
     [
         (post("/cars", {"apiKey": 4815162342}, BODY), "4815162342"),
-        (post("/cars", {"credentials": {"id": "anne", "type": "plain"}}, BODY), "anne"),
+        (post("/cars", {"credentials": {"id": "zelda", "type": "plain"}}, BODY), "zelda"),
         (post("/cars", "<ask><password>swordfish</password></ask>", BODY), "swordfish"),
-        (get("/cars", BODY, headers={"x-api-user": "anne"}), "anne"),
+        (get("/cars", BODY, headers={"x-api-user": "zelda"}), "zelda"),
     ],
 )
 def test_a_credential_that_looks_plain_is_left_out_too(folder, captured, secret):
@@ -168,3 +184,5 @@ def test_a_credential_that_looks_plain_is_left_out_too(folder, captured, secret)
 
     assert secret not in drafted.code
     assert len(drafted.summary["variables"]) == 1
+    assert drafted.imported()["cars"].height == 3
+    assert secret not in stored(drafted)

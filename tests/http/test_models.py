@@ -56,12 +56,25 @@ def test_replace_merges_and_leaves_the_original():
         lambda s: Request(URL, headers={"Ocp-Apim-Subscription-Key": s}),
         lambda s: Request(URL, json={"login": [{"client_secret": s}]}),
         lambda s: Request(URL, content=f"user=reader&password={s}"),
+        lambda s: Request(f"{URL}/{s}/list", secret=s),
+        lambda s: Request(f"{URL}/{s}/list", secret=s).replace(params={"page": 2}).follow("?page=3"),
+        lambda s: Request(URL, json={"sent": [f"Bearer {s}"]}, secret=[s]),
+        lambda s: Request(URL, content=f"door={s}", secret=[s]),
+        lambda s: Request(URL, content=f"<door>{s}</door>", secret=[s]),
     ],
 )
 def test_a_rotated_secret_keeps_the_id_and_is_never_shown(declare):
     old, new = declare("old-s3cr3t"), declare("new-s3cr3t")
     assert old.id == new.id
     assert "s3cr3t" not in f"{old!r} {old.masked_url} {old.masked_body}"
+
+
+def test_a_masked_request_is_still_an_address_and_json():
+    request = Request("https://cars.example:8443/8443/cars", json={"door": 8443, "page": 2}, secret="8443")
+    assert (request.masked_url, request.masked_body) == (
+        "https://cars.example:8443/***/cars",
+        b'{"door":"***","page":2}',
+    )
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,20 @@ def test_cookies_and_credentials_are_dropped(har, day, auth):
     assert (day.ids(), day.holds("s3cr3t")) == ([1], False)
 
 
+@pytest.mark.parametrize("declared", ["request", "match"])
+def test_a_declared_credential_is_masked_and_its_links_are_still_followed(har, day, declared):
+    home = "https://cars.example/s3cr3t-0123/cars"
+    first = entry(home, {"items": [{"id": 1}]}, answered={"Link": f'<{home}?after=1>; rel="next"'})
+    options = {"paging": LinkHeader(), "records": "items", "record_id": "id"}
+    if declared == "request":
+        source = Source("cars", [Request(home, secret="s3cr3t-0123")], **options)
+    else:
+        source = Source("cars", None, matches=Match("https://cars.example/{door}/cars", secret="door"), **options)
+    day.take(source, har(first, entry(f"{home}?after=1", {"items": [{"id": 2}]})))
+    assert (day.ids(), day.rows["query"].n_unique(), day.footer.verdict) == ([1, 2], 1, "unknown")
+    assert not day.holds("s3cr3t")
+
+
 def test_a_cookie_that_holds_a_vin_does_not_mask_the_car(har, day):
     vin = "GEN00000000000001"
     day.take(cars(URL), har(entry(URL, {"items": [{"id": vin}]}, headers={"Cookie": f"last_viewed={vin}"})))

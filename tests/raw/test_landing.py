@@ -479,3 +479,14 @@ class TestChecks:
         footer = day.land(source)
         assert (footer.verdict, day.checks["fetch_attempts"].metadata["tracking"]) == ("unknown", "uninstrumented")
         assert day.land(source) == day.rebuild(replace(source, cap=9)) == footer
+
+
+@pytest.mark.parametrize("door", ["s3cr3t-0123", "sesame"])
+def test_a_key_in_the_path_is_sent_with_every_page_and_stored_masked(origin, day, door):
+    url = origin.add(f"/{door}/cars", Catalogue(30))
+    origin.inject(faults.cut_length())
+    day.land(replace(cars(url), requests=[Request(url, secret=door)]))
+    assert (len(day.ids()), day.footer.verdict) == (30, "complete")
+    assert day.rows["url"].str.contains("/***/cars?", literal=True).all()
+    # The pages link to each other, and a plain word in a body may be data.
+    assert day.holds(door) == door.isalpha()

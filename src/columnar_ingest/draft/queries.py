@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlencode
 
@@ -15,12 +15,16 @@ from columnar_ingest.draft.names import singular, words
 from columnar_ingest.draft.paging import Paged
 from columnar_ingest.draft.parameters import Parameters, Slot, is_counter, is_of_the_moment, name_of, path_of, single
 from columnar_ingest.draft.roles import role_of
-from columnar_ingest.draft.secrets import Secrets
+from columnar_ingest.draft.secrets import Secrets, is_query_key
 from columnar_ingest.http import graphql
 from columnar_ingest.http.options import NoMatch, PastEnd
+from columnar_ingest.http.redaction import scrub
+from columnar_ingest.raw.matching import named_values
 from columnar_ingest.raw.source import Match
 
 _VAGUE = {"id", "code", "key", "number", "no", "name", "value"}
+_IN_PATH = "path_key"
+_VARYING = re.compile(rf"\\\{{(?:id|{_IN_PATH})\\\}}")
 
 
 class Supplier(NamedTuple):
@@ -123,13 +127,33 @@ def endpoint(collection: Collection, capture: Capture, found: Sequence[Collectio
     where = {path_of(slot): value for slot, value in marks.items() if slot[0] != "query"}
     ignored = {str(slot[1]) for one in ours for slot, value in one.parameters.items() if is_of_the_moment(slot, value)}
     ignored |= {str(slot[1]) for slot in paged.beside if len(slot) == 2 and role_of(slot) == "page"}
-    matches = [
+    rules = (
         Match(f"{pattern}?{query}" if query else pattern, operation, where=where, ignore=sorted(ignored))
         for pattern in patterns
-    ]
+    )
+    matches = [_with_secret_names(rule, ours[0], secrets) for rule in rules]
     marked = (one for one in failed if all(one.parameters.get(slot) == value for slot, value in marks.items()))
     empty = {one: rule for one in marked if (rule := _empty(one, paged, secrets))}
-    return Matching(matches, bool(marks or ignored or operation), empty)
+    return Matching(matches, bool(marks or ignored or operation or any(rule.secret for rule in matches)), empty)
+
+
+def _with_secret_names(rule: Match, exchange: CapturedExchange, secrets: Secrets) -> Match:
+    """So that an import masks the credentials that it would not know by their names."""
+    request, held, names = exchange.request, set(), {_IN_PATH}
+    unmasked = f"{request.masked_url} {(request.masked_body or b'').decode(errors='replace')}"
+    for slot, value in exchange.parameters.items():
+        if slot[0] != "path" and not is_query_key(slot, value, secrets):
+            text = str(single(value))
+            found = [text] if secrets.holds(slot, value) else secrets.within(text)
+            if found := [one for one in found if scrub(unmasked, [one]) != unmasked]:
+                held.update(found)
+                names.update([name_of(slot), *map(secrets.name_of, found)])
+
+    def names_only_credentials(name: str) -> bool:
+        values = named_values(replace(rule, secret=[name]), request)
+        return bool(values) and all(one in held or secrets.within(one) for one in values)
+
+    return replace(rule, secret=sorted(name for name in names if name and names_only_credentials(name)))
 
 
 def _at_first_page(exchange: CapturedExchange, paged: Paged) -> Parameters:
@@ -216,20 +240,22 @@ def _companion(leads: Sequence[Any], values: Sequence[Any], lead_path: str, rows
 
 
 def _patterns(exchanges: Sequence[CapturedExchange], secrets: Secrets) -> list[str]:
-    """Their addresses, with `{id}` for a segment that varies."""
+    """Their addresses, with `{id}` for a segment that varies, and `{path_key}` for one with a credential."""
     by_length: dict[tuple[str, int], list[tuple[str, ...]]] = defaultdict(list)
     for exchange in exchanges:
         by_length[exchange.site, len(exchange.segments)].append(exchange.segments)
 
     def shown(*seen: str) -> str:
-        return seen[0] if len(set(seen)) == 1 and not secrets.within(seen[0]) else "{id}"
+        if secrets.within(seen[0]):
+            return f"{{{_IN_PATH}}}"
+        return seen[0] if len(set(seen)) == 1 else "{id}"
 
     return [f"{site}/" + "/".join(map(shown, *paths)) for (site, _), paths in by_length.items()]
 
 
 def _at(patterns: Sequence[str], exchanges: Sequence[CapturedExchange]) -> list[CapturedExchange]:
     """Those whose address fits one of the patterns."""
-    fitting = re.compile("|".join(re.escape(one.rstrip("/")).replace(re.escape("{id}"), "[^/]+") for one in patterns))
+    fitting = re.compile("|".join(_VARYING.sub("[^/]+", re.escape(one.rstrip("/"))) for one in patterns))
     return [one for one in exchanges if fitting.fullmatch("/".join([one.site, *one.segments]).rstrip("/"))]
 
 

@@ -13,7 +13,7 @@ from columnar_ingest.draft.parameters import Operation, Packed, Slot, name_of, p
 from columnar_ingest.draft.plan import DraftPlan, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, Formatted, comment, lines
 from columnar_ingest.draft.queries import Template, slot_name
-from columnar_ingest.draft.secrets import Secrets, is_credential, is_opaque, is_setting
+from columnar_ingest.draft.secrets import Secrets, is_credential, is_opaque, is_query_key, is_setting
 from columnar_ingest.http import graphql
 from columnar_ingest.http.redaction import is_secret
 
@@ -47,7 +47,7 @@ def requests_of(source: Planned, module: Module) -> Any:
     frames = {one: module.names.copy().take(f"{singular(one.name)}_rows") for one in source.suppliers}
     loops = [writer.loops(source, frames) for writer in writers]
     requests = [writer.request() for writer in writers]
-    if not any(loops) and not any(writer.reads_secrets for writer in writers):
+    if not any(loops) and not any(writer.secrets for writer in writers):
         return requests
     name = module.names.take(f"{source.name}_requests")
     returns = f" -> {module.use('collections.abc', 'Iterator')}[ci.Request]:"
@@ -81,7 +81,7 @@ def credentials_of(collection: Collection, module: Module) -> Any:
         elif _is_secret_header(name, value, secrets) and not value.lower().startswith("basic "):
             found.append(made("HeaderKey", name, secrets.variable(host, name)))
     for slot, value in exchange.parameters.items():
-        if _is_query_key(slot, value, secrets) and not _is_position(slot, collection, module):
+        if is_query_key(slot, value, secrets) and not _is_position(slot, collection, module):
             found.append(made("QueryKey", slot[1], secrets.variable(host, str(slot[1]))))
     return made("AllOf", *found) if found[1:] else next(iter(found), None)
 
@@ -118,24 +118,20 @@ def _is_secret_header(name: str, value: str, secrets: Secrets) -> bool:
     return is_secret(name) or is_credential(name, value) or is_unknown or bool(secrets.within(value))
 
 
-def _is_query_key(slot: Slot, value: Any, secrets: Secrets) -> bool:
-    return slot[0] == "query" and len(slot) == 2 and secrets.holds(slot, value)
-
-
 def _is_position(slot: Slot, collection: Collection, module: Module) -> bool:
     fetching = next(one.fetching for one in module.plan.sources.values() if one.collection is collection)
     return fetching is not None and fetching.paged.position == slot
 
 
 class _RequestWriter:
-    """Writes the requests of one template. `locals` are the variables that their text needs."""
+    """Writes the requests of one template. `locals` are the variables that their text needs, `secrets` among them."""
 
     def __init__(self, template: Template, module: Module) -> None:
         self._template, self._module = template, module
         self._names = module.names.copy()
         self._variables: dict[Slot, Any] = {}
         self.locals: dict[str, Any] = {}
-        self.reads_secrets = False
+        self.secrets: dict[str, Code] = {}
 
     def loops(self, source: Planned, frames: dict[Collection, str]) -> list[str]:
         """The heads of the loops that give each varying slot its values."""
@@ -178,7 +174,10 @@ class _RequestWriter:
             keywords["content"] = parts["content"]
         if exchange.request.method != ("POST" if exchange.request.body else "GET"):
             keywords["method"] = exchange.request.method
-        return Call("ci.Request", [self._url()], keywords)
+        url = self._url()
+        if self.secrets:
+            keywords["secret"] = list(self.secrets.values())
+        return Call("ci.Request", [url], keywords)
 
     def _loop_over_captured(self, source: Planned, listed: dict[Slot, list[Any]]) -> str:
         labels = Namespace()
@@ -252,7 +251,7 @@ class _RequestWriter:
 
     def _fixed(self, value: Any, slot: Slot) -> Any:
         secrets = self._module.secrets
-        if _is_query_key(slot, value, secrets):
+        if is_query_key(slot, value, secrets):
             return _LEFT_OUT
         if isinstance(value, list):
             return [self._fixed(item, (*slot, 0)) for item in value]
@@ -287,17 +286,15 @@ class _RequestWriter:
         for secret in self._module.secrets.within(text)[:1]:
             name = self._module.secrets.name_of(secret)
             before, _, after = text.partition(secret)
-            return [
-                *self._spliced(before),
-                self._local(identifier(name, "secret"), self._secret(name)),
-                *self._spliced(after),
-            ]
+            return [*self._spliced(before), self._secret(name), *self._spliced(after)]
         return [text]
 
     def _secret(self, name: str) -> Code:
-        self.reads_secrets = True
         variable = self._module.secrets.variable(_host(self._template.exchange), name)
-        return Code(f'{self._module.use("os")}.environ["{variable}"]')
+        if variable not in self.secrets:
+            read = Code(f'{self._module.use("os")}.environ["{variable}"]')
+            self.secrets[variable] = self._local(identifier(name, "secret"), read)
+        return self.secrets[variable]
 
     def _local(self, name: str, value: Any) -> Code:
         self.locals[name := self._names.take(name, f"{name}_text")] = value

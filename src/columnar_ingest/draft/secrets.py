@@ -141,6 +141,11 @@ class Secrets:
         return {variable: host for (host, _), variable in self._variables.items()}
 
 
+def is_query_key(slot: Slot, value: Any, secrets: Secrets) -> bool:
+    """Whether it is a credential that `QueryKey` sends."""
+    return slot[0] == "query" and len(slot) == 2 and secrets.holds(slot, value)
+
+
 def _is_random(value: str) -> bool:
     return is_opaque(value) and not _SLUG.fullmatch(value)
 

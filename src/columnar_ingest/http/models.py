@@ -48,6 +48,7 @@ class Request:
         context: Is never sent, but is stored with the responses.
         public: Names that look like credentials and are not, such as a cursor called `token`.
         home: An address on the site that the credentials belong to, when that is not `url`'s own.
+        secret: Values in the URL or the body that are credentials, though no name says so, such as a key in the path.
     """
 
     url: str
@@ -57,6 +58,7 @@ class Request:
     context: Mapping[str, Any]
     public: frozenset[str]
     home: str | None
+    secret: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -70,8 +72,12 @@ class Request:
         context: Mapping[str, Any] | None = None,
         public: Collection[str] = (),
         home: str | None = None,
+        secret: Collection[str] = (),
     ) -> None:
-        _check_url(url)
+        secret = [secret] if isinstance(secret, str) else list(secret)
+        if not all(isinstance(value, str) for value in secret):
+            raise DeclarationError("A Request's secret= takes text: one credential, or a list of them.")
+        _check_url(url, secret)
         named = checked_headers(headers)
         body = content.encode() if isinstance(content, str) else content
         if json is not None:
@@ -90,6 +96,7 @@ class Request:
             context=orjson.loads(_dump(dict(context), "context")) if context else {},
             public=frozenset([public] if isinstance(public, str) else public),
             home=home,
+            secret=frozenset(filter(None, secret)),
         )
 
     @property
@@ -164,6 +171,7 @@ class Request:
             context={**self.context, **(context or {})},
             public=self.public.union(public),
             home=self.home,
+            secret=self.secret,
         )
 
     def follow(self, link: str) -> "Request":
@@ -182,14 +190,18 @@ class Request:
         # A `token` that the origin brought up is its cursor, not our credential.
         public = self.public | ({"token"} & own.keys() - typed.keys() - self.headers.keys())
         headers = {name: value for name, value in self.headers.items() if name != "content-type"}
-        return Request(url, params=keys, headers=headers, context=self.context, public=public, home=home)
+        return Request(
+            url, params=keys, headers=headers, context=self.context, public=public, home=home, secret=self.secret
+        )
 
     @cached_property
     def _masked(self) -> tuple[str, bytes | None, frozenset[str]]:
-        found: set[str] = set()
+        found = set(self.secret)
         # What a link adds, such as another host's signature, is masked but is not ours to withhold.
         redaction.mask_url(self.home or self.url, found, self.public)
         url = redaction.mask_url(self.url, public=self.public)
+        if self.secret:
+            url = redaction.scrub_url(url, self.secret)
         body = self._mask_body(found)
         for name, value in self.headers.items():
             if self.holds_secret(name):
@@ -198,10 +210,10 @@ class Request:
 
     def _mask_body(self, found: set[str]) -> bytes | None:
         if self.body and self.has_form:
-            return redaction.mask_query(self.body.decode(), found, self.public).encode()
+            return redaction.scrub(redaction.mask_query(self.body.decode(), found, self.public), self.secret).encode()
         if (document := self.json) is None:
-            return self.body
-        masked = redaction.mask_json(document, found, self.public)
+            return self.body and redaction.scrub_body(self.body, self.secret)
+        masked = redaction.mask_json(document, found, self.public, self.secret)
         return self.body if masked == document else orjson.dumps(masked)
 
     def __hash__(self) -> int:
@@ -306,7 +318,7 @@ def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
     return checked
 
 
-def _check_url(url: str) -> None:
+def _check_url(url: str, secrets: Iterable[str] = ()) -> None:
     if not isinstance(url, str):
         raise DeclarationError(f"A Request's URL must be a string, not {type(url).__name__}.")
     try:
@@ -314,7 +326,8 @@ def _check_url(url: str) -> None:
         if _CONTROL.search(url) or "\t" in url or " " in host:
             raise ValueError("it has a line break, or another character that HTTP forbids")
     except ValueError as error:
-        raise DeclarationError(f"{redaction.mask_url(url)!r} is not a URL: {error}.") from None
+        told = f"{redaction.mask_url(url)!r} is not a URL: {error}."
+        raise DeclarationError(redaction.scrub(told, map(str.strip, secrets))) from None
 
 
 def _dump(value: Any, argument: str) -> bytes:

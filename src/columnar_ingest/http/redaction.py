@@ -26,6 +26,7 @@ _MOST_INFLATED = 2**31
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")
 # Over HTTP a lone user name is often a token. On these servers it is only an account.
 _BARE_LOGIN = re.compile(r"(?:sftp|ftps?)://[^/?#:]*@[^/?#@]*(?:[/?#]|$)", re.IGNORECASE)
+_SITE = re.compile(r"(?:\w+://[^/?#]*)?")
 _SCHEME = re.compile(r"^(?:basic|bearer|token) +", re.IGNORECASE)
 
 
@@ -59,12 +60,14 @@ def mask_url(url: str, found: set[str] | None = None, public: Collection[str] = 
     return address + mark + mask_query(query, found, public)
 
 
-def mask_json(value: Any, found: set[str], public: Collection[str] = ()) -> Any:
-    """A JSON value with the strings under secret names masked, and added to `found`."""
+def mask_json(value: Any, found: set[str], public: Collection[str] = (), secrets: Collection[str] = ()) -> Any:
+    """A JSON value with the strings under secret names masked, and added to `found`, and without any of `secrets`."""
     if isinstance(value, list):
-        return [mask_json(item, found, public) for item in value]
+        return [mask_json(item, found, public, secrets) for item in value]
+    if secrets and isinstance(value, str):
+        return scrub(value, secrets)
     if not isinstance(value, dict):
-        return value
+        return MASK if secrets and str(value) in secrets else value
     masked = {}
     for name, item in value.items():
         # In JSON, `key` is nearly always half of a filter: {"key": "model", "value": "A4"}.
@@ -72,7 +75,7 @@ def mask_json(value: Any, found: set[str], public: Collection[str] = ()) -> Any:
             found.add(item)
             masked[name] = MASK
         else:
-            masked[name] = mask_json(item, found, public)
+            masked[name] = mask_json(item, found, public, secrets)
     return masked
 
 
@@ -89,6 +92,12 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     for spelling in _spellings(frozenset(secrets)):
         text = text.replace(spelling, MASK)
     return text
+
+
+def scrub_url(url: str, secrets: Iterable[str]) -> str:
+    """`url` without any of `secrets` after its host, so that it is still an address."""
+    rest = _SITE.sub("", url, count=1)
+    return url.removesuffix(rest) + scrub(rest, secrets)
 
 
 def scrub_body(body: bytes, secrets: Iterable[str]) -> bytes:

@@ -142,7 +142,7 @@ class Exchange:
                 return self._response(hop, answer)
             hop = self._redirected(hop, answer)
             withheld = self.secrets and self._at_home(self.request.url) and not self._at_home(hop.url)
-            self.elsewhere = mask_url(hop.url.partition("?")[0]) if withheld else None
+            self.elsewhere = hop.masked_url.partition("?")[0] if withheld else None
         raise LimitError(f"The origin redirected more than {MAX_REDIRECTS} times.")
 
     def recorded(self) -> Request:
@@ -227,7 +227,13 @@ class Exchange:
         if hop.masked_body != hop.body and not self._at_home(target.url):
             raise RefusedResponseError("The origin redirects a body with credentials in it to another host.")
         return Request(
-            target.url, method=hop.method, headers=hop.headers, content=hop.body, public=hop.public, home=target.home
+            target.url,
+            method=hop.method,
+            headers=hop.headers,
+            content=hop.body,
+            public=hop.public,
+            home=target.home,
+            secret=hop.secret,
         )
 
     def _response(self, hop: Request, answer: Answer) -> Response:

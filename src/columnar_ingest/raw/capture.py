@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from columnar_ingest.errors import ConflictError, FetchError, IngestError, InputError
 from columnar_ingest.http import redaction
@@ -74,6 +75,8 @@ class Importer:
             request = Request(entry.url, method=entry.method, content=entry.request_body)
         except IngestError:
             return False
+        if secret := set().union(*(target.secrets_in(request) for target in self._targets.values())):
+            request = Request(entry.url, method=entry.method, content=entry.request_body, secret=secret)
         linked = self._links.get(_link_key(request))
         if self._next_requests and not linked:
             linked = self._next_requests.get(query_id(request, UNPAGED))
@@ -103,7 +106,7 @@ class Importer:
             if isinstance(verdict.next, Request):
                 self._next_requests[query_id(verdict.next, UNPAGED)] = key, query
             elif verdict.next and isinstance(source.paging, NextLink | LinkHeader):
-                self._links[_link_key(Request(verdict.next))] = key, query
+                self._links[_link_key(Request(verdict.next, secret=request.secret))] = key, query
         kept = None if isinstance(error, TruncatedResponseError) else response
         attempt = Attempt(request=request, number=1, response=kept, error=error, elapsed=entry.seconds, final=True)
         raw.add(ATTEMPT, (1, number), attempt_row(attempt, lost=error is not None, at=entry.at, **columns))
@@ -137,8 +140,9 @@ def _without_key(request: Request, source: Source) -> Request:
     """The request as it would be declared: without the source's query key, and with its cursor no secret."""
     named = key_names(source.auth, QueryKey)
     url = without_params(request.url, lambda name, _: name in named)
-    public = getattr(source.paging, "param", "")
-    return Request(url, method=request.method, content=request.body, public=(public, public.rpartition(".")[2]))
+    position = getattr(source.paging, "param", "")
+    public = position, position.rpartition(".")[2]
+    return Request(url, method=request.method, content=request.body, public=public, secret=request.secret)
 
 
 def _response(entry: Captured, request: Request, source: Source | None) -> Response | None:
@@ -180,8 +184,9 @@ def _naming(request: Request, error: IngestError, advice: str) -> IngestError:
 
 
 def _link_key(request: Request) -> str:
-    address = request.url.partition("?")[0]
-    return repr((address, sorted(pair for pair in request.params.items() if not redaction.is_secret(pair[0]))))
+    address, _, query = redaction.scrub_url(request.url, request.secret).partition("?")
+    params = dict(parse_qsl(query, keep_blank_values=True))
+    return repr((address, sorted(pair for pair in params.items() if not redaction.is_secret(pair[0]))))
 
 
 @dataclass(frozen=True)

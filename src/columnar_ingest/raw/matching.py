@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 import orjson
 
@@ -23,6 +23,9 @@ from columnar_ingest.paths import parse_path
 from columnar_ingest.raw.source import Match, Source
 
 _ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\\\{(\w+)\\\}")
+# What follows a name: in JSON or GraphQL, in an attribute, an element or a multipart form, or after "Bearer".
+_VALUE = r"""(?:\\?"?\s*[:=]\s*\\?"((?:[^"\\]|\\[^"])+)|(?:"\s*:\s*|='?|>|"\r?\n\r?\n| )([^\s"'<>&,\\{}\[\]]+))"""
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,18 @@ class Matcher:
         self._pages_in_path = isinstance(source.pager, Positioned) and is_in_path(source.pager.param)
         self.endpoints = {self.endpoint_of(request) for request in fixed}
         self.by_shape = not source.matches and not fixed
+        self._declared_secrets = {value for request in fixed for value in request.secret}
         self._params = {pair for request in fixed for pair in request.params.items()}
 
     def claims(self, request: Request, endpoint: Endpoint) -> bool:
         if self.source.matches:
             return any(_fits(rule, request) for rule in self.source.match_rules)
         return (self.endpoint_of(request) if self._pages_in_path else endpoint) in self.endpoints
+
+    def secrets_in(self, request: Request) -> set[str]:
+        """The credentials that only this source's declaration can tell in a captured request."""
+        rules = (rule for rule in self.source.match_rules if rule.secret and _fits(rule, request))
+        return self._declared_secrets.union(*(named_values(rule, request) for rule in rules))
 
     def endpoint_of(self, request: Request) -> Endpoint:
         """The same for each of its pages."""
@@ -118,10 +127,30 @@ def owners(targets: Mapping[str, Matcher], request: Request, response: Response 
     return shaped
 
 
+def named_values(rule: Match, request: Request) -> set[str]:
+    """What `request` has under the names in the rule's `secret`."""
+    found = {unquote(segment) for name, segment in _segments(rule, request) or () if name in rule.secret}
+    body = (request.body or b"").decode(errors="replace")
+    pairs = parse_qsl(request.url.partition("?")[2]) + (parse_qsl(body) if request.has_form else [])
+    found.update(value for name, value in pairs if name in rule.secret)
+    text = "\n".join([*(value for _, value in pairs), "" if request.has_form else body])
+    for name in rule.secret:
+        for quoted, bare in re.findall(rf"(?<![\w/-]){re.escape(name)}{_VALUE}", text):
+            found.add(quoted or bare)
+            with suppress(orjson.JSONDecodeError):
+                found.add(orjson.loads(f'"{quoted or bare}"'))
+    return found
+
+
+def _segments(rule: Match, request: Request) -> list[tuple[str, str]] | None:
+    """What stands for each name in braces, if the address fits."""
+    pattern = ".*".join(map(re.escape, _split(rule.url)[0].split("*")))
+    found = re.fullmatch(_PLACEHOLDER.sub("([^/]+)", pattern), _split(request.url)[0])
+    return found and list(zip(_PLACEHOLDER.findall(pattern), found.groups(), strict=True))
+
+
 def _fits(rule: Match, request: Request) -> bool:
-    (pattern, wanted), (address, params) = _split(rule.url), _split(request.url)
-    pattern = re.sub(r"\\\{\w+\\\}", "[^/]+", ".*".join(map(re.escape, pattern.split("*"))))
-    if not re.fullmatch(pattern, address) or not wanted <= params:
+    if _segments(rule, request) is None or not _split(rule.url)[1] <= _split(request.url)[1]:
         return False
     if rule.where and not _has(request, rule.where):
         return False

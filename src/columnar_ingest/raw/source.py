@@ -41,6 +41,8 @@ class Match:
         where: Values that their JSON body or form has, by path; with no body, their query. A path goes on into a
             parameter that holds JSON.
         ignore: Parameters that do not tell one query from another, such as a clock.
+        secret: The names under which their URL or body has a credential, where `url` may have such a name in braces.
+            Well-known names, such as "api_key", need not be listed.
     """
 
     url: str
@@ -49,10 +51,12 @@ class Match:
     _: KW_ONLY
     where: Mapping[str, Any] = field(default_factory=dict, hash=False)
     ignore: Sequence[str] = ()
+    secret: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_conditions(self.where, "where")
         object.__setattr__(self, "ignore", all_of(str, self.ignore, "`ignore` of a Match"))
+        object.__setattr__(self, "secret", all_of(str, self.secret, "`secret` of a Match"))
         if not isinstance(self.url, str) or not re.match(r"https?://[^/]|\*", self.url):
             raise DeclarationError("Match takes a URL that starts with https://, http:// or *.")
 

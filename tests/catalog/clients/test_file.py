@@ -69,6 +69,33 @@ def test_credentials_come_from_the_environment_and_are_not_stored(origin, tmp_pa
     assert "s3cr3t" not in stored_text(tmp_path)
 
 
+def test_a_key_in_the_path_is_sent_and_neither_stored_nor_shown(origin, tmp_path, monkeypatch):
+    origin.add("/feeds/s3cr3t-0123/all.csv", FEED)
+    url = f"{origin.url}/feeds/{{key}}/all.csv?lang=de"
+    (tmp_path / "key").write_text("s3cr3t-0123\n")
+    assert synced(tmp_path, "file", url, path_file={"key": str(tmp_path / "key")}).ids == ["1", "2"]
+    assert origin.requests[0].params == {"lang": "de"}
+    assert "s3cr3t" not in stored_text(tmp_path)
+
+    monkeypatch.setenv("KEY", "s3cr3t ?#revoked")
+    with pytest.raises(FetchError, match=r"/feeds/\*\*\*/all.csv\?lang=de.*404") as caught:
+        synced(tmp_path, "file", url, path_env={"key": "KEY"})
+    assert "s3cr3t" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("https://shop.example/feed?k={key}", "Write {key} in the path"),
+        ("https://{key}.example/feed", "Write {key} in the path"),
+        ("s3://bucket/{key}", "path_env is for http"),
+    ],
+)
+def test_a_key_with_no_place_in_the_path_is_refused(tmp_path, url, cause):
+    with pytest.raises(ConfigurationError, match=cause):
+        synced(tmp_path, "file", url, path_env={"key": "KEY"})
+
+
 def test_a_hanging_download_ends_when_cancelled(origin, tmp_path):
     cancel = threading.Event()
     url = origin.add("/feed", lambda _: (cancel.set(), Reply(FEED, delay=600))[1])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Unpack
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.file_options import FileOptions as FileOptions
@@ -17,7 +17,7 @@ from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.syntax.messages import WINDOW, ends_in_error_object, has_report, tells_of_error
 from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http.addresses import RULE, public_only
-from columnar_ingest.http.auth import AllOf, Auth, Basic, HeaderKey, QueryKey
+from columnar_ingest.http.auth import AllOf, Auth, Basic, HeaderKey, QueryKey, read_secret
 from columnar_ingest.http.errors import HTTPStatusError, TransientHTTPError, TruncatedResponseError
 from columnar_ingest.http.evidence import PageEvidence, Pass
 from columnar_ingest.http.judge import Evidence
@@ -53,7 +53,11 @@ class FileClient(Client):
         config = super().checked_config(config)
         scheme = _scheme(config.url)
         names_user = scheme not in _WEB and bool(locate(config.url).user)
-        FileOptions(**config.options).require_fit(scheme, names_user=names_user)
+        options = FileOptions(**config.options)
+        options.require_fit(scheme, names_user=names_user)
+        for name in options.path_env:
+            if f"{{{name}}}" not in urlsplit(config.url).path:
+                raise ConfigurationError(f"Write {{{name}}} in the path of the flow's url, where that secret belongs.")
         return config
 
     def fetch(self, context: Context) -> Fetched | None:
@@ -69,19 +73,19 @@ class FileClient(Client):
         return Fetched.judged(_arrived_whole(), feeds=[copy.feed], notes=copy.notes, validators=copy.validators)
 
     def _download(self, options: FileOptions, context: Context) -> Fetched | None:
-        known, url = context.validators, self.config.url
+        known, request = context.validators, _feed_request(self.config.url, options)
         conditions = {header: known[name] for name, header in _CONDITIONS.items() if name in known}
         settings = options.session_options(_credentials(options), self.config.limits)
         with _FeedSession(transport=PastMessages(), **settings) as session:
             send = partial(session.send, validate=_is_a_feed, cancel=context.cancel)
-            response = send(Request(url, headers=conditions), accept=[304] if conditions else [])
+            response = send(request.replace(headers=conditions), accept=[304] if conditions else [])
             if response.status == 304:
                 if said_in_headers(response) in ("", known.get("signs")):
                     return None
-                response = send(url)  # the same body, under headers that tell of other pages
-            if _may_be_storefront_page(Request(url), response):
+                response = send(request)  # the same body, under headers that tell of other pages
+            if _may_be_storefront_page(request, response):
                 # No validators: this page may stay as it is while another one is added.
-                faults = [] if _is_only_page(Request(url), response, send) else [_ONE_PAGE]
+                faults = [] if _is_only_page(request, response, send) else [_ONE_PAGE]
                 return Fetched.judged(_arrived_whole(faults), feeds=[verbatim(response)])
         validators = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
         if validators and (signs := said_in_headers(response)):
@@ -165,6 +169,14 @@ def _is_a_feed(response: Response) -> None:
     head = response.body[:512].lstrip().lower()
     if not head or head.startswith((b"<!doctype html", b"<html")):
         raise TransientHTTPError(f"{'A web page' if head else 'An empty body'} came, where a feed was expected.")
+
+
+def _feed_request(url: str, options: FileOptions) -> Request:
+    secrets = {name: read_secret(variable) for name, variable in options.path_env.items()}
+    for name, secret in secrets.items():
+        parts = urlsplit(url)
+        url = parts._replace(path=parts.path.replace(f"{{{name}}}", quote(secret))).geturl()
+    return Request(url, secret=list(secrets.values()))
 
 
 def _credentials(options: FileOptions) -> Auth:

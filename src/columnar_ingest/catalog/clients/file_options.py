@@ -13,6 +13,7 @@ from columnar_ingest.http.urls import site_of
 # The schemes that an option is for. A path has the scheme "".
 _USED_BY = {
     **dict.fromkeys(("headers", "header_env", "query_env"), ("http", "https", "")),
+    "path_env": ("http", "https"),
     **dict.fromkeys(("private_key_env", "passphrase_env", "host_key", "known_hosts"), ("sftp",)),
     **dict.fromkeys(("endpoint_url", "region"), ("s3",)),
     **dict.fromkeys(("ca_bundle", "implicit_tls"), ("ftps",)),
@@ -44,7 +45,7 @@ def _endpoint(url: str) -> str:
 
 
 class FileOptions(WebOptions):
-    """`header_env` and `query_env` map the name of a header or parameter to the variable with its value.
+    """`header_env`, `query_env` and `path_env` map a header, a parameter or a `{name}` in the path to its variable.
 
     `settle` is the seconds for which a file must stay as it is before it is read.
     """
@@ -54,6 +55,7 @@ class FileOptions(WebOptions):
     password_env: Variable | None = None
     header_env: dict[str, Variable] = Field(default_factory=dict)
     query_env: dict[str, Variable] = Field(default_factory=dict)
+    path_env: dict[str, Variable] = Field(default_factory=dict)
     settle: float | None = Field(default=None, ge=0, le=3600)
     private_key_env: Variable | None = None
     passphrase_env: Variable | None = None
