@@ -16,7 +16,7 @@ import polars as pl
 import columnar_ingest as ci
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
-from columnar_ingest.store.schemas import RAW
+from columnar_ingest.store.schemas import QUERIES, RAW
 
 DAY = date(2026, 1, 1)
 DEALERS = 1200
@@ -169,4 +169,5 @@ def _write(store: Path, transform: ci.Transform, documents: Iterator[dict]) -> N
         rows = draft.rows(RAW)
         for document in documents:
             rows.append({**request, "fetched_at": datetime.now(UTC), "body": orjson.dumps(document)})
+        draft.rows(QUERIES, "queries").append({"query": "all", "verdict": "complete", "planned": True})
         draft.commit(Footer(ci.Verdict.COMPLETE), replacing=partitions.footer(key, DAY))
