@@ -37,6 +37,7 @@ def stored(drafted):
         (get(f"/cars?t={JWT}", BODY), "ACME_T", "t=new-value"),
         (post("/cars", {"auth": {"accessToken": SECRET}}, BODY), "ACME_ACCESS_TOKEN", '"accessToken":"new-value"'),
         (post("/cars", f"zip=1&csrf={SECRET}", BODY), "ACME_CSRF", "csrf=new-value"),
+        (post("/cars", f"zip=1&csrf={SECRET}%2b%3d", BODY), "ACME_CSRF", "csrf=new-value"),
         (post("/cars", f"action=cars&_ajax_nonce={SECRET}", BODY), "ACME_AJAX_NONCE", "_ajax_nonce=new-value"),
         (get(f"/cars?hash={SECRET}", BODY), "ACME_HASH", "hash=new-value"),
         (get(f"/cars?url=/a%3Fapi_key%3D{SECRET}", BODY), "ACME_API_KEY", "api_key%3Dnew-value"),

@@ -108,6 +108,26 @@ def test_a_declared_credential_is_masked_and_its_links_are_still_followed(har, d
     assert not day.holds("s3cr3t")
 
 
+@pytest.mark.parametrize(
+    ("sent", "stored"),
+    [
+        ('{"door": "s3cr3t a/b", "at": 0}', '{"door":"***","at":0}'),
+        ('{"ask": "{\\"door\\":\\"s3cr3t\\"}"}', '{"ask":"{\\"door\\":\\"***\\"}"}'),
+        ("at=0&door=s3cr3t%2fa+b", "at=0&door=***"),
+        ("<ask door='s3cr3t'/>", "<ask door='***'/>"),
+        ('{"door": 0, "at": 0}', None),
+        ('{"door": null, "sort": "nulls"}', None),
+        ('{"query": "{ cars { door model } }", "backdoor": "open"}', None),
+    ],
+)
+def test_only_the_value_under_a_secret_name_is_masked(har, day, sent, stored):
+    source = Source("cars", None, matches=Match(URL, secret="door"), records="items")
+    captured = entry(URL, {"items": [{"id": 1}]}, method="POST")
+    captured["request"]["postData"] = {"text": sent}
+    day.take(source, har(captured))
+    assert day.rows["request_body"].item() == (stored or sent)
+
+
 def test_a_cookie_that_holds_a_vin_does_not_mask_the_car(har, day):
     vin = "GEN00000000000001"
     day.take(cars(URL), har(entry(URL, {"items": [{"id": vin}]}, headers={"Cookie": f"last_viewed={vin}"})))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote, unquote_plus, urlencode
 
 from columnar_ingest.draft.collections import Collection, endpoint_of
 from columnar_ingest.draft.columns import Row, last_name
@@ -141,6 +141,7 @@ def _with_secret_names(rule: Match, exchange: CapturedExchange, secrets: Secrets
     """So that an import masks the credentials that it would not know by their names."""
     request, held, names = exchange.request, set(), {_IN_PATH}
     unmasked = f"{request.masked_url} {(request.masked_body or b'').decode(errors='replace')}"
+    unmasked += unquote_plus(unmasked)
     for slot, value in exchange.parameters.items():
         if slot[0] != "path" and not is_query_key(slot, value, secrets):
             text = str(single(value))
@@ -151,7 +152,7 @@ def _with_secret_names(rule: Match, exchange: CapturedExchange, secrets: Secrets
 
     def names_only_credentials(name: str) -> bool:
         values = named_values(replace(rule, secret=[name]), request)
-        return bool(values) and all(one in held or secrets.within(one) for one in values)
+        return bool(values) and all({one, unquote_plus(one)} & held or secrets.within(one) for one in values)
 
     return replace(rule, secret=sorted(name for name in names if name and names_only_credentials(name)))
 

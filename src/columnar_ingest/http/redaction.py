@@ -11,6 +11,8 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 MASK = "***"
+# A shorter value is part of too much else to be masked.
+SHORTEST = 4
 
 # Matched against a name without case and punctuation. Tokens are listed by kind, since most others are cursors.
 _SECRET_NAME = re.compile(
@@ -171,7 +173,7 @@ def excerpt(body: bytes, secrets: Iterable[str], length: int = 160) -> str:
 def _spellings(secrets: frozenset[str]) -> list[str]:
     spellings: set[str] = set()
     for secret in secrets:
-        if len(secret) >= 4:
+        if len(secret) >= SHORTEST:
             in_json, raw = json.dumps(secret)[1:-1], secret.encode(errors="replace")
             spellings.update((secret, in_json, in_json.replace("/", r"\/"), quote(raw), quote(raw, safe="")))
             spellings.update((quote_plus(raw), html.escape(secret), html.escape(secret, quote=False)))

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote_plus
 
 import orjson
 
 from columnar_ingest.errors import IngestError
-from columnar_ingest.http import graphql
+from columnar_ingest.http import graphql, redaction
 from columnar_ingest.http.models import Request, Response
 from columnar_ingest.http.options import unmet
 from columnar_ingest.http.pages import PageReader
@@ -25,7 +25,8 @@ from columnar_ingest.raw.source import Match, Source
 _ADDRESS = re.compile(r"(?:https?://)?(?:[^/@]*@)?([^/?]*?)(?::(?:80|443))?(/[^?]*)?(?:\?(.*))?", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\\\{(\w+)\\\}")
 # What follows a name: in JSON or GraphQL, in an attribute, an element or a multipart form, or after "Bearer".
-_VALUE = r"""(?:\\?"?\s*[:=]\s*\\?"((?:[^"\\]|\\[^"])+)|(?:"\s*:\s*|='?|>|"\r?\n\r?\n| )([^\s"'<>&,\\{}\[\]]+))"""
+_QUOTED_VALUE = r'\\?"?\s*[:=]\s*\\?"((?:[^"\\]|\\[^"])+)'
+_BARE_VALUE = r"""(?:"\s*:\s*(?!null|true|false)|='?|>|"\r?\n\r?\n|(?<=[Bb]earer) )([^\s"'<>&,\\{}\[\]]+)"""
 
 
 @dataclass(frozen=True)
@@ -128,18 +129,19 @@ def owners(targets: Mapping[str, Matcher], request: Request, response: Response 
 
 
 def named_values(rule: Match, request: Request) -> set[str]:
-    """What `request` has under the names in the rule's `secret`."""
-    found = {unquote(segment) for name, segment in _segments(rule, request) or () if name in rule.secret}
+    """What `request` has under the names in the rule's `secret`, as it is spelt and as it is meant."""
     body = (request.body or b"").decode(errors="replace")
-    pairs = parse_qsl(request.url.partition("?")[2]) + (parse_qsl(body) if request.has_form else [])
-    found.update(value for name, value in pairs if name in rule.secret)
-    text = "\n".join([*(value for _, value in pairs), "" if request.has_form else body])
+    query = request.url.partition("?")[2] + (f"&{body}" if request.has_form else "")
+    pairs = [pair.partition("=")[::2] for pair in query.split("&")]
+    spelt = [value for name, value in [*pairs, *(_segments(rule, request) or ())] if unquote_plus(name) in rule.secret]
+    found = {*spelt, *map(unquote_plus, spelt)}
+    text = "\n".join([*(unquote_plus(value) for _, value in pairs), "" if request.has_form else body])
     for name in rule.secret:
-        for quoted, bare in re.findall(rf"(?<![\w/-]){re.escape(name)}{_VALUE}", text):
+        for quoted, bare in re.findall(rf"(?<![\w/-]){re.escape(name)}(?:{_QUOTED_VALUE}|{_BARE_VALUE})", text):
             found.add(quoted or bare)
             with suppress(orjson.JSONDecodeError):
                 found.add(orjson.loads(f'"{quoted or bare}"'))
-    return found
+    return {value for value in found if len(value) >= redaction.SHORTEST}
 
 
 def _segments(rule: Match, request: Request) -> list[tuple[str, str]] | None:
