@@ -163,7 +163,8 @@ def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[t
             kind=pl.col("parent").cast(pl.UInt64) * len(tags.shapes) + pl.col("shape"),
         )
         numbers: dict[int, int] = {}
-        for (kind,), elements in level.partition_by("kind", as_dict=True).items():
+        # One group at a time, so that the limit on fields is met before there is a frame for each.
+        for (kind,), elements in level.group_by("kind", maintain_order=True):
             parent, shape = elements["parent"][0], tags.shapes[elements["shape"][0]]
             path = paths[parent] if depth else ()
             if depth and path is not None:
