@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from bisect import bisect_right
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -76,18 +77,23 @@ def _read_exact_copies(plan, texts, nesting, read=kernel.read):
     try:
         with read(plan, Texts(copies), nesting) as result:
             if plan.mode != Mode.COLUMNS:
-                _point_back(result, plan.mode, texts.spans[0] - copies[0])
+                _point_back(result, plan.mode, dict(zip(copies[::2], texts.spans[::2], strict=True)))
             yield result
     finally:
         for block in blocks:
             libc.free(block)
 
 
-def _point_back(result, mode, distance):
-    result.holder.start += distance
+def _point_back(result, mode, originals):
+    """Moves each text that was found from its document's copy to the document. `originals` has both addresses."""
+    copies, texts = sorted(originals), [result.holder]
     for buffer in () if mode == Mode.IDS else (result.found, result.keys):
-        for address in range(buffer.data, buffer.data + buffer.size, ctypes.sizeof(kernel.CText)):
-            kernel.CText.from_address(address).start += distance
+        addresses = range(buffer.data, buffer.data + buffer.size, ctypes.sizeof(kernel.CText))
+        texts += map(kernel.CText.from_address, addresses)
+    for text in texts:
+        if text.start:
+            copy = copies[bisect_right(copies, text.start) - 1]
+            text.start += originals[copy] - copy
 
 
 @cache
