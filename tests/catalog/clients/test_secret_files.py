@@ -53,7 +53,8 @@ def test_every_option_for_a_variable_has_its_twin(client, tmp_path):
     names = [name for name in model.model_fields if name.endswith("_env")]
     groups = {"shopify": ["token", "client_id client_secret refresh_token", "signature signature_input"]}
     for group in groups.get(client, [" ".join(name.removesuffix("_env") for name in names)]):
-        given = {stem: {stem: str(path)} if stem in ("header", "query") else str(path) for stem in group.split()}
+        by_name = ("header", "query", "path")
+        given = {stem: {stem: str(path)} if stem in by_name else str(path) for stem in group.split()}
         options = model(**{f"{stem}_file": value for stem, value in given.items()})
         for stem in given:
             held = getattr(options, f"{stem}_env")
