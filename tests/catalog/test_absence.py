@@ -58,6 +58,8 @@ def test_products_that_lose_their_id_hold_the_flow_until_it_recovers(shop, forma
     ("name", "column", "row"),
     [
         ("wix_csv", "handleId", 3),
+        ("wix_csv", "handleId", 6),  # its product's only variant
+        ("wix_csv_newer", "handle", 7),
         ("squarespace_csv", "Product ID [Non Editable]", 1),
         ("squarespace_csv", "Variant ID [Non Editable]", 2),
         ("bigcommerce_csv", "ID", 1),

@@ -37,6 +37,8 @@ def _rows(table: Table) -> Rows:
     choices = "productOptionDescription" if table.has("productOptionDescription1") else "productOptionChoices"
     numbers = list(cell.numbered(choices.lower()))
     values = [pl.col(f"_choice{n}") for n in numbers]
+    first_choice = pl.coalesce(NO_TEXT, *values)
+    has_choices = first_choice.is_not_null()
     handle, kind = pl.col("_handle"), pl.col("_kind")
     is_product, is_variant = kind == "product", kind == "variant"
     frame = table.frame.rechunk().with_columns(
@@ -49,18 +51,23 @@ def _rows(table: Table) -> Rows:
         _kind=cell("fieldType").str.to_lowercase(),
     )
     if frame["_kind"].has_nulls():  # a variant's row has no name, and is not its handle's first
-        is_further = ~handle.is_first_distinct() & cell("name").is_null() & pl.coalesce(NO_TEXT, *values).is_not_null()
+        is_further = ~handle.is_first_distinct() & cell("name").is_null() & has_choices
         frame = frame.with_columns(
             kind.fill_null(pl.when(is_further).then(pl.lit("variant")).otherwise(pl.lit("product")))
         )
     unknown = fault(~kind.is_in(_KINDS), "fieldType", cell("fieldType"), "neither a product, a variant nor media")
     has_variants = handle.is_in(handle.filter(is_variant).implode()).fill_null(False)
-    frame = frame.with_columns(pl.coalesce(FAULT, unknown), _is_sku=is_variant | (is_product & ~has_variants))
+    is_plain = is_product & ~has_variants
+    frame = frame.with_columns(
+        pl.coalesce(FAULT, unknown),
+        _is_sku=is_variant | is_plain,
+        # Its variants have lost their handle, so it only seems to have none.
+        _stands_in=is_plain & (is_variant & handle.is_null()).shift(-1, fill_value=False),
+    )
     # Escaped, so that ("a/b", "c") and ("a", "b/c") stay two SKUs.
     key = pl.concat_str(
         handle, *(v.str.replace_all("/", "\\/", literal=True) for v in values), separator="/", ignore_nulls=True
     )
-    has_choices = pl.coalesce(NO_TEXT, *values).is_not_null()
     # Where the file lacks the choices, only their codes tell a product's variants apart.
     if (alike := frame.filter(is_variant, ~has_choices)["_handle"]).is_duplicated().any():
         several = handle.is_in(alike.filter(alike.is_duplicated()).implode()) & ~has_choices
@@ -97,7 +104,7 @@ def _rows(table: Table) -> Rows:
         sku=pl.when(is_variant).then(key).otherwise(handle),
         is_product=is_product,
         is_sku=pl.col("_is_sku"),
-        lacks_sku_id=is_variant & ~has_choices & (of_product(pl.coalesce(NO_TEXT, *values)) != ""),
+        lacks_sku_id=pl.col("_stands_in") | (is_variant & ~has_choices & (of_product(first_choice) != "")),
         gallery=pl.when(~is_variant).then(media),
         fields={**fields, "images": pl.when(is_variant).then(media)},
         attributes=attributes,
