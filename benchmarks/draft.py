@@ -4,6 +4,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ def car(number: int) -> dict[str, Any]:
     return {
         "vin": f"KM8KMDAF0N{number:07}",
         "model": {"code": f"M{number % 40}", "name": f"Comet {number % 40}", "year": 2020 + number % 6},
-        "dealer": {"id": f"D{number % 900}", "address": {"city": "Lyon", "zip": f"{number % 9000:05}"}},
+        "dealer": {"id": f"D{number % 900}", "address": {"city": "Lyon 🦁", "zip": f"{number % 9000:05}"}},
         "price": f"${30_000 + number % 20_000:,}.00",
         "options": [{"code": f"O{n}", "name": f"Option {n}", "price": 100 * n} for n in range(number % 8)],
         "images": [f"https://cars.example/images/{number}/{n}.jpg" for n in range(4)],
@@ -25,16 +26,18 @@ def car(number: int) -> dict[str, Any]:
 
 
 def write_capture(file: Path, megabytes: int, size: int) -> int:
+    dump = partial(json.dumps, ensure_ascii=False)
+
     def entry(start: int, count: int) -> str:
-        body = json.dumps({"total": total, "cars": [car(number) for number in range(start, start + count)]})
+        body = dump({"total": total, "cars": [car(number) for number in range(start, start + count)]})
         request = {"method": "GET", "url": f"https://cars.example/cars?offset={start}&limit={count}"}
         response = {"status": 200, "content": {"text": body}}
-        return json.dumps({"startedDateTime": "2026-03-01T12:00:00Z", "request": request, "response": response})
+        return dump({"startedDateTime": "2026-03-01T12:00:00Z", "request": request, "response": response})
 
     total = sample = min(size, 1000)
-    total = megabytes * 10**6 * sample // len(entry(100_000, sample))
+    total = megabytes * 10**6 * sample // len(entry(100_000, sample).encode())
     size = min(size, total)
-    with file.open("w") as out:
+    with file.open("w", encoding="utf-8") as out:
         out.write('{"log": {"entries": [')
         out.writelines("," * bool(start) + entry(start, size) for start in range(0, total, size))
         out.write("]}}")

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tracemalloc
 from base64 import b64encode
 from unittest.mock import patch
 
@@ -50,6 +51,38 @@ def test_every_body_comes_back_byte_for_byte_wherever_the_pieces_fall(read, bodi
     with patch.object(har, "_CHUNK", piece):
         entries = read(pack(capture([*map(entry, bodies)], ensure_ascii=escaped)))
     assert [one.body for one in entries] == [body if isinstance(body, bytes) else body.encode() for body in bodies]
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+def test_one_wide_character_does_not_widen_a_large_answer(read, escaped):
+    body = "😀" + "x" * 10**7
+    content = capture([entry(body)], ensure_ascii=escaped)
+    tracemalloc.start()
+    [found] = read(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.body == body.encode(), peak < 3 * len(body)) == (True, True)
+
+
+@pytest.mark.parametrize("piece", range(1, 12))
+@pytest.mark.parametrize("text", ["é", "ééééé", "ÿ x"])
+def test_a_file_in_another_encoding_is_refused_wherever_the_pieces_fall(read, text, piece):
+    content = capture([entry(text), entry("x")], ensure_ascii=False).decode().encode("cp1252")
+    with patch.object(har, "_CHUNK", piece), pytest.raises(InputError, match="not JSON in UTF-8"):
+        read(content)
+
+
+def test_a_bom_and_half_an_emoji_are_read(read):
+    assert [one.body for one in read(b"\xef\xbb\xbf" + capture([entry("a\ud83d")]))] == ["a\ufffd".encode()]
+
+
+@pytest.mark.parametrize("piece", [7, 2**16])
+def test_a_fault_is_placed_in_the_file_and_not_quoted(read, piece):
+    content = capture([entry("a"), entry("b"), entry("hunter2")]).replace(b'"hunter2"', b"hunter2")
+    with patch.object(har, "_CHUNK", piece), pytest.raises(InputError) as raised:
+        read(content)
+    assert f"at byte {content.index(b'hunter2')})" in str(raised.value)
+    assert "hunter2" not in str(raised.value)
 
 
 @given(BODIES, st.sampled_from([bytes, gzip.compress]), st.data())

@@ -4,27 +4,29 @@ import gzip
 import re
 import zlib
 from base64 import b64decode
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any
 from zoneinfo import ZoneInfo
 
-import ijson
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from columnar_ingest.errors import InputError, LimitError
+from columnar_ingest.errors import InputError
 from columnar_ingest.http.limits import Limits
+from columnar_ingest.reader.document import Json, read_document
+from columnar_ingest.reader.flaws import Fault
+from columnar_ingest.reader.kernel import Flaw, Oddity
 
 _CHUNK = 1 << 16
-_LONGEST_ESCAPE = 12
-_SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
-_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+_ENDS_IN_A_CHARACTER = re.compile(rb"(?:[\xc0-\xff]|[\xe0-\xff].|[\xf0-\xff]..)\Z")
+# Stands for the part of the file that has been read.
+_SO_FAR = b'{"log":{"entries":[{}'
+_ANSWER = "response.content.text"
 _ADVICE = "Save it again from the browser's network panel, as a HAR with content."
 _FIREFOX_LIMIT = 2**20
 _HALF_A_CHARACTER = 3
@@ -34,7 +36,7 @@ _FIREFOX_ADVICE = (
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False, defer_build=True)
 
 
 class _Pair(_Part):
@@ -43,7 +45,7 @@ class _Pair(_Part):
 
 
 class _Content(_Part):
-    text: str | None = None
+    text: bytes | None = None
     encoding: str | None = None
     size: float | None = None
 
@@ -86,7 +88,7 @@ class Captured:
     @property
     def advice(self) -> str:
         """What to add to the error about a body that cannot be read: nothing, unless it has the length of a cut one."""
-        if self.body is None or len(self.body) < _FIREFOX_LIMIT - _HALF_A_CHARACTER:
+        if self.body is None or not _FIREFOX_LIMIT - _HALF_A_CHARACTER <= len(self.body) <= 4 * _FIREFOX_LIMIT:
             return ""
         # Firefox has counted in bytes and in JavaScript's characters.
         characters = len(self.body.decode(errors="replace").encode("utf-16-le")) // 2
@@ -98,13 +100,14 @@ def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
     """Raises `InputError` for a file that is not a whole HAR."""
     number = 0
     try:
-        with ExitStack() as stack:
-            for number, entry in enumerate(_entries(_Metered(file, limits, stack), limits), 1):  # noqa: B007
+        with file.open("rb") as stream:
+            for number, entry in enumerate(_entries(stream, limits), 1):  # noqa: B007
                 yield _captured(_HarEntry.model_validate(entry))
     except InputError as error:
         raise type(error)(f"{file}: {error}") from None
-    except (ijson.JSONError, EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
-        raise InputError(f"{file} is {_fault(file, error)}, after {number:,} entries. {_ADVICE}") from None
+    except (_NotWholeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        fault = error if isinstance(error, _NotWholeError) else "cut off" if isinstance(error, EOFError) else "damaged"
+        raise InputError(f"{file} is {fault}, after {number:,} entries. {_ADVICE}") from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]  # the input may hold credentials
         place = ".".join(map(str, problem["loc"])) or "it"
@@ -122,69 +125,61 @@ def capture_days(files: Sequence[Path], timezone: str | tzinfo) -> dict[date, in
     return dict(sorted(days.items()))
 
 
-def _fault(file: Path, error: Exception) -> str:
-    if isinstance(error, EOFError) or "premature EOF" in str(error):
-        return "cut off" if file.stat().st_size else "empty"
-    # The parser goes on to quote the file, credentials and all.
-    said = re.search(r"(?:lexical|parse) error: ([^.\n\\]+)", str(error))
-    return f"not JSON in UTF-8 ({said[1]})" if said else "not JSON in UTF-8"
+class _NotWholeError(Exception):
+    """What the file is instead. It quotes none of it, since it holds credentials."""
 
 
-class _Metered:
-    """The file's JSON, refused once a single entry or the inflation of the whole passes the limits."""
-
-    def __init__(self, file: Path, limits: Limits, stack: ExitStack) -> None:
-        self._limits = limits
-        self._file = stack.enter_context(file.open("rb"))
-        zipped = self._file.peek(2).startswith(b"\x1f\x8b")
-        self._stream = cast(BinaryIO, stack.enter_context(gzip.open(self._file))) if zipped else self._file  # noqa: SIM115
-        self._total = self.in_entry = 0
-
-    def read(self, size: int) -> bytes:
-        if not size:
-            return b""
-        pieces = [self._piece()]
-        while b"\\" in pieces[-1][-_LONGEST_ESCAPE:]:
-            pieces.append(self._piece())
-        chunk = b"".join(pieces)
-        # JavaScript writes half an emoji as an escape, which the parser would garble or refuse.
-        return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", chunk) if _SURROGATE.search(chunk) else chunk
-
-    def _piece(self) -> bytes:
-        # The parser starts a string over with each piece, so pieces must grow with it.
-        chunk = self._stream.read(max(_CHUNK, self.in_entry // 2))
-        chunk = chunk if self._total else chunk.removeprefix(BOM_UTF8)
-        self._total += len(chunk)
-        self.in_entry += len(chunk)
+def _entries(file: BufferedReader, limits: Limits) -> Iterator[Any]:
+    """Those that stand whole in what has been read, which is then let go."""
+    stream = gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file  # noqa: SIM115
+    text, done = b"", 0
+    while True:
+        size = len(text)
+        text += _piece(stream, size)
         # Escapes or base64 make a body up to twice as long in the file.
-        self._limits.check_size(self.in_entry // 2, self.in_entry)
-        if self._stream is not self._file:
-            self._limits.check_inflation(self._total, self._file.tell())
-        return chunk
-
-
-def _entries(source: _Metered, limits: Limits) -> Iterator[Any]:
-    path: list[str | None] = []
-    builder, found = None, False
-    for event, value in ijson.basic_parse(source, use_float=True):
-        if builder is None and path == ["log", "entries", None] and event != "end_array":
-            builder = ijson.ObjectBuilder()
-        if builder:
-            builder.event(event, value)
-        if event == "map_key":
-            path[-1] = value
-        elif event in ("start_map", "start_array"):
-            found |= event == "start_array" and path == ["log", "entries"]
-            path.append(None)
-            if len(path) > limits.nesting:
-                raise LimitError(f"It nests deeper than the limit of {limits.nesting} levels; see Limits(nesting=).")
-        elif event in ("end_map", "end_array"):
-            path.pop()
-        if builder and len(path) == 3:
-            entry, builder, source.in_entry = builder.value, None, 0
-            yield entry
-    if not found:
+        limits.check_size(len(text) // 2, len(text))
+        limits.check_inflation(stream.tell(), file.tell())
+        document, fault = read_document(text, limits.nesting)
+        is_last = len(text) == size
+        if fault and (is_last or fault.flaw not in (Flaw.CUT, Flaw.EMPTY)):
+            raise _refusal(Fault(fault.flaw, stream.tell() - len(text) + fault.offset), limits)
+        if document.oddities & Oddity.NOT_UTF8 and not _ENDS_IN_A_CHARACTER.search(text[-3:]):
+            raise _NotWholeError("not JSON in UTF-8")
+        found = [one for one in document.each(document.values("log.entries[*]", only_whole=True)) if one.end > done]
+        if is_last:
+            break
+        if found:
+            text, done = _SO_FAR + text[found[-1].end :], len(_SO_FAR)
+        entries = list(map(_loaded, found))
+        del document, found  # an entry may be most of the memory
+        yield from entries
+    if not ((listed := document.first("log.entries")) and listed.is_list):
         raise InputError(f"It is JSON, but not a HAR: it has no log.entries. {_ADVICE}")
+
+
+def _piece(stream: BufferedReader | gzip.GzipFile, held: int) -> bytes:
+    """An entry is read anew with each piece, so pieces grow with it. None ends inside a character."""
+    piece = stream.read(max(_CHUNK, held // 2))
+    for _ in range(_HALF_A_CHARACTER):
+        piece += stream.read(1) if _ENDS_IN_A_CHARACTER.search(piece[-3:]) else b""
+    return piece
+
+
+def _refusal(fault: Fault, limits: Limits) -> Exception:
+    if fault.flaw is Flaw.TOO_DEEP:
+        return limits.too_deep(fault.offset)
+    invalid = f"not JSON in UTF-8 (an invalid character: {fault})"
+    return _NotWholeError({Flaw.CUT: "cut off", Flaw.EMPTY: "empty"}.get(fault.flaw, invalid))
+
+
+def _loaded(entry: Json) -> Any:
+    """The answer stays bytes: as a Python string, one emoji would make it four times as large."""
+    answer = entry.first(_ANSWER)
+    if not (answer and answer.is_text):
+        return entry.load()
+    loaded = entry.load_around(answer)
+    loaded["response"]["content"]["text"] = entry.load_utf8(_ANSWER)
+    return loaded
 
 
 def _captured(entry: _HarEntry) -> Captured:
@@ -216,8 +211,8 @@ def _body(content: _Content | None) -> bytes | None:
     if content is None or not content.text:
         return b"" if content and content.size == 0 else None
     if (content.encoding or "").lower() != "base64":
-        return content.text.encode(errors="replace")
+        return content.text
     try:
-        return b64decode(content.text + "==")
+        return b64decode(content.text + b"==") if content.text.isascii() else None
     except ValueError:
         return None

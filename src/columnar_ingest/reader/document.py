@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,10 @@ class Json:
         return self.body.startswith(b"[", self.start)
 
     @property
+    def is_text(self) -> bool:
+        return self.body.startswith(b'"', self.start)
+
+    @property
     def is_null(self) -> bool:
         return self.body.startswith(b"null", self.start)
 
@@ -115,6 +120,12 @@ class Json:
     def load(self) -> Any:
         """As Python objects. Integers are exact."""
         return _load(memoryview(self.body)[self.start : self.end], self.oddities)
+
+    def load_utf8(self, path: str) -> bytes:
+        """The text of a string in this object, with no Python string in between."""
+        with kernel.read(_plan(Mode.COLUMNS, "$", (path,)), self.texts, self.nesting) as result:
+            view, text = result.columns[0].views.copy(), result.columns[0].text.copy()
+        return bytes(text or view[4 : 4 + int.from_bytes(view[:4], sys.byteorder)])  # a short one is inside its view
 
     def load_all(self, texts: Texts) -> list[Any]:
         """Texts that were found in this body, as Python objects."""
