@@ -200,3 +200,10 @@ def test_repeated_elements_lose_no_sku_and_no_price_in_silence():
 def test_a_wrong_attribute_is_refused_with_the_configuration(attributes):
     with pytest.raises(ConfigurationError, match="attributes: "):
         mapped(TABLE, columns=COLUMNS, attributes=attributes)
+
+
+@pytest.mark.parametrize("settings", [{"decimal_separator": ","}, {}])
+def test_a_json_number_in_the_first_record_does_not_settle_how_text_is_read(settings):
+    records = [{"id": id, "cost": cost} for id, cost in zip("abc", [12, "1.299", "1.299,50"], strict=True)]
+    result = mapped(records, columns={"id": "id", "price": "cost"}, **settings)
+    assert result.prices == {"a": "12", "b": "1299", "c": "1299.5"}

@@ -73,7 +73,6 @@ class _Read:
     names: dict[_Use, str]
     doubtful: pl.Expr
     whole_items: Collection[str] = ()
-    decimal_separator: str | None = None
 
     def lookup(self, field: str) -> Lookup:
         def cells(column: str) -> MappedCells:
@@ -237,7 +236,8 @@ def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records
     whole_items = set()
     for use, name in names.items():
         _refuse_position(use, "JSON")
-        seen = [isinstance(found, list) for found in _sampled(records, use.column) if found is not None]
+        sampled = (found for record in records.sample for found in parse_path(use.column).find(record))
+        seen = [isinstance(found, list) for found in sampled if found is not None]
         # Where the first records have nothing, the others may have lists or texts.
         paths[name] = use.column + _EACH * (name in lists and (any(seen) or not (seen or use in many)))
         if name in lists and (any(seen) or use in many):
@@ -246,19 +246,8 @@ def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records
     frame = _exploded(records.read(paths, numeric=numeric, lone=lists), [names[use] for use in nested])
     unknown = [use for use in names if use.column not in known or use.field in _ESSENTIAL]
     _report_absent(values, frame, names, unknown, known, records.findings)
-    prices = [next(_sampled(records, use.column), None) for use in names if use.field == "price"]
-    read = _Read(
-        frame,
-        names,
-        doubtful=pl.col(FAULT).struct.field("field").is_in(list(config.where)),
-        whole_items=whole_items,
-        decimal_separator="." if prices and all(type(price) in (int, float) for price in prices) else None,
-    )
-    return _rows(config, values, read, records.findings)
-
-
-def _sampled(records: Records, path: str) -> Iterator[object]:
-    return (value for record in records.sample for value in parse_path(path).find(record))
+    doubtful = pl.col(FAULT).struct.field("field").is_in(list(config.where))
+    return _rows(config, values, _Read(frame, names, doubtful, whole_items), records.findings)
 
 
 def _paths(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, bool]]:
@@ -358,7 +347,6 @@ def _rows(config: MappingConfig, values: dict[str, Value], read: _Read, findings
             for field in values
             if field.startswith(_ATTRIBUTE)
         ],
-        decimal_separator=read.decimal_separator,
         nested=_LISTED in frame,
     )
 
