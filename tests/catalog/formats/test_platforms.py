@@ -132,6 +132,13 @@ def test_squarespace_gives_no_row_to_a_product_that_is_not_its_own():
     assert result.rejects.select("external_id", "field").rows() == [(None, "id"), ("q", "sku_id")]
 
 
+def test_a_squarespace_sale_counts_only_above_zero_and_below_the_price():
+    sales = {"a": "0.00", "b": "12", "c": "", "d": "8"}
+    result = mapped(SQUARESPACE + "".join(f"{id},{id},{id},,,10,{sale},Yes,1\n" for id, sale in sales.items()))
+    assert result.prices == {"a": "10", "b": "10", "c": "10", "d": "8"}
+    assert result.sku("d")["regular_price"] == 10
+
+
 def test_a_squarespace_file_for_import_is_keyed_by_its_codes():
     result = mapped(SQUARESPACE + ",,Mug,A,S,10,,,\n,,,B,M,11,,,\n,,Cup,C,,7,,,\n")
     assert result.skus.select("product_external_id", "external_id").rows() == [("A", "A"), ("A", "B"), ("C", "C")]
