@@ -77,3 +77,10 @@ def test_a_mistake_is_named_and_no_secret_repeated(url, options, message):
     with pytest.raises(ConfigurationError, match=message) as refusal:
         parse_config({"client": "file", "url": url, "options": options})
     assert "s3cr3t" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("client", ["shopify", "woocommerce"])
+def test_a_password_without_a_user_or_a_scheme_is_refused(client):
+    with pytest.raises(ConfigurationError, match="holds a secret") as refusal:
+        parse_config({"client": client, "url": ":swordfish@acme.example"})
+    assert "swordfish" not in str(refusal.value)

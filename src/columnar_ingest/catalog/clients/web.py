@@ -118,7 +118,7 @@ def shop_address(url: str, api_paths: str) -> str:
     Its query, such as a language or a country, stays.
     """
     parts = urlsplit(checked_address(url if "://" in url else f"https://{url}"))
-    if parts.username:
+    if "@" in parts.netloc:
         raise ConfigurationError("The flow's url holds a secret, and a configuration is stored. Use the options.")
     for name, value in parse_qsl(parts.query):
         if value != {"page": "1", "offset": "0"}.get(name, value):
