@@ -63,3 +63,9 @@ def test_a_wrong_asset_or_column_gets_the_nearest_right_one(tmp_path):
         synced(tmp_path, "inventory", ASSET[:-1])
     with pytest.raises(ConfigurationError, match="Did you mean 'dealer_id'"):
         synced(tmp_path, "inventory", f"{ASSET}?dealer=07A")
+
+
+def test_any_column_can_be_kept_as_an_attribute(tmp_path):
+    consolidate(tmp_path, 1)
+    result = synced(tmp_path, "inventory", ASSET, settings={"attributes": {"seen_by": "sources[*]"}})
+    assert ("V1", None, "seen_by", "a") in result.attributes.rows()

@@ -42,7 +42,7 @@ class InventoryClient(Client):
                 f"{key} has no entity_id. Name a consolidated asset, such as audi/us/consolidated/inventory."
             )
         cars = _picked(cars, query, key)
-        if not self.config.columns:
+        if not (self.config.columns or self.config.attributes):
             cars = cars.select(name for name in COLUMNS if name in cars)
         told = f"{key} is {footer.verdict} for {days[-1]}."
         reasons = () if footer.verdict is Verdict.COMPLETE else (told, *footer.details.reasons)
