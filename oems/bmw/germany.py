@@ -120,7 +120,7 @@ hits = ci.Transform(
             pl.coalesce(
                 *(ci.path(f"offering.offerPrices.{{{number}}}.offerGrossPrice") for number in DEALER_NUMBERS),
                 # The "sales" price is sometimes only the list price again.
-                pl.when(sales_price.cast(pl.Float64) != list_price.cast(pl.Float64)).then(sales_price),
+                pl.when(sales_price.cast(pl.Float64).ne_missing(list_price.cast(pl.Float64))).then(sales_price),
             )
         ),
         "currency": pl.coalesce(ci.path("price.listPriceCurrency"), pl.lit("EUR")),

@@ -128,10 +128,11 @@ def test_the_asking_price_is_the_offer_of_the_dealer_that_has_the_car(bmw, tmp_p
         car("B", ordering=delivered),
         car("C", offering={}),
         car("D", offering={}, price={"grossSalesPrice": 50_000, "grossListPrice": 80_000}),
+        car("E", offering={}, price={"grossSalesPrice": 45_000}),
     ]
     with stolo(stock) as origin:
         day = fetched(bmw, tmp_path, origin)
-    assert day.rows("inventory")["price"].to_list() == [41_990, 41_990, None, 50_000]
+    assert day.rows("inventory")["price"].to_list() == [41_990, 41_990, None, 50_000, 45_000]
 
 
 def test_the_sample_search_is_read(bmw, tmp_path, shared):
