@@ -70,7 +70,7 @@ locator_dealers = ci.Source(
 bsi_dealers = ci.Transform(
     "bsi",
     bsi_search,
-    where=ci.path("dealerCode") != "",
+    where=ci.path("dealerCode").fill_null("") != "",
     fields={
         "dealer_id": "dealerCode",
         "make": pl.lit("Hyundai"),

@@ -80,6 +80,15 @@ def test_the_country_is_paged_to_its_end_and_no_retired_list_is_asked(hyundai, t
     ]
 
 
+@pytest.mark.parametrize("code", ["", None])
+def test_a_car_that_names_no_dealer_adds_none(hyundai, tmp_path, code):
+    cars = stock(5)
+    cars[4] |= {"dealerCode": code, "dealerName": None}
+    with site(cars) as origin:
+        day = fetched(hyundai, tmp_path, origin)
+    assert day.rows("dealers")["dealer_id"].to_list() == [f"KS02{n}" for n in range(4)]
+
+
 @pytest.mark.parametrize("no_match", NO_MATCH, ids=json.dumps)
 def test_where_paging_stops_early_each_year_is_searched_and_one_with_no_match_is_no_failure(
     hyundai, tmp_path, no_match
