@@ -187,3 +187,22 @@ def test_a_credential_that_looks_plain_is_left_out_too(folder, captured, secret)
     assert len(drafted.summary["variables"]) == 1
     assert drafted.imported()["cars"].height == 3
     assert secret not in stored(drafted)
+
+
+def test_queries_that_differ_only_beside_a_credential_are_all_drafted(folder, monkeypatch):
+    def ask(key, dealer):
+        return f"<ask><ApiKey>{key}</ApiKey><dealer>D{dealer}</dealer></ask>"
+
+    sent = [(SECRET, 1), (SECRET, 2), (SECRET[::-1], 2)]
+    drafted = draft(folder, [post("/cars", ask(key, dealer), {"cars": [car(dealer)]}) for key, dealer in sent])
+
+    monkeypatch.setenv("ACME_API_KEY", "new-value")
+    assert [request.body.decode() for request in drafted.source().requests()] == [ask("new-value", n) for n in (1, 2)]
+
+
+def test_a_header_that_is_left_out_because_it_varies_is_marked_as_a_guess(folder):
+    def code(name):
+        return draft(folder, [get("/cars", {"cars": [car(n)]}, headers={name: f"D{n}"}) for n in (1, 2)]).code
+
+    assert "headers that differ" in code("x-dealer")
+    assert "headers that differ" not in code("cookie") + code("referer")

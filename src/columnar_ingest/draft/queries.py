@@ -69,7 +69,14 @@ def templates(exchanges: Sequence[CapturedExchange], paged: Paged, secrets: Secr
             exchange = paged.prepared(exchange)
             found = _at_first_page(exchange, paged)
             telling = {slot: value for slot, value in found.items() if not _is_incidental(slot, value, secrets)}
-            queries = forms[frozenset(telling), exchange.site]
+            # A text with a credential in it cannot be listed among values, so each such text is a form of its own.
+            spliced = {
+                slot: scrub(value, held)
+                for slot, value in telling.items()
+                if isinstance(value, str) and (held := secrets.within(value))
+            }
+            telling |= spliced
+            queries = forms[frozenset(telling), frozenset(spliced.items()), exchange.site]
             queries.setdefault(repr(sorted(telling.items(), key=repr)), (exchange, found))
     return [_template(list(queries.values()), secrets) for queries in forms.values()]
 

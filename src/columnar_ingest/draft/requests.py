@@ -107,6 +107,15 @@ def headers_of(collection: Collection, secrets: Secrets) -> dict[str, str]:
     return found
 
 
+def has_varying_headers(collection: Collection, secrets: Secrets) -> bool:
+    """Whether the site's own script sets one that may choose the records, and that `headers_of` leaves out."""
+    return any(
+        not (_KEPT.fullmatch(name) or _is_secret_header(name, value, secrets))
+        for one in collection.exchanges
+        for name, value in one.sent.items() ^ collection.first.sent.items()
+    )
+
+
 def _host(exchange: CapturedExchange) -> str:
     return urlsplit(exchange.site).hostname or ""
 

@@ -13,7 +13,7 @@ from columnar_ingest.draft.names import Namespace, qualified
 from columnar_ingest.draft.parameters import Slot, path_of
 from columnar_ingest.draft.plan import DraftPlan, Fetching, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, comment, lines
-from columnar_ingest.draft.requests import Module, credentials_of, headers_of, requests_of
+from columnar_ingest.draft.requests import Module, credentials_of, has_varying_headers, headers_of, requests_of
 from columnar_ingest.draft.types import Step
 from columnar_ingest.errors import IngestError
 from columnar_ingest.http.options import PastEnd
@@ -113,6 +113,8 @@ class _Writer:
             "auth": (auth := credentials_of(collection, self._module)) and self._constant("AUTH", auth),
             "throttle": self._constant("THROTTLE", Commented(pace, "Guess: the site bears four requests a second.")),
         }
+        if has_varying_headers(collection, self._module.secrets):
+            requests = Commented(requests, "Guess: it needs none of the headers that differ from request to request.")
         name = self._sources[source] = self._names.take(f"{source.name}_source")
         given = {option: value for option, value in options.items() if value}
         return lines(Call("ci.Source", [source.name, requests], given), f"{name} = ")
