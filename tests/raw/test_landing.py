@@ -12,7 +12,7 @@ import orjson
 import polars as pl
 import pytest
 
-from columnar_ingest.errors import ConfigurationError
+from columnar_ingest.errors import ConfigurationError, FetchError
 from columnar_ingest.http import Cursor, FetchCancelledError, HTTPStatusError, LinkHeader, NoMatch, QueryKey, Request
 from columnar_ingest.pipeline.stages import observation
 from columnar_ingest.raw.day import RawDay
@@ -490,3 +490,21 @@ def test_a_key_in_the_path_is_sent_with_every_page_and_stored_masked(origin, day
     assert day.rows["url"].str.contains("/***/cars?", literal=True).all()
     # The pages link to each other, and a plain word in a body may be data.
     assert day.holds(door) == door.isalpha()
+
+
+@pytest.mark.parametrize("way", ["value", "bytes", "crash", "refusal"])
+def test_an_echoed_key_is_masked_whatever_a_fetcher_makes_of_the_answer(origin, day, way):
+    def fetcher(request, session):
+        response = session.send(request)
+        if way == "crash":
+            raise ValueError(response.json())
+        yield response.body if way == "bytes" else response.json()
+
+    def validate(response):
+        if way == "refusal":
+            raise FetchError(str(response.json()))
+
+    url = origin.add("/cars", lambda request: {"items": [{"id": 1}], "total": 1, "self": request.url})
+    auth = QueryKey("door", lambda: "s3cr3t-0123")
+    day.land(cars(url, paging=None, fetcher=fetcher, validate=validate, auth=auth))
+    assert (day.holds("door=***"), day.holds("s3cr3t")) == (True, False)

@@ -76,11 +76,11 @@ class Jobs:
         yield report
 
     def custom(self, query: Query, fetcher: Fetcher) -> Iterator[JobOutput]:
-        session = _RecordingSession(self._session, self._stop)
+        session = _RecordingSession(self._session, self._stop, query.request.secrets)
         pages: list[PageEvidence] = []
         try:
             for value in fetcher(query.request, session):
-                yield JobOutput(self._recorded(query, session, pages) + self._yielded(query, value, pages))
+                yield JobOutput(self._recorded(query, session, pages) + self._yielded(query, value, session, pages))
                 if len(pages) > self._options.max_pages:
                     raise FetchError(f"The fetcher passed the limit of {self._options.max_pages:,} pages.")
         except (FetchCancelledError, ConfigurationError):
@@ -88,7 +88,7 @@ class Jobs:
         except Exception as error:
             events = self._recorded(query, session, pages)
             if not any(page.failure == str(error) for page in pages):
-                told = scrub(f"The fetcher raised {type(error).__name__}: {error}", query.request.secrets)
+                told = scrub(f"The fetcher raised {type(error).__name__}: {error}", session.secrets)
                 events.append(_lost(query, None, FetchError(told), pages))
         else:
             events = self._recorded(query, session, pages)
@@ -109,12 +109,15 @@ class Jobs:
                 pages.append(PageEvidence(len(pages), failure=str(attempt.error)))
         return events
 
-    def _yielded(self, query: Query, value: Any, pages: list[PageEvidence]) -> list[Page | AttemptEvent]:
-        response = value if isinstance(value, Response) else _as_response(query.request, value)
+    def _yielded(
+        self, query: Query, value: Any, session: "_RecordingSession", pages: list[PageEvidence]
+    ) -> list[Page | AttemptEvent]:
+        response = value if isinstance(value, Response) else _as_response(query.request, value, session.secrets)
         place = Place(query, 1, len(pages))
         try:
             evidence = self._reader.read(response, place.position)
         except IngestError as error:
+            error.args = (scrub(str(error), session.secrets),)
             return [_lost(query, None if isinstance(error, TruncatedResponseError) else response, error, pages)]
         pages.append(evidence)
         return [self._accepted(place, response, evidence)]
@@ -129,18 +132,24 @@ class Jobs:
 
 
 class _RecordingSession(HttpSession):
-    """The run's session as one fetcher sees it: its attempts are noted, and stop with the run."""
+    """The run's session as one fetcher sees it: its attempts are noted, and stop with the run.
 
-    def __init__(self, session: HttpSession, stop: threading.Event) -> None:
+    `secrets` gains the credentials of each answer, since the fetcher may pass on one that the origin echoed.
+    """
+
+    def __init__(self, session: HttpSession, stop: threading.Event, secrets: frozenset[str]) -> None:
         vars(self).update(vars(session))
         self._inner, self._stop = session, stop
         self._attempts: list[Attempt] = []
         self.recorded = False
+        self.secrets = secrets
 
     def request_events(self, request: Request | str, **expectations: Unpack[Expectations]) -> Iterator[Attempt]:
         expectations["cancel"] = self._stop
         for attempt in self._inner.request_events(request, **expectations):
             self.recorded = True
+            if attempt.response:
+                self.secrets |= attempt.response.secrets
             self._attempts.append(attempt)
             yield attempt
 
@@ -175,12 +184,12 @@ def _lost(query: Query, response: Response | None, error: IngestError, pages: li
     )
 
 
-def _as_response(request: Request, value: Any) -> Response:
+def _as_response(request: Request, value: Any, secrets: frozenset[str]) -> Response:
     body = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else orjson.dumps(value)
     return Response(
         url=request.masked_url,
         method=request.method,
         request_body=request.masked_body,
         body=body,
-        secrets=request.secrets,
+        secrets=secrets,
     )
