@@ -128,6 +128,24 @@ def test_only_the_value_under_a_secret_name_is_masked(har, day, sent, stored):
     assert day.rows["request_body"].item() == (stored or sent)
 
 
+@pytest.mark.parametrize(("body", "status"), [(None, 0), ("busy", 503), ({"items": [], "you": "s3cr3t-bearer"}, 200)])
+def test_a_failed_entry_is_told_without_its_credential(har, day, body, status):
+    def validate(response):
+        raise ValueError(response.json())
+
+    failed = entry(f"{URL}?ticket=s3cr3t-bearer", body, status, headers={"Authorization": "Bearer s3cr3t-bearer"})
+    day.take(cars(URL, validate=validate), har(failed))
+    assert (day.holds("ticket=***"), day.holds("s3cr3t")) == (True, False)
+
+
+def test_each_of_several_cookie_headers_is_masked(har, day):
+    captured = entry(URL, {"items": [{"id": 1}], "echo": "s3cr3t-cookie-0123456789"})
+    cookies = "a=b", "JSESSIONID=s3cr3t-cookie-0123456789", "c=d"
+    captured["request"]["headers"] = [{"name": "cookie", "value": cookie} for cookie in cookies]
+    day.take(cars(URL), har(captured))
+    assert (day.ids(), day.holds("s3cr3t")) == ([1], False)
+
+
 def test_a_cookie_that_holds_a_vin_does_not_mask_the_car(har, day):
     vin = "GEN00000000000001"
     day.take(cars(URL), har(entry(URL, {"items": [{"id": vin}]}, headers={"Cookie": f"last_viewed={vin}"})))

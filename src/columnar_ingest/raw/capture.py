@@ -100,7 +100,8 @@ class Importer:
             "run": run,
             "page": position,
         }
-        error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict, entry.advice)
+        secrets = _secrets(entry, request, source)
+        error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict, entry.advice, secrets)
         if response and isinstance(verdict, PageEvidence):
             raw.add(ROW, (1, number), raw_row(response, records=len(verdict.ids), **columns))
             if isinstance(verdict.next, Request):
@@ -108,7 +109,8 @@ class Importer:
             elif verdict.next and isinstance(source.paging, NextLink | LinkHeader):
                 self._links[_link_key(Request(verdict.next, secret=request.secret))] = key, query
         kept = None if isinstance(error, TruncatedResponseError) else response
-        attempt = Attempt(request=request, number=1, response=kept, error=error, elapsed=entry.seconds, final=True)
+        shown = request if kept else _hiding(request, secrets)
+        attempt = Attempt(request=shown, number=1, response=kept, error=error, elapsed=entry.seconds, final=True)
         raw.add(ATTEMPT, (1, number), attempt_row(attempt, lost=error is not None, at=entry.at, **columns))
         self.entries[key] += 1
         self.span = min((entry.at, *self.span)), max((entry.at, *self.span))
@@ -145,10 +147,13 @@ def _without_key(request: Request, source: Source) -> Request:
     return Request(url, method=request.method, content=request.body, public=public, secret=request.secret)
 
 
-def _response(entry: Captured, request: Request, source: Source | None) -> Response | None:
-    body = b"" if entry.body is None and (entry.status == 204 or entry.status >= 400) else entry.body
-    if not entry.status or body is None or (entry.status == 304 and not body):
-        return None
+def _hiding(request: Request, secrets: Iterable[str]) -> Request:
+    """The request, masked also where it repeats a credential of its headers."""
+    secret = request.secret.union(filter(redaction.is_distinctive, secrets))
+    return Request(request.url, method=request.method, content=request.body, public=request.public, secret=secret)
+
+
+def _secrets(entry: Captured, request: Request, source: Source | None) -> frozenset[str]:
     secrets = set(request.secrets)
     auth = source.auth if source else None
     for name, value in entry.request_headers.items():
@@ -158,6 +163,14 @@ def _response(entry: Captured, request: Request, source: Source | None) -> Respo
         elif redaction.is_secret(name) or name in key_names(auth, HeaderKey):
             secrets |= redaction.header_secrets(name, value)
     secrets.update(Request(entry.url).params.get(name, "") for name in key_names(auth, QueryKey))
+    return frozenset(secrets)
+
+
+def _response(entry: Captured, request: Request, source: Source | None) -> Response | None:
+    body = b"" if entry.body is None and (entry.status == 204 or entry.status >= 400) else entry.body
+    if not entry.status or body is None or (entry.status == 304 and not body):
+        return None
+    secrets = _secrets(entry, request, source)
     distinctive = list(filter(redaction.is_distinctive, secrets))
     return Response(
         url=redaction.scrub(request.masked_url, distinctive),
@@ -168,7 +181,7 @@ def _response(entry: Captured, request: Request, source: Source | None) -> Respo
         headers=entry.headers,
         body=body,
         fetched_at=entry.at,
-        secrets=frozenset(secrets),
+        secrets=secrets,
     )
 
 
@@ -178,8 +191,8 @@ def _no_answer(entry: Captured) -> IngestError:
     return FetchError("The capture does not have this body. Save the HAR with content.")
 
 
-def _naming(request: Request, error: IngestError, advice: str) -> IngestError:
-    error.args = (f"{request.method} {request.masked_url}: {error}{advice}",)
+def _naming(request: Request, error: IngestError, advice: str, secrets: Iterable[str]) -> IngestError:
+    error.args = (redaction.scrub(f"{request.method} {request.masked_url}: {error}{advice}", secrets),)
     return error
 
 

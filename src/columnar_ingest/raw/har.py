@@ -203,7 +203,8 @@ def _headers(pairs: list[_Pair] | None) -> dict[str, str]:
     headers: dict[str, str] = {}
     for pair in pairs or ():
         name = pair.name.lower()
-        headers[name] = f"{headers[name]}, {pair.value}" if name in headers else str(pair.value)
+        between = "; " if name == "cookie" else ", "  # HTTP/2 may send each cookie in a header of its own
+        headers[name] = f"{headers[name]}{between}{pair.value}" if name in headers else str(pair.value)
     return headers
 
 
