@@ -56,6 +56,8 @@ def test_replace_merges_and_leaves_the_original():
         lambda s: Request(URL, headers={"Ocp-Apim-Subscription-Key": s}),
         lambda s: Request(URL, json={"login": [{"client_secret": s}]}),
         lambda s: Request(URL, content=f"user=reader&password={s}"),
+        lambda s: Request(URL, content=f"password={s}&city=New York"),
+        lambda s: Request(URL, content=f"city=Köln&password={s}".encode("latin-1")),
         lambda s: Request(f"{URL}/{s}/list", secret=s),
         lambda s: Request(f"{URL}/{s}/list", secret=s).replace(params={"page": 2}).follow("?page=3"),
         lambda s: Request(URL, json={"sent": [f"Bearer {s}"]}, secret=[s]),
@@ -105,6 +107,8 @@ def test_the_id_ignores_the_order_of_parameters_and_never_changes():
     [
         ({"url": "cars.invalid/search?api_key=s3cr3t"}, "http://"),
         ({"url": "https://cars.invalid:port/"}, "not a URL"),
+        *[({"url": f"https://me:s3cr3t{mark}s3cr3t@cars.invalid/"}, "percent-encode") for mark in "/?#["],
+        ({"url": "me:s3cr3t@cars.invalid/search"}, "http://"),
         ({"url": f"{URL}\r\nX-Evil: 1"}, "line break"),
         ({"headers": {"X-Token": "s3cr3t\r\nX-Evil: 1"}}, "X-Token"),
         ({"method": "GET /"}, "method"),

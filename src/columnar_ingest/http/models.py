@@ -27,6 +27,7 @@ from columnar_ingest.reader.kernel import ANY_DEPTH, Flaw
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _FORM = re.compile(rb"[\w%.\[\]-]+=[!-~]*")
+_LOGIN = re.compile(r"(?:\w+://)?+[^/?#:]*:.*@", re.DOTALL)
 
 _PEEK = 4096
 _PARTNER = {b"{": b"}", b"[": b"]"}
@@ -209,8 +210,10 @@ class Request:
         return url, body, frozenset(found)
 
     def _mask_body(self, found: set[str]) -> bytes | None:
-        if self.body and self.has_form:
-            return redaction.scrub(redaction.mask_query(self.body.decode(), found, self.public), self.secret).encode()
+        # A form that was typed by hand may have spaces or accents, and its password is one all the same.
+        if self.body and _FORM.match(self.body):
+            form = redaction.mask_query(self.body.decode(errors="surrogateescape"), found, self.public)
+            return redaction.scrub(form, self.secret).encode(errors="surrogateescape")
         if (document := self.json) is None:
             return self.body and redaction.scrub_body(self.body, self.secret)
         masked = redaction.mask_json(document, found, self.public, self.secret)
@@ -326,6 +329,11 @@ def _check_url(url: str, secrets: Iterable[str] = ()) -> None:
         if _CONTROL.search(url) or "\t" in url or " " in host:
             raise ValueError("it has a line break, or another character that HTTP forbids")
     except ValueError as error:
+        if _LOGIN.match(url):  # where the password ends cannot be told, and the parser's error may quote it
+            raise DeclarationError(
+                "A URL with a password in it cannot be read. Start it with http:// or https://, and percent-encode "
+                "the password."
+            ) from None
         told = f"{redaction.mask_url(url)!r} is not a URL: {error}."
         raise DeclarationError(redaction.scrub(told, map(str.strip, secrets))) from None
 
