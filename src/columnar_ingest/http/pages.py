@@ -232,12 +232,13 @@ class PageReader:
 
 
 def _fits_by_accident(rule: NoMatch, response: Response, document: Json | None) -> bool:
-    """A block page has null at every path, and so has an error."""
+    """A block page has null at every path, and so have an error and a list of records."""
     if not rule.where or response.status == 204:
         return False
     if document is None:
         return True
-    return response.ok and all(value_at(path, document) is None for path in rule.where) and bool(_complaint(document))
+    is_other = _complaint(document) or (document.is_list and not document.is_empty)
+    return response.ok and bool(is_other) and all(value_at(path, document) is None for path in rule.where)
 
 
 def _holds_records(holder: Json, path: Path, complaint: Any) -> bool:

@@ -296,3 +296,10 @@ def test_a_next_page_is_noticed_under_a_wildcard(origin):
     url = origin.add("/cars", {"data": {"search": {"items": [{"id": 0}], "pageInfo": {"hasNextPage": True}}}})
     run, _ = fetched(url, records="data.*.items", total=None)
     assert (run.verdict, "data.search.pageInfo.hasNextPage" in run.reasons[0]) == ("unknown", True)
+
+
+def test_a_list_of_records_is_not_the_null_that_means_no_match(origin):
+    options = {"records": "$", "total": None, "empty": NoMatch(where={"result": None})}
+    answers = [{"id": 1}], [], {"result": None}
+    runs = [fetched(origin.add("/cars", answer), **options) for answer in answers]
+    assert [(run.verdict, ids) for run, ids in runs] == [("complete", [1]), ("complete", []), ("complete", [])]
