@@ -4,16 +4,14 @@ It needs only footers, query tables and marks, so it holds for days of any relea
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from statistics import median
 
 import polars as pl
 
-from columnar_ingest.errors import DamagedError, counted
+from columnar_ingest.errors import counted
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -283,17 +281,10 @@ class Absence:
         for name in {name for one in footers for name in one.tier.sources.values() or one.inputs}:
             self._read_ahead(name, days)
 
-    def _read(self, key: str, days: Iterable[date]) -> dict[date, Footer]:
-        def read(day: date) -> Footer | None:
-            # A damaged file of last week must not fail today's step, and with it the fetches that come after.
-            with suppress(DamagedError):
-                return self._partitions.footer(key, day)
-            return None
-
-        days = list(days)
-        if unread := [day for day in days if (key, day) not in self._footers]:
-            with ThreadPoolExecutor(8) as pool:
-                self._footers |= zip(((key, day) for day in unread), pool.map(read, unread), strict=True)
+    def _read(self, key: str, days: Sequence[date]) -> dict[date, Footer]:
+        """A damaged file of last week must not fail today's step, and with it the fetches that come after."""
+        if unread := [(key, day) for day in days if (key, day) not in self._footers]:
+            self._footers |= self._partitions.readable_footers(unread)
         return {day: footer for day in days if (footer := self._footers[key, day])}
 
 

@@ -299,6 +299,17 @@ class Partitions:
         with self.open_path(layout.data_path(key, day)) as partition:
             return partition.footer if partition else None
 
+    def readable_footers(self, places: Sequence[tuple[str, date]]) -> dict[tuple[str, date], Footer | None]:
+        """Of each key and day, or None if it is missing or damaged. Many at a time: on S3 each is a round trip."""
+
+        def read(place: tuple[str, date]) -> Footer | None:
+            with suppress(DamagedError):
+                return self.footer(*place)
+            return None
+
+        with ThreadPoolExecutor(8) as pool:
+            return dict(zip(places, pool.map(read, places), strict=True))
+
     @contextmanager
     def open(self, key: str, day: date) -> Iterator[Partition]:
         """The partition as it is now. Raises `MissingPartitionError`."""

@@ -9,13 +9,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
-from columnar_ingest.errors import DamagedError
 from columnar_ingest.store import layout
 from columnar_ingest.store.blobs import StoredFile
 from columnar_ingest.store.footer import Footer, RawDetails, SnapshotDetails
@@ -170,15 +168,9 @@ class _Survey:
         return self._now - _latest(files) > _ABANDONED
 
     def _read(self, places: Sequence[Place]) -> list[Footer | None]:
-        def read(place: Place) -> Footer | None:
-            with suppress(DamagedError):
-                return self._partitions.footer(*place) if place in self._written else None
-            return None
-
-        if unread := list(set(places) - self._footers.keys()):
-            with ThreadPoolExecutor(8) as pool:
-                self._footers |= zip(unread, pool.map(read, unread), strict=True)
-        return [self._footers[place] for place in places]
+        if unread := [place for place in set(places) - self._footers.keys() if place in self._written]:
+            self._footers |= self._partitions.readable_footers(unread)
+        return [self._footers.setdefault(place, None) for place in places]
 
 
 def _grouped(pattern: re.Pattern[str], files: Sequence[StoredFile]) -> Groups:
