@@ -1,4 +1,4 @@
-"""Ways to page. Each is a generator that yields requests and is sent what came back, so none does any I/O."""
+"""Ways to page. Each yields requests and steers by what came back, so none does any I/O."""
 
 from columnar_ingest.http.paging.base import Paging
 from columnar_ingest.http.paging.pagers import Cursor, LinkHeader, NextLink, Offset, PageNumber
