@@ -70,7 +70,6 @@ def sample_rows(collection: Collection, secrets: Secrets) -> list[Row]:
     depths = [depth for depth in holder_depths(steps) if steps and isinstance(steps[depth], Key)]
     groups_above = [up for up, at in enumerate(depths, 1) if up == 1 or (at and not isinstance(steps[at - 1], Key))]
     rows: list[Row] = []
-    groups: dict[int, int] = {}
     held = 0
     for exchange in pages:
         document, found = sampled(collection.document(exchange)), 0
@@ -83,7 +82,7 @@ def sample_rows(collection: Collection, secrets: Secrets) -> list[Row]:
                 for key, child in children(step, value, document)
                 if child is not None
             ]
-        first, groups = len(rows), {}
+        first, groups = len(rows), dict[int, int]()
         for holders, within, key, record in islice(level, 0, None, len(level) * len(pages) // (2 * _ROWS) + 1):
             values = dict(_flattened(record, "", 6))
             if collection.listing.steps.endswith("*"):

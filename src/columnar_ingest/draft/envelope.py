@@ -8,7 +8,7 @@ from typing import Any
 
 from columnar_ingest.draft.collections import Collection
 from columnar_ingest.draft.exchanges import CapturedExchange, sampled
-from columnar_ingest.draft.names import joined, singular, vocabulary, words
+from columnar_ingest.draft.names import joined, nouns_of, vocabulary
 from columnar_ingest.draft.records import GENERIC, scalars
 from columnar_ingest.http.options import NoMatch
 from columnar_ingest.http.signs import Header, Signs, as_count, means_otherwise, read_signs
@@ -55,7 +55,7 @@ def total_of(
     filled = [page for page in pages if page.count]
     if not filled or collection.is_lone:
         return None
-    own = {singular(word) for word in words(collection.listing.name)}
+    own = nouns_of(collection.listing.name)
     known = [page.signs.total.place for page in filled if page.signs.total][:1]
     named = [path for path in filled[0].around if _counts(path, own, collection.path)]
     for place in dict.fromkeys([*known, *sorted(named, key=lambda path: "total" not in path.lower())]):
@@ -148,7 +148,7 @@ def _next_links(links: list[Any], path: str) -> Iterator[tuple[str, Any]]:
 def _counts(path: str, own: set[str], records: str) -> bool:
     """Whether a value is named as a count of such records, and stands on the way to them or beside it."""
     holder, _, name = path.rpartition(".")
-    named = {singular(word) for word in words(name)}
+    named = nouns_of(name)
     is_count = bool(named & (_COUNTS - {"size", "number"} | {"of"})) and named <= (_OF_ALL | own) - {"page"}
     return is_count and is_near(holder, records)
 

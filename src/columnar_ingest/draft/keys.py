@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from columnar_ingest.draft.collections import Collection
 from columnar_ingest.draft.columns import Row, filled_values, last_name, path_names
-from columnar_ingest.draft.names import singular, vocabulary, words
+from columnar_ingest.draft.names import nouns_of, singular, vocabulary, words
 from columnar_ingest.draft.records import CODE, GENERIC, ID, VIN, id_last, identifying
 
 _CHANGING = vocabulary(
@@ -95,11 +95,11 @@ def _merit(path: str, value: Any, collection: Collection) -> float:
     if path == "$key":
         return CODE + 0.9
     name = _name(path)
-    strength, named = identifying(name, value), _nouns(name)
-    own = _nouns(collection.name or collection.listing.name)
+    strength, named = identifying(name, value), nouns_of(name)
+    own = nouns_of(collection.name or collection.listing.name)
     if isinstance(value, bool | float) or (strength < ID and (named - own if strength else named) & _CHANGING):
         return -1 if isinstance(value, str) else -2
-    holders = [_nouns(holder) for holder in path_names(path)[: -1 if name == last_name(path) else -2]]
+    holders = [nouns_of(holder) for holder in path_names(path)[: -1 if name == last_name(path) else -2]]
     qualifiers = {singular(word) for word in id_last(name)[:-1]}
     if strength == VIN:
         return VIN + 0.5 + ("vin" in named or "identification" in named) - 0.1 * len(holders) - 0.2 * len(qualifiers)
@@ -122,13 +122,8 @@ def _is_of_another(thing: set[str], own: set[str]) -> bool:
     return bool(thing & _SHARED or (ours and theirs and ours.isdisjoint(theirs)))
 
 
-def _nouns(name: str) -> set[str]:
-    return {singular(word) for word in words(name)}
-
-
 def _is_own(path: str) -> bool:
-    holders = path_names(path)[:-1]
-    return not path.startswith("$parent") and all({*map(singular, words(one))} <= _WRAPPERS for one in holders)
+    return not path.startswith("$parent") and nouns_of(*path_names(path)[:-1]) <= _WRAPPERS
 
 
 def _tells_apart(paths: Sequence[str], rows: Sequence[Row], varied: Sequence[str], witnesses: Sequence[str]) -> bool:

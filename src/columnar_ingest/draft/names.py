@@ -31,6 +31,11 @@ def singular(name: str) -> str:
     return re.sub(r"(?<=[^su])s$|(?<=ss|ch|sh)es$", "", re.sub("ies$", "y", name))
 
 
+def nouns_of(*names: str) -> set[str]:
+    """Their words, each in the singular."""
+    return {singular(word) for name in names for word in words(name)}
+
+
 def plural(name: str) -> str:
     if name.endswith(("s", "inventory", "stock", "data", "people", "en")):
         return name

@@ -184,7 +184,7 @@ class _Inference:
                 differing = [
                     slot
                     for slot in {**ours, **theirs}
-                    if ours.get(slot) != theirs.get(slot) and slot != self._size and slot[0] != "header"
+                    if ours.get(slot) != theirs.get(slot) and slot != self._size
                     if not is_of_the_moment(slot, theirs.get(slot))
                     if not self._secrets.holds(slot, ours.get(slot))
                     or _source_of(theirs.get(slot), earlier, strict=False)

@@ -13,7 +13,7 @@ from columnar_ingest.http.models import Request
 from columnar_ingest.paths import key_text
 from columnar_ingest.reader.document import dump, read_document
 
-# Its first step is "path", "query", "form", "json", "header", or "content" for any other body.
+# Its first step is "path", "query", "form", "json", or "content" for any other body.
 Slot = tuple[str | int, ...]
 Parameters = dict[Slot, Any]
 

@@ -18,7 +18,7 @@ from columnar_ingest.draft.columns import (
 from columnar_ingest.draft.envelope import PageSample, answers, flag_of, signs_of_success, total_of
 from columnar_ingest.draft.exchanges import Capture
 from columnar_ingest.draft.keys import RecordKey, choose_key
-from columnar_ingest.draft.names import singular, words
+from columnar_ingest.draft.names import nouns_of, singular, words
 from columnar_ingest.draft.paging import Paged, infer_paging
 from columnar_ingest.draft.queries import Known, Matching, Template, endpoint, find_suppliers, templates, unique_fields
 from columnar_ingest.draft.records import CODE, GOODS, VIN
@@ -61,11 +61,12 @@ class Planned:
         return self.collection.name
 
     @property
+    def templates(self) -> list[Template]:
+        return self.fetching.templates if self.fetching else []
+
+    @property
     def suppliers(self) -> list[Collection]:
-        found = (
-            one for template in (self.fetching.templates if self.fetching else ()) for one in template.supplied.values()
-        )
-        return list(dict.fromkeys(supplier.collection for supplier in found))
+        return list(dict.fromkeys(one.collection for template in self.templates for one in template.supplied.values()))
 
     def column(self, path: str) -> str:
         return next(column.name for column in self.columns if column.path == path)
@@ -95,7 +96,7 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
     name_collections(every, {one: each.suppliers[0] for one, each in planned.items() if each.suppliers}, capture)
     chosen = _chosen(planned, only, capture)
     for one in chosen:
-        for template in one.fetching.templates if one.fetching else ():
+        for template in one.templates:
             if any(planned[supplier.collection] not in chosen for supplier in template.supplied.values()):
                 template.supplied = {}
     needs = {one: [planned[supplier] for supplier in one.suppliers] for one in chosen}
@@ -107,7 +108,7 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
         supplied = [
             supplier.path
             for other in chosen
-            for template in (other.fetching.templates if other.fetching else ())
+            for template in other.templates
             for supplier in template.supplied.values()
             if supplier.collection is one.collection
         ]
@@ -116,7 +117,7 @@ def make_plan(capture: Capture, only: Sequence[str] = ()) -> DraftPlan:
     ordered = list(TopologicalSorter(needs).static_order())
     sources = {one.collection: planned[one.collection.host or one.collection] for one in ordered}
     for source in set(sources.values()) - set(chosen):
-        for template in source.fetching.templates if source.fetching else ():
+        for template in source.templates:
             template.supplied = {}
     return DraftPlan(capture, ordered, sources, [one for one in found if planned[one] not in chosen] + rest)
 
@@ -171,7 +172,7 @@ def _link(planned: dict[Collection, Planned], known: Sequence[Known]) -> None:
     """Find who fills whose requests, with no circle."""
     needs: dict[Collection, list[Collection]] = {one: [one.host] if one.host else [] for one in planned}
     for one in planned.values():
-        for template in one.fetching.templates if one.fetching else ():
+        for template in one.templates:
             assert one.fetching is not None
             free = [other for other in known if not _leads_to(other.collection, one.collection, needs)]
             find_suppliers(template, free, one.fetching.paged)
@@ -210,7 +211,7 @@ def _chosen(planned: dict[Collection, Planned], only: Sequence[str], capture: Ca
 
 def _why_small(one: Planned, usable: Sequence[Planned]) -> str | None:
     listing = one.collection.listing
-    if listing.identity == VIN or {singular(word) for word in words(listing.name or one.name)} & GOODS:
+    if listing.identity == VIN or nouns_of(listing.name or one.name) & GOODS:
         return None
     is_paged = one.fetching is not None and one.fetching.paged.pager is not None and not listing.outer
     if listing.width < 3 and not is_paged and (listing.outer or listing.identity < CODE or listing.width < 2):
@@ -261,7 +262,7 @@ def _refer(needs: dict[Planned, list[Planned]], known: dict[Collection, Known]) 
                 if texts.isdisjoint(theirs.keys):
                     continue
                 share = len(texts & theirs.keys) / len(texts)
-                is_named = bool(own & {singular(word) for name in path_names(path) for word in words(name)})
+                is_named = bool(own & nouns_of(*path_names(path)))
                 is_telling = min(map(len, texts)) > 3 and not all(text.isdigit() and len(text) < 7 for text in texts)
                 is_inside = path.startswith("$parent") and other.collection.host is one.collection
                 is_key = path in one.key.paths and len(one.key.paths) == 1

@@ -11,7 +11,7 @@ from columnar_ingest.draft.collections import Collection, endpoint_of
 from columnar_ingest.draft.columns import Row, last_name
 from columnar_ingest.draft.envelope import no_match
 from columnar_ingest.draft.exchanges import Capture, CapturedExchange
-from columnar_ingest.draft.names import singular, words
+from columnar_ingest.draft.names import nouns_of, singular
 from columnar_ingest.draft.paging import Paged
 from columnar_ingest.draft.parameters import Parameters, Slot, is_counter, is_of_the_moment, name_of, path_of, single
 from columnar_ingest.draft.roles import role_of
@@ -204,15 +204,15 @@ def _supplier(
     if not flat or any(isinstance(item, bool | float) or item in (None, "") for item in flat):
         return None
     sent = {unquote(str(item)) if slot[0] == "path" else str(item) for item in flat}
-    named = {singular(word) for word in words(slot_name(slot, exchange))}
+    named = nouns_of(slot_name(slot, exchange))
     ranked = []
     for known in others:
-        own = {singular(word) for word in words(known.collection.name or known.collection.listing.name)}
-        own |= {singular(word) for word in words(known.collection.first.segments[-1])} if not own else set()
+        own = nouns_of(known.collection.name or known.collection.listing.name)
+        own = own or nouns_of(known.collection.first.segments[-1])
         fields = {known.key: known.keys} if known.key else {}
         fields |= {path: texts for path, texts in known.unique.items() if path != known.key}
         for path, texts in fields.items():
-            field_words = {singular(word) for word in words(last_name(path))}
+            field_words = nouns_of(last_name(path))
             is_alike = bool(named & own or (named & field_words) - _VAGUE)
             is_telling = min(map(len, sent)) > 3 and (len(sent) > 1 or _is_made_up(*sent))
             # A search for the ZIP code in which one of the results lies is no look-up.

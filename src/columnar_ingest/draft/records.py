@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from columnar_ingest.draft.names import joined, singular, vocabulary, words
+from columnar_ingest.draft.names import joined, nouns_of, singular, vocabulary, words
 from columnar_ingest.paths import key_text
 
 VIN, ID, CODE, LABEL = 4, 3, 2, 1
@@ -105,12 +105,13 @@ class Listing:
     def name(self) -> str:
         """The last key on the way that says what they are."""
         named = (name for name in reversed(self.names) if name not in ("member", "hydra:member"))
-        return next((name for name in named if not set(_nouns(name)) <= GENERIC), "")
+        return next((name for name in named if not nouns_of(name) <= GENERIC), "")
 
     @cached_property
     def is_goods(self) -> bool:
         """By their name: `dealerInfo` are, and `dealerCodes` are not."""
-        return [noun for noun in _nouns(self.name) if noun not in GENERIC | FILLERS][-1:] in ([one] for one in GOODS)
+        nouns = [noun for noun in map(singular, words(self.name)) if noun not in GENERIC | FILLERS]
+        return not GOODS.isdisjoint(nouns[-1:])
 
     @cached_property
     def shape(self) -> frozenset[str]:
@@ -136,7 +137,7 @@ class Listing:
 
     def clutter(self, address: Sequence[str]) -> str | None:
         """What they are, if they only describe the site. `address` has the words of the URL that say what it serves."""
-        own, above = set(_nouns(self.name)), {noun for name in self.names for noun in _nouns(name)}
+        own, above = nouns_of(self.name), nouns_of(*self.names)
         keys = {joined(key) for key in self.shape if isinstance(key, str)}
         if self.identity == VIN or (self.has_price and self.identity >= CODE and self.width > 4):
             return None
@@ -151,21 +152,21 @@ class Listing:
 
     def is_part(self, address: Sequence[str]) -> bool:
         """Whether they are details of something else, such as its images."""
-        nouns = set(_nouns(self.name))
+        nouns = nouns_of(self.name)
         if nouns & _OTHERS:
             return not nouns <= set(address)
         return bool(nouns & _PARTS) and not nouns <= set(address) and not self.is_goods
 
     def worth(self, address: Sequence[str]) -> float:
-        nouns, outer = set(_nouns(self.name)), self.outer
+        nouns, outer = nouns_of(self.name), self.outer
         worth = 1.5 * self.identity + 1.5 * math.log2(min(self.width, 40) + 1) + 0.7 * math.log2(self.count + 1)
         worth += 2 * self.is_goods + 2 * bool(nouns & set(address)) + self.has_price
-        worth += 1.5 * (not self.names or set(_nouns(self.names[-1])) <= GENERIC)
+        worth += 1.5 * (not self.names or nouns_of(self.names[-1]) <= GENERIC)
         worth -= 4 * self.is_part(address) + 12 * bool(self.clutter(address))
         while outer:
             is_group = outer.identity < CODE or outer.width < 6 or self.identity == VIN > outer.identity
             # The products of the orders at /orders are only their details.
-            is_asked_for = outer.identity >= ID and outer.width > 2 and not set(address).isdisjoint(_nouns(outer.name))
+            is_asked_for = outer.identity >= ID and outer.width > 2 and not nouns_of(outer.name).isdisjoint(address)
             worth -= 6 * (is_asked_for and self.identity < VIN and nouns.isdisjoint(address))
             worth -= 0.3 if is_group else 6 if outer.identity == VIN else 1 if self.is_goods else 4
             outer = outer.outer
@@ -207,10 +208,6 @@ def shape_of(records: Sequence[Any]) -> frozenset[str]:
 
 def likeness(one: frozenset[str], other: frozenset[str]) -> float:
     return len(one & other) / (min(len(one), len(other)) or 1)
-
-
-def _nouns(name: str) -> list[str]:
-    return [singular(word) for word in words(name)]
 
 
 def _explore(

@@ -42,8 +42,7 @@ class Module:
 
 def requests_of(source: Planned, module: Module) -> Any:
     """A list of requests, or the name of a function that is added to the preamble."""
-    assert source.fetching is not None
-    writers = [_RequestWriter(template, module) for template in source.fetching.templates]
+    writers = [_RequestWriter(template, module) for template in source.templates]
     frames = {one: module.names.copy().take(f"{singular(one.name)}_rows") for one in source.suppliers}
     loops = [writer.loops(source, frames) for writer in writers]
     requests = [writer.request() for writer in writers]

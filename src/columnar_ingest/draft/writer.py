@@ -222,9 +222,9 @@ class _Writer:
 
     def _asked_for(self, one: Planned) -> Iterator[tuple[Any, Planned]]:
         """The field that gives the id in the request, for records that do not have it and belong to that id alone."""
-        if not one.fetching or len(one.fetching.templates) > 1 or _is_shared(one):
+        if len(one.templates) != 1 or _is_shared(one):
             return
-        template = one.fetching.templates[0]
+        template = one.templates[0]
         for slot, supplier in template.supplied.items():
             other = next(entity for entity in self._plan.entities if entity.collection is supplier.collection)
             value = self._of_request(slot, template.exchange.parameters[slot], template.exchange.parts)
@@ -255,8 +255,7 @@ class _Writer:
 
     def _cleaner(self, steps: tuple[Step, ...], wish: str) -> str:
         """The name of a function that applies those steps to the text at a path."""
-        known = next((name for one, name in self._cleaners.items() if one == steps), None)
-        if known is None:
+        if (known := self._cleaners.get(steps)) is None:
             known = self._cleaners[steps] = self._names.take(wish)
             body = [f"def {known}(path: str) -> pl.Expr:"]
             for number, (method, arguments) in enumerate(steps):
