@@ -13,7 +13,7 @@ from columnar_ingest.pipeline.stages import Stages
 from columnar_ingest.pipeline.staleness import Staleness
 from columnar_ingest.report import write_report
 from columnar_ingest.store.partitions import Partitions
-from tests.acme import INVENTORY, dealers, inventory_with
+from tests.acme import INVENTORY, dealers, graph, inventory_with, scs
 from tests.lot import Lot, cars, declared
 
 DEALERS = "acme/us/consolidated/dealers"
@@ -127,3 +127,25 @@ def test_a_failure_says_what_was_found(tmp_path, condition, listed, told):
 def test_a_mistake_is_refused_when_it_is_declared(checks, told):
     with pytest.raises(DeclarationError, match=told):
         inventory_with(checks=checks())
+
+
+@pytest.mark.parametrize("transforms", [[graph, scs], [scs, graph], [graph]], ids=["same", "reordered", "one"])
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"overlap": ci.Overlap(graph, scs, at_least=0.9, blocking=True)},
+        {"checks": [replace(PLENTY, blocking=True)]},
+    ],
+    ids=["overlap", "check"],
+)
+def test_a_rebuild_leaves_no_result_of_a_check_that_is_no_longer_declared(acme, tmp_path, block, transforms):
+    del acme.scs[3:]
+    acme.scs[0]["price"]["total"] = 5
+    with pytest.raises(BlockedError):
+        run_day(ci.Pipeline("acme", "us", [dealers, inventory_with(**block)]), tmp_path, origin=acme.url)
+
+    mended = ci.Pipeline("acme", "us", [dealers, inventory_with(transforms=transforms, overlap=None)])
+    results, store = run_day(mended, tmp_path, from_raw=True), ci.Store(tmp_path)
+    assert store.status().ok
+    assert sorted(store.checks(mended.keys).select("asset", "name").collect().rows()) == sorted(results)
+    assert store.discrepancies().collect().height == (2 if scs in transforms else 0)

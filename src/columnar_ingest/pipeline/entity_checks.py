@@ -15,6 +15,9 @@ from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
 from columnar_ingest.store.partitions import Partitions
 
+# Names the file in which a `Gate` keeps its results.
+WITHHELD = "withheld"
+
 _FIGURES_TOLD = 4
 # Polars writes `len() > 100` as `[(len()) > (dyn int: 100)]`.
 _BRACKETED_OPERAND = re.compile(r"(?<![\w)])\(((?:[^()\s]|\([^()]*\))+)\)")
@@ -138,7 +141,7 @@ class Gate:
 
     @property
     def _path(self) -> str:
-        return f"{layout.checks_folder(self.key, self.day)}/withheld.parquet"
+        return f"{layout.checks_folder(self.key, self.day)}/{WITHHELD}.parquet"
 
     def _stored(self) -> pl.DataFrame | None:
         with self.partitions.open_path(self._path) as table:

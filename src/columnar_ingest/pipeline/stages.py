@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from pathlib import PurePosixPath
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,9 @@ from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from columnar_ingest.frames.identity import ID
 from columnar_ingest.http.session import stand_in_site
 from columnar_ingest.pipeline import staleness
-from columnar_ingest.pipeline.checks import AssetCheck, CrossSubject, Subject, TierSubject, checks_across
+from columnar_ingest.pipeline.checks import CHECKS, AssetCheck, CrossSubject, Subject, TierSubject, checks_across
 from columnar_ingest.pipeline.entity import Entity, Transform
-from columnar_ingest.pipeline.entity_checks import Gate
+from columnar_ingest.pipeline.entity_checks import WITHHELD, Gate
 from columnar_ingest.pipeline.periods import entity_on, followed
 from columnar_ingest.pipeline.pipeline import Pipeline
 from columnar_ingest.pipeline.tiers import Joined, Tier, consolidate, join_sources, refine, require_overlap
@@ -89,7 +90,10 @@ class Stages:
         key, is_today = self.pipeline.raw_key(source), self.day == self.pipeline.today(started_at)
         if refetch and not is_today:
             raise _not_today(self.pipeline, self.day)
-        if source.fetchable and is_today and not from_raw:
+        is_live = is_today and not from_raw and self.pipeline.fetches_on(self.day)
+        if not is_live:  # a live run may come to a source that is fed by import before it has fetched any other
+            self._require_some_raw()
+        if is_live and source.fetchable:
             self._fetch(source, key, refetch=refetch, origin=origin, on_progress=on_progress)
         else:
             self._rebuild(source, key)
@@ -124,6 +128,7 @@ class Stages:
         """Raises `BlockedError` if a blocking overlap or check fails, of this entity or of one that it refers to."""
         entity = self._on_the_day(entity)
         key_of, tiers = self.pipeline.consolidated_key, self.read_transforms(entity)
+        self._drop_undeclared_results(entity, tiers)
         self._require_targets_unblocked(entity)
         targets = {one.entity: Tier.read(self.partitions, key_of(one.entity), self.day) for one in entity.foreign_keys}
         tier = consolidate(self.pipeline, entity, tiers, targets, *self._join(entity, tiers))
@@ -168,6 +173,18 @@ class Stages:
         first, tier = next(iter(tiers.items()))
         return Gate(self.partitions, self.pipeline.transformed_key(entity, first), self.day, tier.footer)
 
+    def _drop_undeclared_results(self, entity: Entity, tiers: Mapping[Transform, Tier]) -> None:
+        """A transform's version does not change with the entity's overlaps or order, so their results would stand."""
+        blobs, declared = self.partitions.blobs, checks_across(entity)
+        for transform, tier in tiers.items():
+            key = self.pipeline.transformed_key(entity, transform)
+            names = [one.name for one in CHECKS if one.on == "cross_source" and (one, transform) not in declared]
+            names += [] if transform is entity.transforms[0] else [WITHHELD]
+            for path in blobs.list(layout.checks_folder(key, self.day)):
+                if (name := PurePosixPath(path).stem) in names:
+                    blobs.delete(layout.table_path(key, self.day, tier.footer.fingerprint, name))
+                    blobs.delete(path)
+
     def _fetch(self, source: Source, key: str, **options: Any) -> None:
         inputs, frames = self._upstream(source)
         if source.remember:
@@ -185,7 +202,6 @@ class Stages:
             land_nothing(source, self.partitions, key, self.day, why=str(error))
 
     def _rebuild(self, source: Source, key: str) -> None:
-        self._require_some_raw()
         inputs, frames = self._upstream(source)
         stored = self.partitions.footer(key, self.day) if source.after else None
         # A day that reused answers needs them, also once its source no longer remembers.

@@ -284,7 +284,6 @@ def consolidate(
         sources=sources,
         timezone=pipeline.timezone,
         fetched=pipeline.scheduled,
-        assets=pipeline.keys,
         filled=filled(frame),
         uncompared=list(entity.uncompared),
         together=entity.together_groups,
