@@ -18,6 +18,7 @@ from columnar_ingest.store.partitions import Partitions
 from columnar_ingest.testing import Reply
 from tests import acme as maker
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK, SCS, pipeline
+from tests.lot import STOCK, Lot, cars, declared, source
 
 TODAY = pipeline.today()
 YESTERDAY = TODAY - timedelta(1)
@@ -173,6 +174,33 @@ def test_a_users_asset_reads_and_writes_frames_through_the_io_manager(acme, tmp_
 
     assert launch(dg.Definitions.merge(defs, dg.Definitions([stock])), ["acme/us/reports/stock"]).success
     assert ci.Store(tmp_path).scan("acme/us/reports/stock").collect().rows() == [(20, 2, 3, TODAY)]
+
+
+def test_a_users_asset_gets_only_the_days_that_it_asks_for(acme, tmp_path):
+    days = [TODAY - timedelta(2), YESTERDAY, TODAY]
+    for day in days:
+        run_day(pipeline, tmp_path, day, origin=acme.url)
+    defs, got = definitions(pipeline, store=tmp_path), []
+    ends = dg.SpecificPartitionsPartitionMapping([str(days[2]), str(days[0])])
+
+    @dg.asset(
+        ins={"cars": dg.AssetIn(asset_key(INVENTORY), partition_mapping=ends)},
+        partitions_def=defs.resolve_assets_def(asset_key(INVENTORY)).partitions_def,
+    )
+    def compared(cars: pl.DataFrame) -> None:
+        got.extend(cars["day"].unique().sort())
+
+    assert launch(dg.Definitions.merge(defs, dg.Definitions([compared])), ["compared"]).success
+    assert got == days[::2]
+
+
+def test_a_source_that_is_fed_by_import_does_not_fail_the_fetch_that_follows_it(tmp_path):
+    by_hand = ci.Source("by_hand", None, matches="https://other.example/", records="cars")
+    with Lot(tmp_path) as lot:
+        lot.feeds["site"] = cars(3)
+        report = materialize(declared(sources=[by_hand, source()]), store=tmp_path, origin=lot.url)
+    assert report.errors == {}
+    assert (report.assets[STOCK].rows, report.assets[STOCK].completeness) == (3, "short")
 
 
 def test_a_step_that_raises_is_reported_and_the_others_finish(acme, tmp_path):

@@ -10,6 +10,7 @@ from dagster_polars import PolarsParquetIOManager
 from upath import UPath
 
 from columnar_ingest.analysis.store import Store
+from columnar_ingest.frames.history import DAY
 from columnar_ingest.pipeline.tiers import Tier
 from columnar_ingest.store import layout
 from columnar_ingest.store.footer import Footer
@@ -51,9 +52,9 @@ class StoreIOManager(PolarsParquetIOManager):
     def scan_df_from_path(
         self, path: UPath, context: dg.InputContext, partition_key: str | None = None
     ) -> pl.LazyFrame:
-        days = context.asset_partition_keys
-        day = days[0] if len(days) == 1 else (days[0], days[-1])
-        return Store(self.base_dir).scan(context.asset_key.to_user_string(), day=day)
+        days = list(map(layout.as_day, context.asset_partition_keys))
+        between = Store(self.base_dir).scan(context.asset_key.to_user_string(), day=(min(days), max(days)))
+        return between.filter(pl.col(DAY).is_in(days))
 
 
 def describe(partitions: Partitions, key: str, day: date) -> dict[str, Any]:
