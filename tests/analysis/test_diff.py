@@ -4,6 +4,7 @@ import columnar_ingest as ci
 from columnar_ingest.errors import ConfigurationError, MissingPartitionError
 from tests.acme import GRAPH, INVENTORY, RAW_STOCK, SCS
 from tests.analysis.helpers import D1, D2, D3, D4, D5, HOSTILE, put
+from tests.lot import STOCK, Lot, cars, declared
 
 
 def test_diff_lists_added_removed_and_changed_and_marks_a_mere_switch_of_source(store):
@@ -80,3 +81,11 @@ def test_changed_columns_and_rows_with_no_key_are_told_and_not_counted(tmp_path)
 def test_what_cannot_be_compared_is_refused(store, arguments, error, message):
     with pytest.raises(error, match=message):
         store.diff(*arguments)
+
+
+def test_an_entitys_own_column_named_gone_is_not_taken_for_the_proof(tmp_path):
+    with Lot(tmp_path) as lot:
+        for number, count in ((1, 10), (2, 9)):
+            lot.run(number, declared({"gone": "gone"}), site=cars(count, gone="no"))
+    for found in (lot.store.diff(STOCK).removed, lot.store.history(STOCK)):
+        assert found.filter(vin="V009").select("gone", "gone_value").collect().rows() == [(True, "no")]

@@ -110,9 +110,9 @@ def diff(partitions: Partitions, key: str, before: Day | None, after: Day | None
     bad = sorted(struck.keys() & {first, last})
 
     old, new = (DayRows(one.rows.drop(DAY), one.winners, one.said()) for one in (earlier, later))
-    removed = lacking(old.rows, new.rows)
+    removed = lacking(old.rows, new.rows).rename({"gone": "gone_value"}, strict=False)
     gone = both.gone_on(removed.select(ID, last_seen=first)).select(ID, gone=pl.lit(not bad))
-    removed = removed.join(gone, on=ID, how="left", maintain_order="left", suffix="_value")
+    removed = removed.join(gone, on=ID, how="left", maintain_order="left")
     uncompared = {name for one in both.versions.values() for name in one.footer.tier.uncompared}
     fields = [name for name in later.fields if name in earlier.fields and name not in uncompared]
     return Diff(
