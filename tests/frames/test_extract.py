@@ -100,6 +100,8 @@ def test_a_value_that_fits_is_exact(token, dtype, expected):
         (b'"01-02-03"', pl.Date, "not an ISO date"),
         (b'"2024-02-01T10:00:00"', pl.Date, "not an ISO date"),
         (b'"soon"', pl.Datetime("us"), "not an ISO time"),
+        (b'"9999-12-31"', pl.Datetime("ns"), "not an ISO time"),
+        (b'"0001-01-01T00:00:00Z"', pl.Datetime("ns", "UTC"), "not an ISO time"),
         (b'"demo"', pl.Enum(["new", "used"]), "declared values"),
         (b'{"a": 1}', pl.String, "an object"),
         (b"[1]", pl.Int64, "a list"),

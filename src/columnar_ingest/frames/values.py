@@ -117,6 +117,8 @@ def exact_decimal(text: pl.Expr, dtype: pl.Decimal) -> pl.Expr:
 def _datetime(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     """A time with no offset is taken to be in the column's zone; a column with no zone holds UTC."""
     zone = dtype.time_zone or "UTC"
+    if dtype.time_unit == "ns":  # outside these years Polars wraps around, and makes 1816 of 9999-12-31
+        text = pl.when(text.str.head(4).is_between(pl.lit("1678"), pl.lit("2261"))).then(text)
     iso = (
         pl.when(text.str.contains(_DAY))
         .then(text)
