@@ -342,3 +342,16 @@ def test_a_table_gives_a_source_that_remembers_its_answers(tmp_path, store):
         run_day(both, store, DAY, from_raw=True)
     assert built(store) == ("complete", [("VIN00001", "01", None, None), ("VIN00002", "02", None, None)])
     assert ["no answer yet for some vin" in note for note in notes] == [True]
+
+
+def test_a_link_that_is_not_followed_is_not_left_out_in_silence(tmp_path, store, capfd):
+    folder = tmp_path / "old" / "2023-05-17"
+    folder.mkdir(parents=True)
+    TABLE.write_csv(folder / "part-0.csv")
+    (folder / "part-1.csv").symlink_to(tmp_path / "unmounted.csv")
+    (folder.parent / "2022").symlink_to(folder)
+
+    assert main(["import", __file__, str(folder.parent), "--store", str(store), "--complete", "--json"]) == 1
+    document = json.loads(capfd.readouterr().out)
+    assert (document["days"], document["skipped"]) == ([], [str(folder.parent / "2022")])
+    assert "part-1.csv" in document["error"]

@@ -70,7 +70,7 @@ def _files(paths: Sequence[Path], skipped: list[str]) -> Iterator[tuple[Path, st
         if not path.is_dir():
             yield path, ""
             continue
-        for file in sorted(one for one in path.rglob("*") if one.is_file()):
+        for file in sorted(one for one in path.rglob("*") if one.is_file() or one.is_symlink()):
             below = file.relative_to(path)
             if kind_of(file) and not any(part.startswith((".", "__MACOSX")) for part in below.parts):
                 yield file, f"{path.resolve().name}/{below.parent.as_posix()}"
