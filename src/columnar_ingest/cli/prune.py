@@ -1,4 +1,4 @@
-"""`prune`: the one command that removes files from a store."""
+"""`prune`: removing the files that no stored day refers to."""
 
 from collections.abc import Sequence
 from datetime import timedelta

@@ -37,7 +37,7 @@ class Transform:
             the path of an object that has its members' names, or a mapping with a path or an expression for each.
         records: The path of this entity's records, if they are not at the source's `records`.
         where: Records for which this expression is false are left out.
-        rules: Named expressions that a good row satisfies, besides the entity's.
+        rules: Named expressions that a good row satisfies, besides the entity's. One of the same name replaces that.
         optional: Fields, or single paths, that the origin may leave out of every record of a day.
     """
 
