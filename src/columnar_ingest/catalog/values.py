@@ -15,6 +15,7 @@ from columnar_ingest.catalog.words import AVAILABILITY, is_known
 EXACT = pl.Decimal(38, 14)
 
 _PLAIN = r"^[0-9]{1,12}(?:\.[0-9]{1,2})?$"
+_WITH_CODE = _PLAIN.replace("$", " [A-Z]{3}$")  # as Google asks
 _LOCAL_NAMES = "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?"
 # Any three capitals may stand beside an amount. These are known for currencies in lower case too, and by themselves.
 CODES = "EUR|USD|GBP|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|BGN|RUB|UAH|CAD|AUD|NZD|BRL|MXN|INR|JPY|CNY|ZAR|AED"
@@ -63,6 +64,8 @@ def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.
     """For each text an amount, or the reason why it has none. `separator` decides only what reads both ways."""
     if texts.str.contains(_PLAIN).all():
         return texts.cast(PRICE), texts.clear(texts.len())
+    if texts.str.contains(_WITH_CODE).all():
+        return texts.str.head(-4).cast(PRICE), texts.clear(texts.len())
     point, comma = pl.col("point"), pl.col("comma")
     unclear = (point != comma).fill_null(False) & (separator is None)
     number = pl.coalesce(comma, point) if separator == "," else pl.coalesce(point, comma)
@@ -127,6 +130,8 @@ def currencies(texts: pl.Series) -> pl.Series:
     """The currency that each price names by its code or by a sign of its own."""
     if texts.str.contains(_PLAIN).all():
         return texts.clear(texts.len())
+    if texts.str.contains(_WITH_CODE).all():
+        return texts.str.tail(3)
     texts = _respelt(texts)
     sign = texts.str.extract("(" + "|".join(map(pl.escape_regex, _SIGNS)) + ")").replace(_SIGNS)
     return texts.str.extract(rf"([A-Z]{{3}}|(?i:{CODES}))").str.to_uppercase().fill_null(sign)

@@ -13,9 +13,9 @@ import polars as pl
 from columnar_ingest.catalog.lists import spread
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, column_names
 from columnar_ingest.catalog.syntax.messages import WINDOW, report_error, tells_of_error
-from columnar_ingest.catalog.syntax.xml_records import VALUES, Path, Piece, check_fields, local_name, read_records
+from columnar_ingest.catalog.syntax.xml_records import VALUES, Path, Piece, local_name, read_records
 from columnar_ingest.catalog.syntax.xml_table import XmlTable, firsts, key_of
-from columnar_ingest.catalog.syntax.xml_tags import read_tags
+from columnar_ingest.catalog.syntax.xml_tags import check_fields, read_tags
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.redaction import excerpt
 
@@ -216,7 +216,7 @@ def _pieces(
 
     def read(span: tuple[int, int]) -> Piece | None:
         findings.check_cancelled()
-        tags, is_last = read_tags(text[span[0] : span[1]]), span[1] == end
+        tags, is_last = read_tags(memoryview(text)[span[0] : span[1]]), span[1] == end
         piece = read_records(tags, plain, is_cut=is_cut and is_last)
         return piece if is_last or (piece.balanced and not tags.unfinished) else None
 

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
+import pyarrow.compute as pc
 
 from columnar_ingest.catalog.syntax.base import plain_name
-from columnar_ingest.catalog.syntax.xml_tags import Tags
-from columnar_ingest.errors import LimitError
+from columnar_ingest.catalog.syntax.xml_tags import Tags, check_fields, where, within
 
-MAX_FIELDS = 1000
 MAX_DEPTH = 8
 VALUES = pl.Schema({"record": pl.UInt32(), "place": pl.Int64(), "text": pl.String()})
 # Inside a field these are its markup, and no fields themselves.
@@ -45,19 +44,15 @@ def local_name(name: str) -> str:
     return plain_name(name.rpartition(":")[2])
 
 
-def check_fields(count: int) -> None:
-    if count > MAX_FIELDS:
-        raise LimitError(f"The XML's records have more than {MAX_FIELDS:,} different fields.")
-
-
 def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
     """The outermost elements that have one of the plain `names`. After a cut, the last counts only if it is closed."""
     ids = {name: n for n, name in enumerate({shape.name for shape in tags.shapes})}
     kinds = [(ids[s.name], s.opens, s.closes, bool(s.name) and local_name(s.name) in names) for s in tags.shapes]
     schema = {"name": pl.UInt32, "opens": pl.Boolean, "closes": pl.Boolean, "is_record": pl.Boolean}
-    frame = pl.DataFrame(kinds, schema, orient="row")[tags.shape]
+    frame = pl.DataFrame([column[tags.shape] for column in pl.DataFrame(kinds, schema, orient="row")])
     piece = Piece(flaws=tags.flaws)
-    bounds = frame.with_row_index("place").filter("is_record").with_columns(depth=_depth())
+    bounds = frame.filter(frame["is_record"]).with_columns(place=where(frame["is_record"]))
+    bounds = bounds.with_columns(depth=_depths(bounds["opens"], bounds["closes"]))
     outermost = bounds.filter(depth=0)
     starts, ends = outermost.filter("opens")["place"], outermost.filter("closes")["place"]
     piece.balanced = starts.len() == ends.len() and not (bounds["depth"] < 0).any()
@@ -67,36 +62,34 @@ def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
         frame, starts, ends = _paired(frame, piece, list(ids), is_cut=is_cut)
         levels = _levels(frame, starts, ends) or []
     piece.count = starts.len()
+    if tags.has_entities:  # for the flaws of what stands around the records
+        tags.between(ends.extend_constant(0, 1).shift(fill_value=0), starts.extend_constant(frame.height, 1))
     for path, values in _values(tags, [(starts, ends), *levels]):
         piece.values.setdefault(path, []).append(values)
         check_fields(len(piece.values))
     return piece
 
 
-def _depth() -> pl.Expr:
+def _depths(opens: pl.Series, closes: pl.Series) -> pl.Series:
     """How many elements are around each tag."""
-    opens, closes = pl.col("opens").cast(pl.Int32), pl.col("closes").cast(pl.Int32)
-    return (opens - closes).cum_sum() - (opens > closes).cast(pl.Int32)
+    steps = opens.cast(pl.Int32) - closes.cast(pl.Int32)
+    return pl.Series(pc.cumulative_sum(steps.to_arrow())) - (steps > 0).cast(pl.Int32)
 
 
 def _levels(frame: pl.DataFrame, starts: pl.Series, ends: pl.Series) -> list[tuple[pl.Series, pl.Series]] | None:
     """For each depth inside the records, where its elements start and end. None if the tags do not pair up."""
-    filled = ends > starts + 1
-    steps = pl.zeros(frame.height + 1, pl.Int8, eager=True)
-    inside = steps.scatter(starts.filter(filled) + 1, 1).scatter(ends.filter(filled), -1).cum_sum().head(-1) > 0
-    tags = frame.select(pl.col("opens", "closes") & inside).with_columns(depth=_depth())
-    last = tags[ends.filter(filled) - 1]
-    if (tags["depth"] < 0).any() or ((last["depth"] > 0) | (last["opens"] & ~last["closes"])).any():
+    inside = within(starts, ends, frame.height)
+    opens, closes = frame["opens"] & inside, frame["closes"] & inside
+    depths, last = _depths(opens, closes), ends.filter(ends > starts + 1) - 1
+    if (depths < 0).any() or ((depths[last] > 0) | (opens[last] & ~closes[last])).any():
         return None
     levels = []
     for depth in range(MAX_DEPTH):
-        here = tags["depth"] == depth
-        opening, closing = (here & tags["opens"]).arg_true(), (here & tags["closes"]).arg_true()
-        if opening.is_empty():
+        if not (opening := (here := depths == depth) & opens).any():
             break
-        if not frame["name"][opening].equals(frame["name"][closing]):
+        if not frame["name"].filter(opening).equals(frame["name"].filter(here & closes)):
             return None
-        levels.append((opening, closing))
+        levels.append((where(opening), where(here & closes)))
     return levels
 
 
@@ -147,34 +140,28 @@ def _paired(
 
 
 def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[tuple[Path, pl.DataFrame]]:
-    above = pl.DataFrame()
-    paths: list[Path | None] = []
+    paths: list[Path | None] = [()]
+    records = pl.int_range(levels[0][0].len(), dtype=pl.UInt32, eager=True)
+    parents = numbers = (records * 0).cast(pl.Int64)  # places in `paths`
     for depth, (starts, ends) in enumerate(levels):
-        level = pl.DataFrame({"place": starts, "end": ends, "shape": tags.shape[starts]})
         if depth:
-            parents = above["place"].search_sorted(starts) - 1
-            level = level.with_columns(record=above["record"][parents], parent=above["path"][parents])
-        else:
-            level = level.with_row_index("record").with_columns(parent=pl.lit(0, pl.UInt32))
+            above = levels[depth - 1][0].search_sorted(starts) - 1
+            records, parents = records[above], numbers[above]
         # A record's text matters only where it has no fields, as in a list of categories.
-        has_text = depth or len(levels) == 1
-        level = level.with_columns(
-            text=tags.between(starts, ends) if has_text else pl.lit(None, pl.String),
-            kind=pl.col("parent").cast(pl.UInt64) * len(tags.shapes) + pl.col("shape"),
-        )
-        numbers: dict[int, int] = {}
-        # One group at a time, so that the limit on fields is met before there is a frame for each.
-        for (kind,), elements in level.group_by("kind", maintain_order=True):
-            parent, shape = elements["parent"][0], tags.shapes[elements["shape"][0]]
-            path = paths[parent] if depth else ()
+        texts = tags.between(starts, ends) if depth or len(levels) == 1 else pl.Series(dtype=pl.String)
+        kinds = (parents * len(tags.shapes) + tags.shape[starts]).to_arrow().dictionary_encode()
+        numbers = pl.Series(kinds.indices).cast(pl.Int64) + len(paths)
+        order = pl.Series(pc.array_sort_indices(kinds.indices)).cast(pl.UInt32)
+        columns = records[order], starts[order], texts[order] if texts.len() else texts.clear(order.len())
+        level, start = pl.DataFrame([column.alias(name) for column, name in zip(columns, VALUES, strict=True)]), 0
+        ends_of_kinds = pc.run_end_encode(kinds.indices.take(order.to_arrow())).run_ends
+        for kind, end in zip(kinds.dictionary.to_pylist(), ends_of_kinds.to_pylist(), strict=True):
+            path, shape = paths[kind // len(tags.shapes)], tags.shapes[kind % len(tags.shapes)]
             if depth and path is not None:
                 path = None if path and shape.name.lower() in _HTML else (*path, shape.name)
-            numbers[kind] = len(paths)
+            values, start = level.slice(start, end - start), end
             paths.append(path)
             if path is not None:
-                values = pl.DataFrame([elements[name] for name in VALUES])
                 yield path, values
-                for name, texts in tags.attributes(elements["place"], shape).items() if shape.attributes else ():
-                    yield (*path, f"@{name}"), values.with_columns(text=texts)
-        if depth + 1 < len(levels):
-            above = level.with_columns(path=pl.col("kind").replace_strict(numbers, return_dtype=pl.UInt32))
+                for name, found in tags.attributes(values["place"], shape).items() if shape.attributes else ():
+                    yield (*path, f"@{name}"), values.with_columns(text=found)

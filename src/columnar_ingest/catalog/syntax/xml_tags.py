@@ -16,9 +16,12 @@ from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from columnar_ingest.catalog.syntax.text import as_octets
+from columnar_ingest.errors import LimitError
 
+MAX_FIELDS = 1000
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _QUOTED = "\"[^\"]*\"|'[^']*'"
 _TAG = re.compile(r"<(/?)([^\W\d][\w:.-]*)((?:\s.*?)?)(/?)>", re.DOTALL)
@@ -26,8 +29,11 @@ _ATTRIBUTE = re.compile(r'(?:(?<![\w:.-])([\w:.-]++)\s*=\s*)?""|\s([\w:.-]++)\s*
 _WELL_QUOTED = re.compile(r'(?:\s+[\w:.-]+\s*=\s*"")*\s*')
 _WHOLE_TAG = re.compile(rb"""<[^<>"']*+(?:(?:"[^"<]*+"|'[^'<]*+')[^<>"']*+)++>""")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
-_PREDEFINED = {"lt", "gt", "amp", "quot", "apos"}
-_STEP = 2**18
+# Stands for an "&" that starts no entity. The text has lost its own control characters by then.
+_AMPERSAND = "\x01"
+_PREDEFINED = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": _AMPERSAND}
+_STEP = 2**22
+_MOST_BYTES = 2 * 10**9
 _CDATA = "<![CDATA["
 
 
@@ -52,112 +58,156 @@ class Tags:
         written: Each tag as it stands.
         shape: The place of its shape in `shapes`.
         shapes: Those that occur.
-        texts: The text after each tag, with entities resolved.
+        texts: The text after each tag, with its entities.
+        has_entities: Whether there is any "&".
         flaws: What is not well-formed.
         unfinished: Whether the piece ends inside a comment or a CDATA section.
     """
 
-    written: pa.LargeStringArray
+    written: pa.StringArray
     shape: pl.Series
     shapes: Sequence[TagShape]
-    texts: pa.LargeStringArray
+    texts: pa.StringArray
+    has_entities: bool
     flaws: list[str]
     unfinished: bool
 
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
-        content, places = self.texts.buffers()[2], _places(self.texts)
-        return _stripped(pl.Series(_slices(content, places[starts], places[ends])).gather_every(2))
+        places = _places(self.texts)
+        return self._read(self.texts.buffers()[2], places[starts], places[ends])
 
     def attributes(self, rows: pl.Series, shape: TagShape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
-        written = pl.Series(taken := self.written.take(rows.to_arrow()))
-        if b"'" in (content := taken.buffers()[2].to_pybytes()):
-            quoted = written.str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
-            places = range(2**31)
+        written = self.written.take(rows.to_arrow())
+        octets = as_octets(content := written.buffers()[2])
+        if (octets == ord("'")).any():
+            quoted = pl.Series(written).str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
+            values = _plain(quoted.explode(empty_as_null=False), self.flaws)
         else:
-            quoted, places = written.str.split('"'), range(1, 2**31, 2)
-
-        def resolved(values: pl.Series) -> pl.Series:
-            return _unescaped(values, self.flaws) if b"&" in content else values
-
+            quotes = _find(octets, b'"')
+            # One that has no partner is its tag's last.
+            if quotes.len() // rows.len() % 2:
+                quotes = quotes.filter((_range(quotes.len()) + 1) % (quotes.len() // rows.len()) > 0)
+            values = self._read(content, quotes.gather_every(2) + 1, quotes.gather_every(2, 1))
         return {
-            name: _stripped(resolved(quoted.list.get(places[value])))
+            name: values[_range(rows.len()) * (values.len() // rows.len()) + value]
             if isinstance(value, int)
             else pl.repeat(value, rows.len(), eager=True)
             for name, value in shape.attributes
         }
 
+    def _read(self, content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
+        """Each range as by `_plain`. Most are that already, and stay where they are."""
+        texts, places = pl.Series(_slices(content, starts, ends)), _range(starts.len()) * 2
+        octets = as_octets(content or b" ")
+        # An empty range may be at either end of `content`. Any space begins and ends with one of these bytes.
+        first, last = octets[starts - (starts == octets.len())], octets[ends - (ends > 0)]
+        is_odd = (starts == ends) | (first <= 32) | (last <= 32) | (first > 127) | (last > 127)
+        if self.has_entities:
+            is_odd |= texts[places].str.contains(f"[&{_AMPERSAND}]")
+        if (odd := where(is_odd)).len():
+            plain = _plain(texts[odd * 2], self.flaws)
+            places = places.scatter(odd, _range(odd.len()) + texts.len())
+            texts = pl.concat([texts, plain], rechunk=True)
+        return texts[places]
 
-def read_tags(text: bytes, *, mended: bool = False) -> Tags:
-    """`text` is UTF-8. What stands before its first tag is left out."""
+
+def check_fields(count: int) -> None:
+    if count > MAX_FIELDS:
+        raise LimitError(f"The XML's records have more than {MAX_FIELDS:,} different fields.")
+
+
+def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
+    """`block` is UTF-8. What stands before its first tag is left out."""
+    if len(block) > _MOST_BYTES:
+        raise LimitError("The XML has 2 GB or more that cannot be parted into records. Check that its tags pair up.")
     flaws: list[str] = []
-    octets = as_octets(text)
+    octets = as_octets(text := b"".join([block, b" " * len(_CDATA)]))  # so that looking ahead needs no bounds
     if (controls := int((octets < 32).sum()) - int((octets == 10).sum())) and controls > (octets == 9).sum():
         text = text.replace(b"\r\n", b"\n")
         if len(plain := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
         octets = as_octets(text := plain)
-    spans, unfinished = _spans(octets, flaws)
-    pieces = _slices(pa.py_buffer(text), spans["start"], spans["end"], len(text))
-    written, texts = (pieces.take(pl.int_range(n, len(pieces), 2, eager=True).to_arrow()) for n in (0, 1))
+    starts, ends, unfinished = _spans(octets, flaws)
+    pieces, evens = _slices(pa.py_buffer(text), starts, ends, len(text)), _range(starts.len()) * 2
+    written, texts = (pc.take(pieces, rows.to_arrow(), boundscheck=False) for rows in (evens, evens + 1))
     places, distinct = _coded(written)
     outlines = distinct.str.replace_all(_QUOTED, '""').zip_with(~distinct.str.contains("^<[!?]"), pl.Series(["<!"]))
     kinds, outlines = _coded(outlines.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    if outlines.len() > MAX_FIELDS:  # before any is looked at, with a margin for the names that are no field's
+        check_fields(outlines.str.extract(r"^<([\w:.-]+)").n_unique() // 10)
     shapes = list(map(_shape, outlines))
     shape = kinds[places]
     if not mended and (
         torn := [n for n, outline in enumerate(outlines) if re.search("[\"']", outline.replace('""', ""))]
     ):
         # An attribute's value may have a ">", which then is not the end of its tag.
-        starts = spans["start"].filter(shape.is_in(torn))
-        again = read_tags(_with_escaped_values(text, starts), mended=True)
+        again = read_tags(_with_escaped_values(text, starts.filter(shape.is_in(torn))), mended=True)
         again.flaws.extend(flaws)
         return again
     flaws += filter(None, (one.flaw for one in shapes))
-    if b"&" in text:
-        texts = _with_entities_resolved(texts, (distinct != _CDATA)[places], flaws)
-    return Tags(written, shape, shapes, texts, flaws, unfinished)
+    if (has_entities := b"&" in text) and (is_cdata := distinct == _CDATA).any():
+        texts = _with_plain_ampersands(texts, is_cdata[places])
+    return Tags(written, shape, shapes, texts, has_entities, flaws, unfinished)
+
+
+def _range(length: int) -> pl.Series:
+    return pl.int_range(length, dtype=pl.UInt32, eager=True)
+
+
+def where(mask: pl.Series) -> pl.Series:
+    """As `arg_true`, in a third of its time."""
+    return _range(mask.len()).filter(mask)
+
+
+def within(starts: pl.Series, ends: pl.Series, length: int) -> pl.Series:
+    """For each of `length` rows, whether it is after one of `starts` and before the end of that range."""
+    filled = ends > starts + 1
+    edges = _interleaved(starts.filter(filled) + 1, ends.filter(filled), length + 1)
+    is_inside = _range(len(edges)) % 2 == 1
+    return pl.Series(pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(edges, is_inside.to_arrow())))[:length]
 
 
 def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
     """Where any of the `wanted` bytes stand. Filtering a range that fits the cache is far quicker than `arg_true`."""
-    places, found = pl.int_range(min(octets.len(), _STEP), dtype=pl.UInt32, eager=True), []
+    places, found = _range(min(octets.len(), _STEP)), []
     for start in range(0, octets.len() or 1, _STEP):
         part = octets.slice(start, _STEP)
         found.append(places.slice(0, part.len()).filter(reduce(or_, (part == one for one in wanted))) + start)
     return pl.concat(found, rechunk=True)
 
 
-def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.DataFrame, bool]:
+def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, bool]:
     """Where each tag starts and ends. A comment counts as one, and so does either end of a CDATA section."""
     at = _find(octets, b"<>")
-    is_end = octets[at] == ord(">")
-    marks = pl.DataFrame({"start": at, "end": at.shift(-1) + 1, "closed": is_end.shift(-1, fill_value=False)})
-    marks = marks.filter(~is_end)
-    marks = marks.with_columns(first=octets[(marks["start"] + 1).clip(upper_bound=max(octets.len() - 1, 0))])
-    first, sections, unfinished = pl.col("first"), None, False
-    if (special := marks.filter((first == ord("!")) | (first == ord("?")))).height:
+    is_end, first = octets[at] == ord(">"), octets[1:][at]
+    letter, is_start = first | 32, ~is_end
+    is_name = ((letter >= ord("a")) & (letter <= ord("z"))) | (first == ord("/")) | (first == ord("_")) | (first > 127)
+    is_tag = is_start & is_name & is_end.shift(-1, fill_value=False)
+    sections = None
+    if (special := at.filter(is_start & ((first == ord("!")) | (first == ord("?"))))).len():
         sections = _sections(octets, special, at.filter(is_end))
-        unfinished = sections["end"][-1] > octets.len()
-        before = sections["start"].search_sorted(marks["start"], "right")
-        marks = marks.filter(marks["start"] >= pl.concat([pl.Series([0], dtype=at.dtype), sections["end"]])[before])
-    is_name = (first | 32).is_between(ord("a"), ord("z")) | (first == ord("/")) | (first == ord("_")) | (first > 127)
-    spans = marks.filter("closed", is_name).select("start", "end")
-    if spans.height < marks.height:
+        opening, closing = at.search_sorted(sections["start"]), at.search_sorted(sections["end"] - 1)
+        is_start &= ~within(opening, closing, at.len()).scatter(opening, True)
+        is_tag &= is_start
+    if (is_start & ~is_tag).any():
         flaws.append("a '<' starts no tag")
+    following = pl.concat([at[1:], at[:1]], rechunk=True)
     if sections is None:
-        return spans, unfinished
-    start, end = pl.col("start"), pl.col("end")
-    sections = sections.with_columns(pl.col("cdata") & (end <= octets.len()), end.clip(upper_bound=octets.len()))
-    openings = sections.select(start, end=pl.when("cdata").then(start + len(_CDATA)).otherwise(end))
-    closings = sections.filter("cdata").select(start=end - len("]]>"), end=end)
-    return spans.merge_sorted(openings.merge_sorted(closings, "start"), "start"), unfinished
+        return at.filter(is_tag), following.filter(is_tag) + 1, False
+    start, end, _ = sections
+    cdata = sections["cdata"] & (end <= octets.len())
+    closing, last = closing.filter(cdata), end.filter(cdata) - 1
+    is_tag = is_tag.scatter(opening, True).scatter(closing, True)
+    following.scatter(opening, (start + len(_CDATA)).zip_with(cdata, end.clip(upper_bound=octets.len())) - 1)
+    following.scatter(closing, last)
+    return at.scatter(closing, last - len("]]")).filter(is_tag), following.filter(is_tag) + 1, end[-1] > octets.len()
 
 
-def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.DataFrame:
+def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
     """Comments, CDATA sections and declarations. One that never ends does so past the last byte."""
-    starts, beyond = marks["start"], pl.Series([octets.len()], dtype=ends.dtype)
+    beyond = pl.Series([octets.len()], dtype=ends.dtype)
 
     def end_of(closing: bytes, least: int) -> pl.Series:
         found = ends[int(ends.search_sorted(len(closing))) :]
@@ -167,9 +217,7 @@ def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.Dat
         return found[found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)] + 1
 
     def opens_with(expected: bytes) -> pl.Series:
-        first = (starts + 2).clip(upper_bound=max(octets.len() - len(expected), 0))
-        same = (octets[first + n] == one for n, one in enumerate(expected[: octets.len()]))
-        return reduce(and_, same) & (starts + 2 + len(expected) <= octets.len())
+        return reduce(and_, (octets[n:][starts] == one for n, one in enumerate(expected, 2)))
 
     cdata, comment, end = opens_with(b"[CDATA["), opens_with(b"--"), starts
     for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6), (~cdata & ~comment, b"", 0)):
@@ -185,21 +233,20 @@ def _sections(octets: pl.Series, marks: pl.DataFrame, ends: pl.Series) -> pl.Dat
     return sections[outermost]
 
 
-def _slices(
-    content: pa.Buffer | None, starts: pl.Series, ends: pl.Series, last: int | None = None
-) -> pa.LargeStringArray:
-    """Without a copy: each range of `content`, and after it what lies before the next, or before `last`."""
-    if starts.is_empty():
-        return pa.array([], pa.large_string())
-    # The quickest way to interleave them: as the halves of 64-bit numbers, the lower of which is stored first.
+def _interleaved(starts: pl.Series, ends: pl.Series, last: int) -> pa.Int32Array:
+    """Each start and its end, and then `last`. Quickest as the halves of 64-bit numbers, the lower stored first."""
     pairs = starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32
-    pairs = pairs.extend_constant(ends[-1] if last is None else last, 1).rechunk().to_arrow()
-    offsets = pa.Array.from_buffers(pa.uint32(), 2 * len(pairs) - 1, [None, pairs.buffers()[1]]).cast(pa.int64())
-    buffers = [None, offsets.buffers()[1], content or pa.py_buffer(b"")]
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+    pairs = pairs.extend_constant(last, 1).rechunk().to_arrow()
+    return pa.Array.from_buffers(pa.int32(), 2 * len(pairs) - 1, [None, pairs.buffers()[1]])
 
 
-def _coded(texts: pa.LargeStringArray) -> tuple[pl.Series, pl.Series]:
+def _slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series, last: int | None = None) -> pa.StringArray:
+    """Without a copy: each range of `content`, and after it what lies before the next, or before `last`."""
+    offsets = _interleaved(starts, ends, last or (ends[-1] if ends.len() else 0))
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, offsets.buffers()[1], content])
+
+
+def _coded(texts: pa.StringArray) -> tuple[pl.Series, pl.Series]:
     """Each text's place among the distinct ones, and those."""
     coded = texts.dictionary_encode()
     return pl.Series(coded.indices).cast(pl.UInt32), pl.Series(coded.dictionary)
@@ -228,39 +275,41 @@ def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
     return b"".join([*parts, text[done:]])
 
 
-def _with_entities_resolved(texts: pa.LargeStringArray, among: pl.Series, flaws: list[str]) -> pa.LargeStringArray:
-    """Few texts have one, and searching all their bytes at once finds those soonest."""
-    places = _places(texts)
-    found = _find(as_octets(texts.buffers()[2])[: places[-1]], b"&")
-    rows = (places.search_sorted(found.cast(pl.Int64), "right") - 1).set_sorted().unique(maintain_order=True)
-    if (rows := rows.filter(among[rows])).is_empty():
+def _with_plain_ampersands(texts: pa.StringArray, among: pl.Series) -> pa.StringArray:
+    """In the texts `among`, which are those of CDATA sections."""
+    _, offsets, content = texts.buffers()
+    found = _find(octets := as_octets(content), b"&")
+    found = found.filter(among[_places(texts).search_sorted(found, "right") - 1])
+    if found.is_empty():
         return texts
-    resolved = _unescaped(pl.Series(texts.take(rows.to_arrow())), flaws)
-    picks = pl.int_range(len(texts), eager=True).scatter(rows, pl.int_range(rows.len(), eager=True) + len(texts))
-    return pa.concat_arrays([texts, resolved.to_arrow(compat_level=pl.CompatLevel.oldest())]).take(picks.to_arrow())
+    content = octets.scatter(found, ord(_AMPERSAND)).to_arrow().buffers()[1]
+    return pa.Array.from_buffers(texts.type, len(texts), [None, offsets, content])
 
 
-def _places(texts: pa.LargeStringArray) -> pl.Series:
+def _places(texts: pa.StringArray) -> pl.Series:
     """Where each text starts among their bytes, and where the last ends."""
-    return pl.Series(pa.Array.from_buffers(pa.int64(), len(texts) + 1, [None, texts.buffers()[1]]))
+    return pl.Series(pa.Array.from_buffers(pa.uint32(), len(texts) + 1, [None, texts.buffers()[1]]))
 
 
-def _unescaped(texts: pl.Series, flaws: list[str]) -> pl.Series:
-    rows = texts.str.contains("&", literal=True).arg_true()
-    if rows.is_empty():
-        return texts
-    escaped, characters = texts[rows], {}
-    for written in escaped.str.extract_all(r"&(?:#?[0-9A-Za-z_]{1,32};)?").explode().unique().sort():
+def _plain(texts: pl.Series, flaws: list[str]) -> pl.Series:
+    """With entities resolved, stripped, and null if nothing is left."""
+    if texts.str.contains("&", literal=True).any():
+        texts = texts.str.replace_many(_PREDEFINED)
+    if (escaped := texts.filter(texts.str.contains(f"[&{_AMPERSAND}]"))).len():
+        texts = texts.str.replace_many({_AMPERSAND: "&", **_other_entities(escaped, flaws)})
+    texts = texts.str.strip_chars()
+    return pl.select(pl.when(texts != "").then(texts)).to_series()
+
+
+def _other_entities(texts: pl.Series, flaws: list[str]) -> dict[str, str]:
+    """Characters by their number, and those that HTML names."""
+    characters = {}
+    for written in texts.str.extract_all(r"&(?:#?[0-9A-Za-z_]{1,32};)?").explode().drop_nulls().unique().sort():
         name = entity[1] if (entity := _ENTITY.fullmatch(written)) else ""
         if name.startswith("#"):
             characters[written] = html.unescape(written)
         elif f"{name};" in html5:
             characters[written] = html5[f"{name};"]
-        if characters.get(written, "") in ("", "\ufffd") or not (name.startswith("#") or name in _PREDEFINED):
+        if characters.get(written, "") in ("", "\ufffd") or not name.startswith("#"):
             flaws.append(f"{written!r} is no entity of XML")
-    return texts.clone().scatter(rows, escaped.str.replace_many(characters)) if characters else texts
-
-
-def _stripped(texts: pl.Series) -> pl.Series:
-    texts = texts.str.strip_chars()
-    return pl.select(pl.when(texts != "").then(texts)).to_series()
+    return characters
