@@ -12,11 +12,12 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.feeds import Product, catalogue
-from benchmarks.measure import Measured, measure
+from benchmarks.measure import Measured, interleaved
 from benchmarks.platforms import FORMATS
 
 _BASE, _WORKBOOK = "shopify_csv", "workbook"
@@ -91,21 +92,19 @@ def _reading(path: Path) -> Callable[[], Any]:
     return work
 
 
-def _median(rounds: int, *work: Any) -> Measured:
-    return sorted((measure(*work) for _ in range(rounds)), key=lambda run: run.seconds)[rounds // 2]
-
-
 def _compare(names: list[str], skus: int, rounds: int, folder: Path) -> dict[str, Measured]:
     products, runs = list(products_with(skus)), {}
     print(
         f"\n{skus:,} SKUs\n{'format':18}{'file MB':>8}{'seconds':>9}{'CPU s':>7}{'peak MB':>9}{'ratio':>7}{'by CPU':>8}"
     )
+    shopify = partial(_mapping, _write(folder / "base", _BASE, products), _write(folder / "few", _BASE, products[:50]))
     for name in names:
         path = _write(folder / "feed", name, products)
-        run = runs[name] = _median(rounds, _mapping, path, _write(folder / "small", name, products[:50]))
+        ours = partial(_mapping, path, _write(folder / "small", name, products[:50]))
+        found = interleaved(rounds, ours=ours, base=partial(_reading, path) if name == _WORKBOOK else shopify)
+        runs[name], base = (run := found["ours"]), found["base"]
         figures, cpu = run.result
         assert figures == expected(name, products), (name, figures)
-        base = _median(rounds, _reading, path) if name == _WORKBOOK else runs[_BASE]
         print(
             f"{name:18}{path.stat().st_size / 1e6:8.0f}{run.seconds:9.2f}{cpu:7.2f}{run.peak_mb:9,.0f}"
             f"{run.seconds / base.seconds:7.2f}{cpu / base.result[1]:8.2f}"

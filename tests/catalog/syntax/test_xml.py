@@ -126,3 +126,17 @@ def test_an_error_in_xml_is_quoted():
 
 def test_a_field_that_is_always_empty_hides_no_other_name_for_it():
     assert mapped(rss(item(1, more="<g:gtin/><g:ean>007</g:ean>"))).sku("1")["gtin"] == "007"
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("a &amp;lt; b &lt; c", "a &lt; b < c"),
+        ("&#38;lt; &amp;#38;", "&lt; &#38;"),
+        ("<![CDATA[&lt; & ]]>&lt;", "&lt; & <"),
+        ("\u2003&#32;é\u00a0", "é"),
+    ],
+)
+def test_an_entity_is_resolved_once_and_never_in_cdata(written, read):
+    table = read_xml(f"<all><p><v>{written}</v><w>plain</w></p></all>".encode(), Findings(), "p")
+    assert (table.frame.select("v", "w").rows(), table.findings.notes) == ([(read, "plain")], [])

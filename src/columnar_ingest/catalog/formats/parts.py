@@ -134,8 +134,10 @@ def first_item(text: pl.Expr, separator: str) -> pl.Expr:
 
 def telling_apart(pairs: pl.DataFrame) -> pl.DataFrame:
     """Of `pairs`, each a `group`, a `name` and a `value`, those in which the members of a group differ."""
-    value = pl.col("value").hash()
-    return pairs.drop_nulls(["group", "value"]).filter((value.min() != value.max()).over("group", "name"))
+    pairs = pairs.drop_nulls(["group", "value"])
+    # Numbers group faster than text.
+    hashes = pairs.select(pl.col("group").hash() ^ pl.col("name").hash(1), pl.col("value").hash())
+    return pairs.filter(hashes.select((pl.min("value") != pl.max("value")).over("group")).to_series())
 
 
 def as_options(pairs: pl.DataFrame, height: int) -> pl.Series:

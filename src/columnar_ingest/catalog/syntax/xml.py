@@ -19,7 +19,8 @@ from columnar_ingest.catalog.syntax.xml_tags import check_fields, read_tags
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.redaction import excerpt
 
-_BLOCK = 8 * 2**20
+_BLOCK = 24 * 2**20
+_LEAST_BLOCK = 2**21
 _HEAD = 2**16
 _SAMPLE = 2**19
 
@@ -207,10 +208,13 @@ def _pieces(
         start, last = first.end(), text.rfind(b"</%b>" % first[0][1:-1])
         end = last if last > start and not is_cut else end
     between = re.compile(rb"</%b\s*>\s*(?=<%b[\s>])" % (_any_of(names), _any_of(names)))
+    # Each block has a fixed cost, so there are few, and as many for each thread.
+    size = (end - start) // threads // ((end - start) // (_BLOCK * threads) + 1)
+    size = max(size, min(_BLOCK, _LEAST_BLOCK))
 
     def bounds() -> Iterator[int]:
         yield (at := start)
-        while found := between.search(text, at + _BLOCK, end):
+        while found := between.search(text, at + size, end):
             yield (at := found.end())
         yield end
 
