@@ -172,6 +172,15 @@ def test_lists_and_keys_with_dots_are_read_as_declared(take, store):
     assert built(store)[1] == [("A", "u", ["01"])]
 
 
+def test_an_empty_column_of_another_shape_takes_no_place(take, store):
+    photos = declared({"vin": "vin", "photo": "images.url"}, {"vin": pl.String, "photo": pl.String})
+    take(
+        pl.DataFrame({"vin": ["A"], "images[0]": pl.Series([None], dtype=pl.String), "images.url": ["u"]}),
+        pipeline=photos,
+    )
+    assert built(store)[1] == [("A", "u")]
+
+
 @pytest.mark.parametrize("complete", [False, True])
 def test_the_verdict_outlasts_rebuilds_under_other_declarations(take, store, complete):
     take(complete=complete)

@@ -78,3 +78,14 @@ def test_an_evening_in_california_is_still_that_day():
     evening = datetime(2026, 3, 2, 3, tzinfo=UTC)
     assert replace(pipeline, timezone="America/Los_Angeles").today(evening) == date(2026, 3, 1)
     assert pipeline.today(evening) == date(2026, 3, 2)
+
+
+def test_a_rule_that_no_transform_can_apply_gives_a_warning():
+    transforms = [
+        replace(graph, fields={"vin": "id", "price": "msrp"}),
+        replace(scs, fields={"vin": "vin", "distance": "km"}),
+    ]
+    rules = {"near": pl.col("distance") < pl.col("price"), "dear": pl.col("price") > 0}
+    with pytest.warns(UserWarning, match="'near' of 'inventory' is never applied") as warned:
+        inventory_with(transforms=transforms, rules=rules, overlap=None, foreign_keys=[], together=[])
+    assert len(warned) == 1

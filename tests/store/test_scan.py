@@ -4,10 +4,12 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import threading
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import count
+from pathlib import Path
 
 import boto3
 import polars as pl
@@ -274,3 +276,19 @@ def test_an_empty_object_is_a_damaged_file_and_a_small_one_costs_one_request(s3_
     partitions.blobs.put(PATH, tmp_path / "empty")
     with pytest.raises(DamagedError, match="cannot be read as Parquet"):
         partitions.footer(KEY, D1)
+
+
+def test_a_day_that_may_not_be_read_fails_the_scan_and_is_not_left_out():
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as store:
+        for day in (D1, D2):
+            put(store, KEY, day)
+        Path(store).chmod(0o755)
+        assert read_by_scan(store).height == 2
+        Path(store, layout.data_path(KEY, D2)).parent.chmod(0)
+        os.seteuid(user or 65534)  # nothing is kept from root
+        try:
+            with pytest.raises(StoreError, match=f"{D2}.*Permission denied"):
+                read_by_scan(store)
+        finally:
+            os.seteuid(user)

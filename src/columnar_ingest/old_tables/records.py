@@ -84,7 +84,7 @@ def _dotted(place: Place) -> str:
 
 def _nested(row: Row, places: dict[str, Place], number: int) -> Row:
     record: Row = {}
-    for name, value in row.items():
+    for name, value in sorted(row.items(), key=lambda cell: cell[1] is None):  # a null must not take a place first
         if not _put(record, places[name], value):
             other = next(
                 one for one in row if one != name and row[one] is not None and _overlap(places[one], places[name])

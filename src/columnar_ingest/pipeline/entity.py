@@ -1,6 +1,7 @@
 """`Entity` and its parts: where its fields are, how its sources are merged, and how it refers to other entities."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -282,6 +283,14 @@ class Entity:
             raise DeclarationError(f"{self.name!r} needs at least one transform.")
         require_distinct((transform.name for transform in self.transforms), f"`transforms` of {self.name!r}")
         _check_rules(self.rules, self.columns)
+        mapped = [set(transform.fields) for transform in self.transforms]
+        for name, rule in self.rules.items():
+            if (read := set(rule.meta.root_names())) <= set().union(*mapped) and not any(map(read.issubset, mapped)):
+                warnings.warn(
+                    f"The rule {name!r} of {self.name!r} is never applied, since no one transform has all its columns. "
+                    "Make it one of the entity's `checks`.",
+                    stacklevel=4,
+                )
         for transform, extractor in self.extractors.items():
             _check_rules(transform.rules, extractor.schema)
             known = {*extractor.paths, *extractor.wanted}

@@ -108,6 +108,8 @@ class DiskBlobs:
             file = (self.root / path).open("rb")
         except FileNotFoundError:
             return None
+        except PermissionError as error:
+            raise StoreError(f"Cannot read {self.root / path}: {error.strerror}.") from error
         return Blob(file, _tag(os.fstat(file.fileno())))
 
     def put(self, path: str, file: Path) -> None:
@@ -182,9 +184,18 @@ def _with_data(asset: Path, days: Mapping[str, date]) -> list[date]:
     """Those of an asset's folders that hold a partition. A killed writer can leave one empty."""
     at = os.open(asset, os.O_RDONLY)
     try:
-        return [day for name, day in days.items() if os.access(f"{name}/{layout.DATA}.parquet", os.F_OK, dir_fd=at)]
+        return [day for name, day in days.items() if _may_exist(f"{name}/{layout.DATA}.parquet", at)]
     finally:
         os.close(at)
+
+
+def _may_exist(path: str, folder: int) -> bool:
+    """A day that we may not look into is listed, so that reading it fails and no scan leaves it out."""
+    try:
+        os.stat(path, dir_fd=folder)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return True
 
 
 def _tag(stat: os.stat_result) -> str:
