@@ -140,3 +140,52 @@ def test_a_field_that_is_always_empty_hides_no_other_name_for_it():
 def test_an_entity_is_resolved_once_and_never_in_cdata(written, read):
     table = read_xml(f"<all><p><v>{written}</v><w>plain</w></p></all>".encode(), Findings(), "p")
     assert (table.frame.select("v", "w").rows(), table.findings.notes) == ([(read, "plain")], [])
+
+
+@pytest.mark.parametrize("block", [1, 2**20])
+@pytest.mark.parametrize("opening", ["<description><![CDATA[a</description>", "<description>a <!-- b</description>"])
+def test_a_section_that_never_ends_hides_no_items_in_silence(monkeypatch, block, opening):
+    monkeypatch.setattr("columnar_ingest.catalog.syntax.xml._BLOCK", block)
+    result = mapped(rss(item(1), item(2, more=opening), item(3)))
+    assert (result.ids, result.verdict, "never ends" in result.reasons) == (["1"], "short", True)
+
+
+def test_a_comment_that_never_ends_matters_only_before_an_item():
+    feed = rss(item(1), item(2))
+    assert mapped(feed.replace("</item>", "</item><!-- a", 1)).verdict == "short"
+    assert mapped(feed + "<!-- cached at").content() == mapped(feed).content()
+
+
+@pytest.mark.parametrize("block", [1, 2**20])
+@pytest.mark.parametrize("start", ["", "<item ", "< item>"])
+def test_an_item_that_has_lost_its_start_tag_makes_the_feed_short(monkeypatch, block, start):
+    monkeypatch.setattr("columnar_ingest.catalog.syntax.xml._BLOCK", block)
+    result = mapped(rss(item(1), item(2), item(3)).replace("<item><g:id>2", f"{start}<g:id>2"))
+    assert (result.ids, result.verdict, "no start tag" in result.reasons) == (["1", "3"], "short", True)
+
+
+def test_an_end_tag_that_comes_twice_loses_nothing():
+    result = mapped(rss(item(1), item(2)).replace("</item>", "</item></item>"))
+    assert (result.ids, result.verdict) == (["1", "2"], "complete")
+
+
+@pytest.mark.parametrize("value", ["a<b", "up to < 5 kg", "<b>new</b>", "<5, >2"])
+def test_an_attribute_with_a_bare_less_than_sign_is_read(value):
+    text = f'<all><p id="1"/><p id="2" name="{value}"/><p id="3"><v>a<b <![CDATA[<i a="<">]]></v></p></all>'
+    table = read_xml(text.encode(), Findings(), "p")
+    assert table.frame.select("id", "name", "v").rows() == [
+        ("1", None, None),
+        ("2", value, None),
+        ("3", None, 'a<b <i a="<">'),
+    ]
+    assert "not well-formed" in table.findings.notes[0]
+
+
+def test_records_beside_the_list_that_was_guessed_are_not_left_out_in_silence():
+    a, b, c = (f"<product><id>{n}</id></product>" for n in "abc")
+    feed, columns = f"<all><men>{a}{b}</men><women>{c}</women></all>", {"id": "id"}
+    guessed = mapped(feed, columns=columns)
+    assert (guessed.ids, "outside <men>" in guessed.notes) == (["a", "b"], True)
+    for records, ids in (("product", ["a", "b", "c"]), ("men.product", ["a", "b"])):
+        named = mapped(feed, columns=columns, records=records)
+        assert (named.ids, named.notes) == (ids, "")

@@ -16,7 +16,7 @@ from columnar_ingest.catalog.syntax.messages import WINDOW, report_error, tells_
 from columnar_ingest.catalog.syntax.xml_records import VALUES, Path, Piece, local_name, read_records
 from columnar_ingest.catalog.syntax.xml_table import XmlTable, firsts, key_of
 from columnar_ingest.catalog.syntax.xml_tags import check_fields, read_tags
-from columnar_ingest.errors import InputError
+from columnar_ingest.errors import InputError, counted
 from columnar_ingest.http.redaction import excerpt
 
 _BLOCK = 24 * 2**20
@@ -72,12 +72,20 @@ def read_xml(text: bytes, findings: Findings, records: str | None = None, thread
     )
     pieces = _pieces(text, parent, names, findings, threads, is_cut=bool(is_cut))
     table = _table(text, root, names[0], pieces, findings)
+    if parent and not records:
+        _report_others(text, parent, names[0], findings)
     if b"<!ENTITY" in text[:_HEAD]:
         findings.notes.append("The XML's DOCTYPE declares entities. It was ignored, and none was fetched or expanded.")
     elif not is_cut and (flaw := next((flaw for piece in pieces for flaw in piece.flaws), None)):
         findings.notes.append(f"The XML is not well-formed, and was read leniently: {flaw}.")
     if is_cut:
         findings.cut_off(f"The XML is cut off after {table.frame.height:,} items: </{root}> never comes.")
+    elif pieces[-1].hides_more:
+        findings.cut_off(
+            f"The XML is damaged after {table.frame.height:,} items: a comment or a CDATA section never ends."
+        )
+    if unopened := sum(piece.unopened for piece in pieces):
+        findings.reasons.append(f"The XML is damaged: {counted(unopened, 'item')} with no start tag could not be read.")
     if tells_of_error(tail := _METADATA.sub("", _NOTHING_WRONG.sub("", _after_records(text, names)))):
         report_error(tail, findings)
     if table.frame.is_empty() and not findings.cut:
@@ -199,14 +207,29 @@ def _guess(text: bytes) -> tuple[str | None, str]:
     return (path[-2] if len(path) > 2 else None, path[-1]) if len(path) > 1 else (None, "")
 
 
+def _inside(text: bytes, parent: str | None) -> tuple[int, int]:
+    """From the first element `parent` to the end of the last."""
+    if not (parent and (first := _start([parent.rpartition(":")[2]]).search(text))):
+        return 0, len(text)
+    last = text.rfind(b"</%b>" % first[0][1:-1])
+    return first.end(), last if last > first.end() else len(text)
+
+
+def _report_others(text: bytes, parent: str, name: str, findings: Findings) -> None:
+    (start, end), closing = _inside(text, parent), re.compile(rb"</%b\s*>" % _any_of([name]))
+    if closing.search(text, 0, start) or closing.search(text, end):
+        findings.notes.append(
+            f"The <{name}> elements outside <{parent}> were left out. If they are products too, set `records` to "
+            f'"{name}" in the flow\'s configuration, and else to "{parent}.{name}".'
+        )
+
+
 def _pieces(
     text: bytes, parent: str | None, names: Sequence[str], findings: Findings, threads: int, *, is_cut: bool
 ) -> list[Piece]:
     """Read in blocks of whole records, which bounds memory. Only reading a block shows whether it was one."""
-    start, end, plain = 0, len(text), set(map(local_name, names))
-    if parent and (first := _start([parent.rpartition(":")[2]]).search(text)):
-        start, last = first.end(), text.rfind(b"</%b>" % first[0][1:-1])
-        end = last if last > start and not is_cut else end
+    (start, end), plain = _inside(text, parent), set(map(local_name, names))
+    end = len(text) if is_cut else end
     between = re.compile(rb"</%b\s*>\s*(?=<%b[\s>])" % (_any_of(names), _any_of(names)))
     # Each block has a fixed cost, so there are few, and as many for each thread.
     size = (end - start) // threads // ((end - start) // (_BLOCK * threads) + 1)
@@ -221,7 +244,9 @@ def _pieces(
     def read(span: tuple[int, int]) -> Piece | None:
         findings.check_cancelled()
         tags, is_last = read_tags(memoryview(text)[span[0] : span[1]]), span[1] == end
-        piece = read_records(tags, plain, is_cut=is_cut and is_last)
+        hides_more = tags.unfinished and bool(re.search(rb"</?%b[\s/>]" % _any_of(names), tags.written[-1].as_buffer()))
+        piece = read_records(tags, plain, is_cut=(is_cut and is_last) or hides_more)
+        piece.hides_more = hides_more
         return piece if is_last or (piece.balanced and not tags.unfinished) else None
 
     pieces: list[Piece] = []

@@ -30,6 +30,8 @@ class Piece:
         unclosed: For each record that has one, the name of a field that is never closed.
         flaws: What is not well-formed.
         balanced: Whether every record that starts also ends.
+        unopened: How many end after fields, though they never started.
+        hides_more: Whether a comment or a CDATA section that never ends has taken in further ones.
     """
 
     count: int = 0
@@ -37,6 +39,8 @@ class Piece:
     unclosed: dict[int, str] = field(default_factory=dict)
     flaws: list[str] = field(default_factory=list)
     balanced: bool = True
+    unopened: int = 0
+    hides_more: bool = False
 
 
 def local_name(name: str) -> str:
@@ -116,11 +120,15 @@ def _paired(
             close(stack[0][0])
         ends.append(place)
 
+    has_loose_fields = False
     for place, (name, opens, closes, is_record) in enumerate(frame.iter_rows()):
         if is_record and opens and stack and not piece.balanced:
             end_record(place)
-        if not stack and not (is_record and opens):
-            continue
+        if not stack:
+            piece.unopened += is_record and not opens and has_loose_fields
+            has_loose_fields = not is_record and (has_loose_fields or opens)
+            if not (is_record and opens):
+                continue
         if opens:
             starts += [] if stack else [place]
             stack.append((name, place))

@@ -28,6 +28,8 @@ _TAG = re.compile(r"<(/?)([^\W\d][\w:.-]*)((?:\s.*?)?)(/?)>", re.DOTALL)
 _ATTRIBUTE = re.compile(r'(?:(?<![\w:.-])([\w:.-]++)\s*=\s*)?""|\s([\w:.-]++)\s*=\s*([^\s"]+)')
 _WELL_QUOTED = re.compile(r'(?:\s+[\w:.-]+\s*=\s*"")*\s*')
 _WHOLE_TAG = re.compile(rb"""<[^<>"']*+(?:(?:"[^"<]*+"|'[^'<]*+')[^<>"']*+)++>""")
+# Strict, since a quote that lacks its partner would else take in the tags that follow.
+_REGULAR_TAG = re.compile(rb"""<[\w:.-]++(?:\s++[\w:.-]++\s*+=\s*+(?:"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+'))++\s*+/?>""")
 _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 # Stands for an "&" that starts no entity. The text has lost its own control characters by then.
 _AMPERSAND = "\x01"
@@ -129,7 +131,7 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
         if len(plain := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
         octets = as_octets(text := plain)
-    starts, ends, unfinished = _spans(octets, flaws)
+    starts, ends, unended, unfinished = _spans(octets, flaws)
     pieces, evens = _slices(pa.py_buffer(text), starts, ends, len(text)), _range(starts.len()) * 2
     written, texts = (pc.take(pieces, rows.to_arrow(), boundscheck=False) for rows in (evens, evens + 1))
     places, distinct = _coded(written)
@@ -139,13 +141,14 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
         check_fields(outlines.str.extract(r"^<([\w:.-]+)").n_unique() // 10)
     shapes = list(map(_shape, outlines))
     shape = kinds[places]
-    if not mended and (
-        torn := [n for n, outline in enumerate(outlines) if re.search("[\"']", outline.replace('""', ""))]
-    ):
-        # An attribute's value may have a ">", which then is not the end of its tag.
-        again = read_tags(_with_escaped_values(text, starts.filter(shape.is_in(torn))), mended=True)
-        again.flaws.extend(flaws)
-        return again
+    torn = [n for n, outline in enumerate(outlines) if re.search("[\"']", outline.replace('""', ""))]
+    if not mended and (torn or unended.len()):
+        # An attribute's value may have a "<" or a ">", which then is not the end of its tag.
+        escaped = _with_escaped_values(text, pl.concat([starts.filter(shape.is_in(torn)), unended]).sort())
+        if len(escaped) > len(text):
+            again = read_tags(escaped, mended=True)
+            again.flaws.extend(flaws)
+            return again
     flaws += filter(None, (one.flaw for one in shapes))
     if (has_entities := b"&" in text) and (is_cdata := distinct == _CDATA).any():
         texts = _with_plain_ampersands(texts, is_cdata[places])
@@ -178,8 +181,11 @@ def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
     return pl.concat(found, rechunk=True)
 
 
-def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, bool]:
-    """Where each tag starts and ends. A comment counts as one, and so does either end of a CDATA section."""
+def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, pl.Series, bool]:
+    """Where each tag starts and ends, where those start that meet another "<" first, and `Tags.unfinished`.
+
+    A comment counts as a tag, and so does either end of a CDATA section.
+    """
     at = _find(octets, b"<>")
     is_end, first = octets[at] == ord(">"), octets[1:][at]
     letter, is_start = first | 32, ~is_end
@@ -191,18 +197,21 @@ def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, b
         opening, closing = at.search_sorted(sections["start"]), at.search_sorted(sections["end"] - 1)
         is_start &= ~within(opening, closing, at.len()).scatter(opening, True)
         is_tag &= is_start
-    if (is_start & ~is_tag).any():
+    unended = at.clear()
+    if (is_stray := is_start & ~is_tag).any():
         flaws.append("a '<' starts no tag")
+        unended = at.filter(is_stray & is_name)
     following = pl.concat([at[1:], at[:1]], rechunk=True)
     if sections is None:
-        return at.filter(is_tag), following.filter(is_tag) + 1, False
+        return at.filter(is_tag), following.filter(is_tag) + 1, unended, False
     start, end, _ = sections
     cdata = sections["cdata"] & (end <= octets.len())
     closing, last = closing.filter(cdata), end.filter(cdata) - 1
     is_tag = is_tag.scatter(opening, True).scatter(closing, True)
     following.scatter(opening, (start + len(_CDATA)).zip_with(cdata, end.clip(upper_bound=octets.len())) - 1)
     following.scatter(closing, last)
-    return at.scatter(closing, last - len("]]")).filter(is_tag), following.filter(is_tag) + 1, end[-1] > octets.len()
+    at = at.scatter(closing, last - len("]]"))
+    return at.filter(is_tag), following.filter(is_tag) + 1, unended, end[-1] > octets.len()
 
 
 def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
@@ -269,9 +278,10 @@ def _shape(outline: str) -> TagShape:
 def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
     parts: list[bytes] = []
     done = 0
-    for tag in filter(None, (_WHOLE_TAG.match(text, start) for start in starts)):
-        parts += text[done : tag.start()], tag[0][:-1].replace(b">", b"&gt;")
-        done = tag.end() - 1
+    for start in starts:
+        if start >= done and (tag := _WHOLE_TAG.match(text, start) or _REGULAR_TAG.match(text, start)):
+            parts += text[done : start + 1], tag[0][1:-1].replace(b"<", b"&lt;").replace(b">", b"&gt;")
+            done = tag.end() - 1
     return b"".join([*parts, text[done:]])
 
 
