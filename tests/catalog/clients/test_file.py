@@ -204,3 +204,11 @@ def test_json_that_ends_in_an_error_object_is_short(origin, tmp_path, start):
 def test_json_that_is_only_cut_off_is_never_stored(origin, tmp_path, body):
     with pytest.raises(FetchError, match="cut off"):
         synced(tmp_path, "file", origin.add("/feed", body))
+
+
+def test_a_path_notes_the_login_and_the_headers_that_it_does_not_use(tmp_path):
+    (tmp_path / "feed").write_text(FEED)
+    options = {"headers": {"Accept": "text/csv"}, "user_env": "SHOP_USER", "password_file": "/run/secrets/shop"}
+    snapshot, _ = extracted(tmp_path / "store", "file", tmp_path / "feed", **options)
+    assert [note.partition(": ")[2] for note in snapshot.notes] == ["headers, user_env, password_file."]
+    assert not extracted(tmp_path / "other", "file", tmp_path / "feed")[0].notes

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from columnar_ingest.catalog.clients.base import Client, Context
 from columnar_ingest.catalog.clients.file_options import FileOptions as FileOptions
+from columnar_ingest.catalog.clients.file_options import notes_for_a_path
 from columnar_ingest.catalog.clients.places.reading import MODULES, FileReading, locate
 from columnar_ingest.catalog.clients.web import PastMessages, checked_address, verbatim
 from columnar_ingest.catalog.config import FlowConfig
@@ -67,10 +68,15 @@ class FileClient(Client):
                 return self._download(options, context)
         if public and not _scheme(url):
             raise ConfigurationError(f"The feed {url} is a local path, and {RULE}. Use a public URL.")
+        unused = [] if _scheme(url) else notes_for_a_path(name for name, value in self.config.options.items() if value)
+        if unused:  # so that no secret is looked for
+            options = options.model_copy(update={"user_env": None})
         copy = FileReading(url, options, self.config.limits, context.cancel, context.validators, public).copy()
         if copy is None:
             return None
-        return Fetched.judged(_arrived_whole(), feeds=[copy.feed], notes=copy.notes, validators=copy.validators)
+        return Fetched.judged(
+            _arrived_whole(), feeds=[copy.feed], notes=[*copy.notes, *unused], validators=copy.validators
+        )
 
     def _download(self, options: FileOptions, context: Context) -> Fetched | None:
         known, request = context.validators, _feed_request(self.config.url, options)

@@ -1,6 +1,7 @@
 """The `file` client's options, and which of them suit which kind of URL."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -19,6 +20,9 @@ _USED_BY = {
     **dict.fromkeys(("ca_bundle", "implicit_tls"), ("ftps",)),
     "settle": ("sftp", "ftp", "ftps", "s3", ""),
 }
+
+# A local path takes these, as stored configurations may have them, and has no use for them.
+_OF_SERVERS = ("headers", "header", "query", "user", "password")
 
 # As `ssh-keygen -l` and `ssh-keyscan` print them, among other words.
 FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}(?![A-Za-z0-9+/])")
@@ -90,3 +94,9 @@ class FileOptions(WebOptions):
             raise ConfigurationError(
                 "Give both user_env and password_env (or their _file twins) as options, or neither."
             )
+
+
+def notes_for_a_path(given: Iterable[str]) -> list[str]:
+    """On those of the `given` options that only a server could use."""
+    unused = ", ".join(name for name in given if name.partition("_")[0] in _OF_SERVERS)
+    return [f"The feed is a local path, so these options were not used: {unused}."] if unused else []
