@@ -55,7 +55,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
 _MONTH_NAMED = re.compile(r"(\d\d?)[- ]([A-Z]{3})[A-Z]*[- ](\d{4}|\d\d)\b(.*)")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(?::?\d\d)?)?")
+_CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?")
 
 NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
 
@@ -236,4 +236,4 @@ def _clock(text: str) -> time:
     hour = int(match[1]) % 12 + 12 * (match[3] == "PM") if match[3] else int(match[1])
     # 24:00 is the end of its day.
     clock = time.max.isoformat() if hour == 24 and not match[2].strip(":0.") else f"{hour:02}{match[2]}"
-    return time.fromisoformat(clock + (match[4] or "").replace("UTC", "Z"))
+    return time.fromisoformat(clock + re.sub("UTC|GMT", "Z", match[4] or ""))

@@ -219,3 +219,20 @@ def test_a_woocommerce_dump_is_short_if_only_its_first_products_have_their_varia
     inline = [woo_product(n, "", type="variable", variations=[{"id": 100 + n, "price": "5"}]) for n in range(1, 25)]
     result = mapped([*inline, woo_product(30, "", type="variable", variations=[31])])
     assert (result.skus.height, result.verdict, "'31'" in result.reasons) == (24, "short", True)
+
+
+@pytest.mark.parametrize(
+    ("clock", "price"),
+    [("11:00:00.000", "10"), ("13:00 +02:00", "10"), ("11:00Z", "10"), ("11:00 GMT", "10"), ("1:00 PM UTC", "9")],
+)
+@pytest.mark.parametrize("day", ["15/06/2026", "6/15/26"])
+def test_a_time_counts_though_a_fraction_or_a_zone_follows_it(day, clock, price):
+    header = "ID;Name *;Price tax included;Discount amount;Discount to (yyyy-mm-dd)"
+    assert mapped(f"{header}\n1;Mug;10;1;{day} {clock}\n").prices == {"1": price}
+
+
+@pytest.mark.parametrize("end", ["15/06/2026 11:00:00.000", "15/06/2026 11:00 +02:00", "2026-06-15T11:00:00Z"])
+def test_magento_honours_a_sales_last_day_however_its_time_is_written(end):
+    header = "sku,attribute_set_code,product_type,price,special_price,special_from_date,special_to_date"
+    rows = f"A,Top,simple,5,4,,{end}\nB,Top,simple,5,4,15/06/2026 13:00:00.000 UTC,\n"
+    assert mapped(f"{header}\n{rows}").prices == {"A": "4", "B": "5"}

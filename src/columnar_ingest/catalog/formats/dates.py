@@ -7,7 +7,8 @@ import polars as pl
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, examples
 
 _DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
-_CLOCK = r"(?i)[\sT]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?:\s*[AP]M)?)$"
+_ZONE = r"(?:Z|[A-Z]{2,4}T|UTC)?(?:[+-][0-9:]+)?"
+CLOCK = rf",?[\sT]([0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}}(?:\.[0-9]+)?)?(?i:\s*[AP]M)?\s*{_ZONE})$"
 _A, _B, _YEAR, _SIGN = map(pl.col, ("a", "b", "year", "sign"))
 
 
@@ -36,7 +37,7 @@ def in_iso_order(
     month, day = pl.when(swapped).then(_B).otherwise(_A), pl.when(swapped).then(_A).otherwise(_B)
     iso = pl.format("{}-{}-{}", pl.when(_YEAR < 100).then(_YEAR + 2000).otherwise(_YEAR), month, day)
     spelt = own.select(
-        "text", iso=pl.concat_str(iso, pl.col("text").str.extract(_CLOCK), separator=" ", ignore_nulls=True)
+        "text", iso=pl.concat_str(iso, pl.col("text").str.extract(CLOCK), separator=" ", ignore_nulls=True)
     )
     return [date if date is NO_TEXT else date.replace(spelt["text"], spelt["iso"]) for date in dates]
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references
-from columnar_ingest.catalog.formats.dates import in_iso_order
+from columnar_ingest.catalog.formats.dates import CLOCK, in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
     IN_STOCK,
@@ -208,7 +208,7 @@ def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
     own = [date if date is NO_TEXT else pl.when(special.is_not_null()).then(date) for date in dates]
     starts, ends = in_iso_order(frame, own, [*dates, *map(cell.table.column, _OTHER_DATES)], cell.table.findings)
     # Magento honours the whole of a sale's last day.
-    return starts.str.replace(", ", " ", literal=True), ends.str.replace(r",?[\sT][0-9]{1,2}:[0-9:]+(?:\s*[AP]M)?$", "")
+    return starts.str.replace(", ", " ", literal=True), ends.str.replace(CLOCK, "")
 
 
 FORMATS = [Format("magento2_csv", Table, _recognises, _rows)]
