@@ -181,3 +181,10 @@ def test_a_product_that_does_not_say_whether_it_is_published_is_active():
     behind_a_password = mapped(json_lines(*(bulk("Product", n, status="ACTIVE", onlineStoreUrl=None) for n in (1, 2))))
     assert rest.products["status"].to_list() == ["active", "unpublished"]
     assert behind_a_password.products["status"].to_list() == ["active", "active"]
+
+
+@pytest.mark.parametrize(("no", "yes"), [("FALSE", "TRUE"), ("FALSO", "VERDADERO"), ("ONWAAR", "WAAR")])
+def test_flags_count_in_the_language_of_the_spreadsheet_that_saved_them(no, yes):
+    result = mapped(f"{NEW}a,A,,,{no},Size,S,,,,5,,,shopify,0,{yes},,\nb,B,,,{yes},Size,S,,,,5,,,shopify,0,{no},,\n")
+    assert result.products["status"].to_list() == ["draft", "active"]
+    assert result.skus["availability"].to_list() == ["backorder", "out_of_stock"]

@@ -20,8 +20,10 @@ from columnar_ingest.catalog.formats.base import (
     unguarded,
     word,
 )
+from columnar_ingest.catalog.formats.parts import is_no
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
+from columnar_ingest.catalog.words import YES
 from columnar_ingest.errors import InputError
 from columnar_ingest.reader.document import read_document
 
@@ -29,6 +31,7 @@ _NO_OPTIONS = "Default Title"
 _HANDLE = ("Handle", "URL handle")
 _PRICE = ("Variant Price", "Price")
 _CODE = ("Variant SKU", "SKU")
+_SELLS_ON = rf"(?i)^\s*(?:continue|{YES.replace(',', '|')})\s*$"
 _DETAILS = {
     "mpn": ("Google Shopping / MPN", "Google Shopping / Manufacturer part number (MPN)"),
     "condition": ("Google Shopping / Condition",),
@@ -121,7 +124,7 @@ def _csv_rows(table: Table) -> Rows:
     key_parts = [value.str.replace_all("/", "\\/", literal=True) for value in values]
     sku = pl.concat_str(handle, key_parts[0].fill_null(_NO_OPTIONS), *key_parts[1:], separator="/", ignore_nulls=True)
     options = [_without_default(value) for value in values]
-    unpublished = word(column("Published", "Published on online store")).is_in(["false", "falsch", "faux", "no", "0"])
+    unpublished = is_no(clean(column("Published", "Published on online store")))
     quantity = clean(column("Variant Inventory Qty", "Inventory quantity"))
     is_sku = pl.coalesce(values[0], clean(column(*_PRICE)), clean(column(*_CODE))).is_not_null()
     return Rows(
@@ -196,7 +199,7 @@ def _availability(quantity: pl.Expr, *, tracked: pl.Expr, policy: pl.Expr) -> pl
     return (
         pl.when(~tracked | quantity.str.contains(r"^'?[0-9.,]*[1-9]"))
         .then(pl.lit("in_stock"))
-        .when(quantity.is_not_null() & policy.str.contains(r"(?i)continue|true|wahr|vrai"))
+        .when(quantity.is_not_null() & policy.str.contains(_SELLS_ON))
         .then(pl.lit("backorder"))
         .when(quantity.is_not_null())
         .then(pl.lit("out_of_stock"))
