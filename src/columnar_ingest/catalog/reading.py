@@ -104,6 +104,7 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
                 envelope = Envelope(partial(xml_envelope, text, xml.record), _XML_RECORDS)
             case Text(text):
                 tables.append(_delimited_table(text, config, findings))
+        _report_unused(config, findings)
         # Any other client has paged, and its fetch was judged by these signs.
         if config.client == "file":
             count = len(records.texts) + sum(table.frame.height for table in tables)
@@ -115,6 +116,18 @@ def _read_rows(feeds: Iterable[Response], config: FlowConfig, findings: Findings
         keys = list(dict.fromkeys(key for record in records.sample for key in record))
         return _mapped(records, config, keys)
     return _mapped(table := _united(tables), config, table.header) if tables else None
+
+
+def _report_unused(config: FlowConfig, findings: Findings) -> None:
+    """Not refused, since a supplier may send today a plain file where it was an archive yesterday."""
+    syntax, is_archive = findings.read_as["syntax"], any(one.startswith("ZIP") for one in findings.read_as["wrappings"])
+    for name, kind, applies in (
+        ("member", "a ZIP archive", is_archive),
+        ("sheet", "a workbook", syntax == "workbook"),
+        ("records", "JSON or XML", syntax in ("json", "xml")),
+    ):
+        if getattr(config, name) and not applies:
+            findings.notes.append(f"The setting `{name}` was not used, since the feed is not {kind}.")
 
 
 def _delimited_table(text: bytes, config: FlowConfig, findings: Findings) -> Table:

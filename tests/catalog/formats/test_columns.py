@@ -207,3 +207,14 @@ def test_a_json_number_in_the_first_record_does_not_settle_how_text_is_read(sett
     records = [{"id": id, "cost": cost} for id, cost in zip("abc", [12, "1.299", "1.299,50"], strict=True)]
     result = mapped(records, columns={"id": "id", "price": "cost"}, **settings)
     assert result.prices == {"a": "12", "b": "1299", "c": "1299.5"}
+
+
+@pytest.mark.parametrize(("path", "cause"), [("/".join("cdefghjkl"), "8 elements deep"), ("group/sub", "as HTML")])
+def test_an_xml_path_that_is_never_read_says_why(path, cause):
+    steps = path.split("/")
+    field = "".join(f"<{step}>" for step in steps) + "5" + "".join(f"</{step}>" for step in reversed(steps))
+    feed = f"<all><product><id>1</id>{field}</product></all>"
+    notes = mapped(feed, columns={"id": "id", "title": path}).notes
+    assert (cause in notes, "No record has" in notes) == (True, False)
+    with pytest.raises(InputError, match=cause):
+        mapped(feed, columns={"id": "id", "price": path})

@@ -63,3 +63,25 @@ def test_a_star_changes_nothing_but_the_attributes_of_any_real_feed(shared):
         assert (full.products.rows(), full.skus.rows()) == (plain.products.rows(), plain.skus.rows()), name
         assert set(plain.attributes.rows()) <= set(full.attributes.rows()), name
         assert not {"price", "sku", "name", "title"} & set(full.attributes["name"].str.to_lowercase()), name
+
+
+@pytest.mark.parametrize(
+    ("feed", "path", "note"),
+    [
+        ([woo_product(1, weight="3")], "wieght", "No record has 'wieght', named for x. Did you mean 'weight'?"),
+        ([shopify_product(1)], "variants[*].gram", "No record has 'variants[*].gram', named for x."),
+        ([woo_product(1, size={"width": "3"})], "size", "'size', named for x, is an object or a list"),
+        (rss(item(1, more="<weight>3</weight>")), "wieght", "No record has 'wieght', named for x. Did you mean"),
+    ],
+)
+def test_a_path_that_gives_nothing_gets_a_note(feed, path, note):
+    assert note in mapped(feed, attributes={"x": path}).notes
+
+
+def test_a_field_that_is_only_empty_today_gets_no_note():
+    assert mapped([woo_product(1, weight=None)], attributes={"x": "weight", "*": "*"}).notes == ""
+
+
+def test_a_path_chooses_among_the_elements_of_a_known_xml_format():
+    details = "".join(f"<detail><name>{k}</name><value>{v}</value></detail>" for k, v in ("a1", "b2"))
+    assert kept(rss(item(1), item(2, more=details)), {"x": "detail[name=b]/value"}) == [("2", "x", "2")]

@@ -131,3 +131,19 @@ def test_an_echoed_credential_does_not_reach_the_tables(wrap):
         snapshot = snapshot_of(wrap(body))
         snapshot = replace(snapshot, feeds=[replace(snapshot.feeds[0], secrets=frozenset({"s3cr3t&-key"}))])
         assert mapped_snapshot(snapshot, config_of()).product("1")["title"] == "Mug ***"
+
+
+@pytest.mark.parametrize(
+    ("body", "settings", "unused"),
+    [
+        (CSV, {"member": "a.csv", "sheet": "A", "records": "items"}, ["member", "sheet", "records"]),
+        (gzip.compress(CSV), {"member": "a.csv"}, ["member"]),
+        (BOOK, {"member": "a.csv", "records": "items"}, ["member", "records"]),
+        (zipped({"a.csv": CSV}), {"member": "a.csv", "sheet": "A"}, ["sheet"]),
+        (rss(item(1), item(2)), {"records": "item", "sheet": "A"}, ["sheet"]),
+    ],
+    ids=["table", "gzip", "workbook", "zip", "xml"],
+)
+def test_a_setting_that_has_nothing_to_pick_gets_a_note(body, settings, unused):
+    result = mapped(body, **settings)
+    assert (result.ids, [name for name in settings if f"`{name}`" in result.notes]) == (["1", "2"], unused)

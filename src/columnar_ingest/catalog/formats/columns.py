@@ -1,7 +1,7 @@
 """Any other table, XML or JSON, by the flow's own `columns`, `attributes` and `where`."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -34,7 +34,7 @@ from columnar_ingest.catalog.formats.column_values import (
     parse_value,
     position,
 )
-from columnar_ingest.catalog.formats.extras import ALL
+from columnar_ingest.catalog.formats.extras import ALL, no_record_has
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, Table, examples, plain_name
 from columnar_ingest.catalog.syntax.json import Records
 from columnar_ingest.catalog.syntax.xml_table import XmlTable, key_of
@@ -205,7 +205,7 @@ def _xml_rows(config: MappingConfig, values: dict[str, Value], table: XmlTable) 
         cells.append((found if is_list else _first_element(found, use, table.findings)).alias(name))
     frame = _exploded(pl.DataFrame([*cells, table.frame[FAULT]]), [names[use] for use in nested])
     unknown = [use for use in names if not table.has(use.column.replace(_EACH, ""))]
-    _report_absent(values, frame, names, unknown, table.header, table.findings)
+    _report_absent(values, frame, names, unknown, table)
     return _rows(config, values, _Read(frame, names, pl.col(FAULT).is_not_null()), table.findings)
 
 
@@ -220,7 +220,7 @@ def _first_element(found: pl.Series, use: _Use, findings: Findings) -> pl.Series
 
 
 def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records) -> Rows:
-    known = dict(pair for record in records.sample for pair in _paths(record))
+    known = records.paths
     if ALL in config.attributes:
         used = {use.column for use in _uses(values)}
         plain = (path for path, is_plain in known.items() if is_plain and "*" not in path and path not in used)
@@ -245,22 +245,9 @@ def _json_rows(config: MappingConfig, values: dict[str, Value], records: Records
     numeric = [name for use, name in names.items() if use.field in NUMERIC_FIELDS or _is_compared(use, config)]
     frame = _exploded(records.read(paths, numeric=numeric, lone=lists), [names[use] for use in nested])
     unknown = [use for use in names if use.column not in known or use.field in _ESSENTIAL]
-    _report_absent(values, frame, names, unknown, known, records.findings)
+    _report_absent(values, frame, names, unknown, records)
     doubtful = pl.col(FAULT).struct.field("field").is_in(list(config.where))
     return _rows(config, values, _Read(frame, names, doubtful, whole_items), records.findings)
-
-
-def _paths(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, bool]]:
-    """Each path in a record's first levels, and whether a text or a number is there."""
-    if path:
-        yield path, not isinstance(value, dict | list)
-    if isinstance(value, list) and depth < 4:
-        for element in value[:3]:
-            yield from _paths(element, path + _EACH, depth + 1)
-    elif isinstance(value, dict) and depth < 4:
-        for key, inner in value.items():
-            if key.strip() and not {*key} & {*".[]{}*$#"}:
-                yield from _paths(inner, f"{path}.{key}".removeprefix("."), depth + 1)
 
 
 def _refuse_position(use: _Use, syntax: str) -> None:
@@ -294,8 +281,7 @@ def _report_absent(
     frame: pl.DataFrame,
     names: dict[_Use, str],
     unknown: Iterable[_Use],
-    known: Collection[str],
-    findings: Findings,
+    content: XmlTable | Records,
 ) -> None:
     """Without a header, a field may just be absent today. Only a feed without ids or prices is refused."""
 
@@ -304,14 +290,13 @@ def _report_absent(
         return not (cells.count() if cells.dtype == pl.String else cells.list.len().sum())
 
     for use in filter(is_empty, unknown):
-        hint = "" if use.column in known else f" {nearest(use.column, known)}"
-        message = f"No record has {use.column!r}, {_purpose(use)}.{hint}"
+        message = no_record_has(use.column, _purpose(use), content)
         is_only_source = all(is_empty(other) for other in names if other.field == use.field)
         has_default = any(part.constant for part in values[use.field].first)
         if use.field in _ESSENTIAL and is_only_source and not has_default and not frame[FAULT].count():
             raise InputError(message)
-        if hint:
-            findings.notes.append(message)
+        if isinstance(content, XmlTable) or use.column not in content.paths:
+            content.findings.notes.append(message)
 
 
 def _rows(config: MappingConfig, values: dict[str, Value], read: _Read, findings: Findings) -> Rows:

@@ -30,6 +30,14 @@ def with_attributes(rows: Rows, content: Table | Records, wanted: Mapping[str, s
     return replace(rows, attributes=[*rows.attributes, *added])
 
 
+def no_record_has(path: str, purpose: str, content: XmlTable | Records) -> str:
+    """What to say of a `path` that gives nothing."""
+    if isinstance(content, XmlTable) and (cause := content.why_unread(path)):
+        return f"{path!r}, {purpose}, cannot be read: {cause}."
+    known = content.header if isinstance(content, XmlTable) else content.paths
+    return f"No record has {path!r}, {purpose}.{'' if path in known else f' {nearest(path, known)}'}"
+
+
 def _used(rows: Rows) -> set[str]:
     named = (rows.product, rows.sku, rows.is_sku, rows.is_product, rows.gallery, *rows.fields.values())
     pairs = (part for attribute in rows.attributes for part in (attribute.name, attribute.value))
@@ -39,10 +47,14 @@ def _used(rows: Rows) -> set[str]:
 def _of_table(rows: Rows, table: Table, named: dict[str, str], *, keep_all: bool) -> tuple[Rows, list[Attribute]]:
     columns = {}
     for name, header in named.items():
-        # XML has no header, so there a field may just be absent today.
-        if not table.has(header) and not isinstance(table, XmlTable):
+        if table.has(header):
+            columns[name] = table.column(header)
+        elif not isinstance(table, XmlTable):
             raise InputError(f"The feed has no column {header!r}, named for {name}. {nearest(header, table.header)}")
-        columns[name] = table.column(header)
+        elif (chosen := table.every(header).list.first().alias(f"_kept{len(columns)}")).count():
+            rows, columns[name] = replace(rows, frame=rows.frame.with_columns(chosen)), pl.col(chosen.name)
+        else:  # XML has no header, so there a field may just be absent today
+            table.findings.notes.append(no_record_has(header, f"named for {name}", table))
     if keep_all:
         used = _used(rows) | {name for column in columns.values() for name in column.meta.root_names()}
         holders = {name.rpartition("/")[0] for name in table.header if "@" not in name and isinstance(table, XmlTable)}
@@ -66,6 +78,7 @@ def _owned(rows: Rows, name: str, value: pl.Expr) -> list[Attribute]:
 
 
 def _of_records(rows: Rows, records: Records, named: dict[str, str], *, keep_all: bool) -> tuple[Rows, list[Attribute]]:
+    asked = {*named}
     if keep_all:
         named = _unmapped(records, {*rows.used, *named.values()}) | named
     try:
@@ -79,11 +92,20 @@ def _of_records(rows: Rows, records: Records, named: dict[str, str], *, keep_all
         found = records.read_children(inner[0].partition("[")[0] if inner else "$", paths)
         value = pl.col("value").list.join(", ") if name in lists else pl.col("value")
         found = found.select(pl.col("key").str.replace(_ID, ""), value).drop_nulls().unique("key", keep="last")
+        if found.is_empty() and name in asked:
+            _report_nothing(path, name, records)
         own = rows.sku if inner else rows.product if rows.is_product is None else _own_id(rows, rows.is_product)
         kept = own.replace_strict(found["key"], found["value"], default=None, return_dtype=pl.String)
         rows = replace(rows, frame=rows.frame.with_columns(kept.alias(column)))
         added += [Attribute(pl.lit(name), pl.col(column), of_sku=True)] if inner else _of_record(name, column)
     return rows, added
+
+
+def _report_nothing(path: str, name: str, records: Records) -> None:
+    if path not in records.paths:
+        records.findings.notes.append(no_record_has(path, f"named for {name}", records))
+    elif not records.paths[path]:
+        records.findings.notes.append(f"{path!r}, named for {name}, is an object or a list. Name a value inside it.")
 
 
 def _own_id(rows: Rows, is_product: pl.Expr) -> pl.Expr:

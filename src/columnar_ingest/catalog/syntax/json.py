@@ -1,7 +1,7 @@
 """JSON and JSON Lines feeds: finding the records, even before a cut, and reading them as columns of text."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
@@ -101,6 +101,11 @@ class Records:
         """The first few records, decoded, to tell their kind by."""
         return [read_document(text)[0].load() for text in self.texts.slice(0, _SAMPLE)]
 
+    @cached_property
+    def paths(self) -> dict[str, bool]:
+        """Each path in the first levels of the `sample`, and whether a single value is there."""
+        return dict(pair for record in self.sample for pair in _paths(record))
+
     def read(
         self,
         paths: Mapping[str, str],
@@ -156,6 +161,18 @@ class Records:
         if not self._oddities & Oddity.NUL:
             return found
         return Columns(*(_without_nul(frame) for frame in (found.records, found.flaws)))
+
+
+def _paths(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, bool]]:
+    if path:
+        yield path, not isinstance(value, dict | list)
+    if isinstance(value, list) and depth < 4:
+        for element in value[:3]:
+            yield from _paths(element, f"{path}[*]", depth + 1)
+    elif isinstance(value, dict) and depth < 4:
+        for key, inner in value.items():
+            if key.strip() and not {*key} & {*".[]{}*$#"}:
+                yield from _paths(inner, f"{path}.{key}".removeprefix("."), depth + 1)
 
 
 def _cause(text: bytes, offset: int) -> str:

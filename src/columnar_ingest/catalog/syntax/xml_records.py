@@ -1,7 +1,7 @@
 """From XML's tags to its records: the values at each path, each with its record and its place in the document."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -46,6 +46,15 @@ class Piece:
 def local_name(name: str) -> str:
     """Without its prefix, and plain."""
     return plain_name(name.rpartition(":")[2])
+
+
+def why_unread(steps: Sequence[str]) -> str | None:
+    """Why the element at these `steps` below a record is never read, whatever the document has."""
+    if len(steps) > MAX_DEPTH:
+        return f"a field may stand only {MAX_DEPTH} elements deep in its record"
+    if markup := next((step for step in steps[1:] if step in _HTML), None):
+        return f"<{markup}> inside a field is read as HTML, which is part of that field's text"
+    return None
 
 
 def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:

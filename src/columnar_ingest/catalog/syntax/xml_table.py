@@ -10,7 +10,7 @@ import polars as pl
 
 from columnar_ingest.catalog.lists import gathered, spread
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, column_names
-from columnar_ingest.catalog.syntax.xml_records import VALUES, local_name
+from columnar_ingest.catalog.syntax.xml_records import VALUES, local_name, why_unread
 
 _NO_VALUES = pl.DataFrame(schema=VALUES)
 _SELECTS = re.compile(r"""([^\[\]]+)\[([^\[\]=]+)=\s*["']?([^\[\]]*?)["']?\s*\](.*)""")
@@ -68,6 +68,11 @@ class XmlTable(Table):
             found = found.filter(holders["record"].gather(found["row"]) == found["record"])
             holders = holders.with_columns(firsts(found, "row", holders.height).alias(name))
         return holders
+
+    def why_unread(self, path: str) -> str | None:
+        """Why nothing is read at `path`, whatever the document has."""
+        steps = key_of(re.sub(r"\[.*?\]", "", path)).split("/")
+        return None if self.has(path) else why_unread([step for step in steps if not step.startswith("@")])
 
     @classmethod
     def united(cls, tables: Sequence[Self]) -> Self:
