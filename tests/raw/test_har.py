@@ -132,3 +132,12 @@ def test_the_import_of_a_body_that_firefox_cut_is_short_and_says_what_to_set(tmp
     day.take(helpers.cars(url), helpers.write_har(tmp_path, [helpers.entry(url, body)]))
     assert day.footer.verdict == "short"
     assert "set devtools.netmonitor.responseBodyLimit to 0" in " ".join(day.footer.details.reasons)
+
+
+@pytest.mark.parametrize(("text", "body"), [({}, b"city=Le+Mans&page=2"), ({"text": "page=%32"}, b"page=%32")])
+def test_a_form_that_was_saved_only_as_its_fields_is_the_body(read, text, body):
+    fields = [{"name": "city", "value": "Le Mans"}, {"name": "page", "value": "2"}]
+    posted = entry("[]")
+    posted["request"]["postData"] = {"mimeType": "application/x-www-form-urlencoded", "params": fields, **text}
+
+    assert read(capture([posted]))[0].request_body == body

@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, tzinfo
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -50,12 +51,17 @@ class _Content(_Part):
     size: float | None = None
 
 
+class _Posted(_Content):
+    mime_type: str | None = None
+    params: list[Any] | None = None
+
+
 class _HarRequest(_Part):
     url: str
     method: str = "GET"
     headers: list[_Pair] | None = None
     cookies: list[_Pair] | None = None
-    post_data: _Content | None = None
+    post_data: _Posted | None = None
 
 
 class _HarResponse(_Part):
@@ -192,7 +198,7 @@ def _captured(entry: _HarEntry) -> Captured:
         method=request.method.upper(),
         url=request.url,
         request_headers={"cookie": cookies, **_headers(request.headers)},
-        request_body=_body(request.post_data),
+        request_body=_form(request.post_data) or _body(request.post_data),
         status=max(response.status or 0, 0),
         headers=_headers(response.headers),
         body=_body(response.content),
@@ -206,6 +212,14 @@ def _headers(pairs: list[_Pair] | None) -> dict[str, str]:
         between = "; " if name == "cookie" else ", "  # HTTP/2 may send each cookie in a header of its own
         headers[name] = f"{headers[name]}{between}{pair.value}" if name in headers else str(pair.value)
     return headers
+
+
+def _form(posted: _Posted | None) -> bytes | None:
+    """A HAR may have a form's fields in place of its text."""
+    if posted is None or posted.text or "urlencoded" not in (posted.mime_type or ""):
+        return None
+    pairs = map(_Pair.model_validate, posted.params or ())
+    return urlencode([(pair.name, "" if pair.value is None else pair.value) for pair in pairs]).encode()
 
 
 def _body(content: _Content | None) -> bytes | None:
