@@ -48,3 +48,9 @@ def test_of_too_many_fields_the_paint_is_kept_and_dates_that_were_never_set_are_
     rows = table(folder, [car(number, **more, PAINT=[paint]) for number, paint in enumerate(["RED", "BLUE", "RED"])])
     assert "paint" in rows.columns
     assert "warranty_date" not in rows.columns
+
+
+def test_a_list_of_prices_with_no_labels_gives_its_amounts(folder):
+    rows = table(folder, [car(n, prices=[{"currency": "USD", "value": 13.5 + n}]) for n in range(2)])
+
+    assert rows["prices"].to_list() == [["13.5"], ["14.5"]]

@@ -202,6 +202,8 @@ def _of_objects(items: list[dict[str, Any]], path: str) -> Iterator[tuple[str, A
         # The one that counts, whose label can differ from record to record.
         marked = [(key, item) for item in items[:40] for key in item if item[key] is True and _CHOSEN.fullmatch(key)]
         yield from ((f"{path}[{key}=true].{held}", item[str(held)]) for key, item in marked if len(marked) == 1)
+    elif held and re.search("prices$", path, re.IGNORECASE):
+        yield f"{path}[*].{held}", [item[held] for item in items]
     elif key := next(filter(all_have, chain(_OF_ELEMENTS, filter(_is_telling, items[0]))), None):
         yield f"{path}[*].{key}", [item[key] for item in items]
 

@@ -32,6 +32,7 @@ _SHARED = vocabulary(
     "brand make manufacturer publisher category facet parent owner image photo logo thumbnail type status country "
     "currency search"
 )
+_OF_THE_PLACE = vocabulary("position rank index idx score sponsored promoted")
 _OF_ANOTHER = 0.2
 
 
@@ -67,6 +68,10 @@ def choose_key(collection: Collection, rows: Sequence[Row]) -> RecordKey:
         keyed = [row for row in rows if row.values.get(path)]
         if path not in full and _tells_apart((path,), keyed, varied, witnesses):
             return RecordKey((path,), f"{len(rows) - len(values[path]):,} of {len(rows):,} records lack it")
+    placeless = [path for path in varied if not nouns_of(last_name(path)) <= _OF_THE_PLACE]
+    for path in (path for path in full if merits[path] >= CODE - 0.5 and path in witnesses and witnesses[1:]):
+        if placeless != varied and _tells_apart((path,), rows, placeless, witnesses):
+            return RecordKey((path,), "records that differ only in their place in the list are the same")
     named = [path for path in full if merits[path] > 0][:8]
     steady = [path for path in full if merits[path] >= 0][:12]
     pairs = list(combinations([path for path in values if path in named and strengths[path] >= CODE], 2))
