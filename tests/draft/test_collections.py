@@ -343,3 +343,13 @@ def test_collections_past_the_limit_are_named_and_can_be_picked(folder, monkeypa
         {"name": "dealers", "rows": 4, "reason": "not among the 1 largest"}
     ]
     assert list(draft(folder, entries, ["dealers"]).collections) == ["dealers"]
+
+
+def test_an_id_that_is_listed_again_as_an_advert_is_the_key_before_the_position(folder):
+    listed = [1, 2, 1, 3, 4, 5, 4]
+    records = [{"position": at, "sku": f"B{n}", "title": f"T{n}", "sponsored": at == 6} for at, n in enumerate(listed)]
+    drafted = draft(folder, [get("/products", {"total": 7, "products": records})])
+    with Origin({"/products": {"total": 7, "products": records}}) as origin:
+        assert drafted.fetched(origin)["products"].height == 5
+
+    assert (drafted.entity().key, drafted.verdicts) == ("sku", {"products": "complete"})

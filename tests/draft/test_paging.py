@@ -422,3 +422,66 @@ def test_a_body_with_an_integer_above_64_bits_is_sent_as_it_came(folder):
         drafted = draft(folder, [browse(origin, {"shop": 2**70})])
 
     assert json.loads(drafted.source().requests[0].body) == {"shop": 2**70}
+
+
+@pytest.mark.parametrize(
+    ("asked", "envelope", "first"),
+    [
+        ("", {"page": 1, "pageSize": 10}, lambda params: int(params["page"]) * 10 - 10),
+        ("", {"meta": {"offset": 0, "limit": 10}}, lambda params: params["offset"]),
+        ("?nbrOfStores=10", {}, lambda params: int(params["page"]) * 10 - 10),
+    ],
+)
+def test_an_answer_that_fills_the_size_that_is_named_is_paged(folder, asked, envelope, first):
+    drafted = draft(folder, [get(f"/cars{asked}", {**envelope, "cars": window(0)})])
+    with Origin({"/cars": lambda request: {**envelope, "cars": window(first(request.params))}}) as origin:
+        assert drafted.fetched(origin)["cars"].height == 23
+
+    assert drafted.verdicts == {"cars": "complete"}
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+@pytest.mark.parametrize(("stock", "verdict"), [(9, "complete"), (23, "short")])
+def test_a_thin_answer_that_names_its_size_is_short_once_it_fills_it(folder, stock, verdict, is_counted):
+    def answer(count):
+        return {"perPage": 10, "cars": cars(count)} | ({"count": count} if is_counted else {})
+
+    drafted = draft(folder, [get("/cars", answer(7))])
+    with Origin({"/cars": answer(min(stock, 10))}) as origin:
+        drafted.fetched(origin)
+
+    assert drafted.verdicts == {"cars": verdict}
+
+
+@pytest.mark.parametrize(
+    ("counts", "name", "verdict"),
+    [
+        ([100], None, "short"),
+        ([250], "count", "short"),
+        ([20, 7, 20], None, "short"),
+        ([100], "total", "complete"),
+        ([103], None, "complete"),
+        ([20, 7], None, "complete"),
+        ([7, 7], None, "complete"),
+    ],
+)
+def test_answers_that_stop_at_a_round_number_with_no_total_are_not_taken_for_whole(folder, counts, name, verdict):
+    def route(request):
+        area = int(request.params["zip"]) - 69_000
+        return {"cars": [car(1000 * area + n) for n in range(counts[area])]} | ({name: counts[area]} if name else {})
+
+    with Origin({"/cars": route}) as origin:
+        drafted = draft(folder, [browse(origin, f"?zip={69_000 + area}") for area in range(len(counts))])
+        drafted.fetched(origin)
+
+    assert drafted.verdicts == {"cars": verdict}
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_said"), [(["?page=1"], True), (["?page=1", "?page=2"], True), (["", "?page=2"], False)]
+)
+def test_a_first_page_that_nothing_vouches_for_is_marked_as_a_guess(folder, asked, is_said):
+    with Origin({"/cars": by_page}) as origin:
+        drafted = draft(folder, [browse(origin, one) for one in asked])
+
+    assert ("start=0" in drafted.code) == is_said

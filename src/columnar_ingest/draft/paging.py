@@ -38,6 +38,8 @@ _NAMED_IN_PATH = re.compile(
 _LAST_IN_PATH = re.compile(r"(?P<before>/(p[/_-]?)?)[0-9]{1,3}(?P<after>(\.\w+)?)$")
 # In a multipart form, in JSON lines, or in XML.
 _IN_TEXT = re.compile(r"""["<](page[a-z_]{0,7}|offset|from|start|skip)[">:\s]+[0-9]""", re.IGNORECASE)
+# Not `size` or `count`, which in an answer may be the number of its own records.
+_STATED_SIZE = re.compile(r"[a-z]*perpage|page(size|limit)|limit|maxresults")
 _OPENINGS = ("*", "", 0, "0", -1, "-1")
 _AFTER: Slot = ("json", "query", "after")
 _LONGEST_RANGE = 5000
@@ -55,7 +57,7 @@ class Paged:
         opening: The position in the first request, or None if it has none.
         beside: What else changes with the position, each with its value in the first request, or None to leave it out.
         opens_bare: Of a position in the path, that the first page's address has none.
-        size: Where it has the size, and `asked` is the largest.
+        size: Where it has the size, and `asked` is the largest, or else the one that the answer states.
         followers: The exchanges that a link led to.
         guess: What is in doubt.
     """
@@ -114,7 +116,8 @@ class _Inference:
         self._roles = {slot: role_of(slot) for slot in slots} | self._graphql_roles()
         self._size = next((slot for slot in self._with("size") if self._largest(slot) >= self._fullest > 0), None)
         self._asked = self._largest(self._size) if self._size else None
-        self._is_full = self._asked == self._fullest > 1
+        self._limit = self._asked or self._stated_size()
+        self._is_full = self._limit == self._fullest > 1
         self._steps = list(self._differences())
 
     def result(self) -> Paged:
@@ -137,7 +140,16 @@ class _Inference:
                 found.pager.first(found.prepared(self._first.exchange).request)
         except DeclarationError:
             found = Paged()
-        return replace(found, size=self._size, asked=self._asked)
+        return replace(found, size=self._size, asked=self._limit)
+
+    def _stated_size(self) -> int | None:
+        for path, value in self._first.around.items():
+            holder, _, name = path.rpartition(".")
+            size = whole_number(value) or 0
+            is_named = _STATED_SIZE.fullmatch(joined(name)) and is_near(holder, self._collection.path)
+            if is_named and size >= self._fullest and could_be_page_size(size):
+                return size
+        return None
 
     def _with(self, *roles: str) -> list[Slot]:
         """Of a batch of searches, those of the one whose records are read come first."""
@@ -411,7 +423,7 @@ class _Inference:
         if self._first.exchange.operation or not (is_stated or (self._is_full and not is_whole)):
             return None
         name = "page" if signs.pages or not self._size else partner_of(name_of(self._size))
-        how = "more follows" if is_stated else "the answer is as long as was asked for"
+        how = "more follows" if is_stated else "the answer is as long as it may be"
         guess = f"{how}, but the capture does not show how to ask for more; this is only the usual name"
         return self._numbered(self._beside_size(name), "page" if name in ("page", "number") else "offset", guess)
 

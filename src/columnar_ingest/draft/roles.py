@@ -20,7 +20,8 @@ _NAMES: dict[Role, str] = {
     "cursor": r".*cursor(mark)?|(starting|search|page)?after(id)?|(since|max|last)id|continuation|continue|marker"
     r"|(next|page|nextpage|continuation|paging|pagination|skip)token|bookmark|scroll(id)?|next|startkey",
     "size": r"(page|max|batch|result|i?display)?(size|limit|length)|[a-z]*p[ae]rpage|rows|count|take|top|first|num"
-    r"|(max|num|numberof)(results?|items|rows|records|count|hits)(count)?|resultrecordcount|max|pagelen|sz|n?rpp",
+    r"|(max|num|numberof)(results?|items|rows|records|count|hits)(count)?|resultrecordcount|max|pagelen|sz|n?rpp"
+    r"|(max|num|nbr|number)(of)?(stores|dealers|locations|products|vehicles)",
     "end": rf"(to|end|stop){_UNIT}?|last{_UNIT}|(row|record|item|range)end",
 }
 _FILTER = re.compile("price|year|range|mileage|date|filter|facet|outside")

@@ -10,6 +10,7 @@ import polars as pl
 
 from columnar_ingest.draft.columns import Column
 from columnar_ingest.draft.names import Namespace, qualified
+from columnar_ingest.draft.paging import Paged
 from columnar_ingest.draft.parameters import Slot, path_of
 from columnar_ingest.draft.plan import DraftPlan, Fetching, Planned
 from columnar_ingest.draft.python import INDENT, Call, Code, Commented, comment, lines
@@ -17,7 +18,8 @@ from columnar_ingest.draft.requests import Module, credentials_of, has_varying_h
 from columnar_ingest.draft.types import Step
 from columnar_ingest.errors import IngestError
 from columnar_ingest.http.options import PastEnd
-from columnar_ingest.http.paging import Cursor
+from columnar_ingest.http.paging import Cursor, PageNumber
+from columnar_ingest.http.signs import could_be_page_size
 from columnar_ingest.paths import key_text
 from columnar_ingest.pipeline.entity import RESERVED
 from columnar_ingest.raw.source import Match
@@ -130,15 +132,21 @@ class _Writer:
         if fetching.doubts_total:
             options["total"] = Commented(options["total"], "Guess: this counts all records, and not only one page's.")
         if pager:
-            remarks += [] if stated.keys() & {"total", "pages"} else ["No total is stated, so a gap would not show."]
+            if not stated.keys() & {"total", "pages"}:
+                remarks.append("No total is stated, so a gap would not show.")
+                if _may_count_from_zero(source, paged) and "start=0" not in remarks[0]:
+                    remarks.append("If the site counts its pages from 0, say start=0, or the first is never fetched.")
             return {"paging": Commented(self._declared(pager), " ".join(remarks)), **options}
         # An answer that is as long as it may be is then short, and not taken for the whole.
         cap = paged.asked or (max(source.collection.counts.values()) if paged.guess else None)
-        if cap and "total" not in stated:
+        if cap and ("total" not in stated or fetching.doubts_total):
             return {
                 **options,
-                "cap": Commented(cap, " ".join(remarks) or "Guess: it has no pages, and stops at the size asked for."),
+                "cap": Commented(cap, " ".join(remarks) or "Guess: it has no pages, and stops at this size."),
             }
+        if (fetching.doubts_total or not stated) and (cap := _round_limit(source)):
+            why = "Guess: the site cuts its answers at this round number. If they were whole, take this out."
+            return {**options, "cap": Commented(cap, why)}
         if not (source.collection.is_lone or stated):
             remarks.append("Guess: one answer has all the records; the capture shows no paging and no total.")
         path = source.collection.path
@@ -270,6 +278,23 @@ def _one_or_all(values: list[Any]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def _may_count_from_zero(source: Planned, paged: Paged) -> bool:
+    """A request with no page number would have shown which page is the first."""
+    if not (isinstance(paged.pager, PageNumber) and paged.pager.start == 1 and paged.position):
+        return False
+    return all(paged.position in exchange.parameters for exchange in source.collection.exchanges)
+
+
+def _round_limit(source: Planned) -> int | None:
+    """The length of the longest answers, if a whole list would hardly have it. Many a one has 20 records, by chance."""
+    collection = source.collection
+    most = max(collection.counts.values())
+    longest = {collection.document(one).body for one, count in collection.counts.items() if count == most}
+    keys = {repr([row.values.get(path) for path in source.key.paths]) for row in source.rows}
+    is_repeated = len(longest) > 1 and len(keys) > most >= 10 and could_be_page_size(most)
+    return most if is_repeated or (most >= 100 and most % 50 == 0) else None
+
+
 def _matches(fetching: Fetching) -> list[Match]:
     """A segment that another collection fills varies, even if the capture has one value of it."""
     filled = {int(slot[1]) + 3 for one in fetching.templates for slot in one.supplied if slot[0] == "path"}
@@ -284,7 +309,8 @@ def _matches(fetching: Fetching) -> list[Match]:
 def _repeats(source: Planned) -> bool:
     """Whether one answer lists a key twice, so that keys would count fewer records than there are."""
     keys = [(row.exchange.number, *(str(row.values.get(path)) for path in source.key.paths)) for row in source.rows]
-    return bool(source.collection.listing.outer) and len(set(keys)) < len(keys)
+    records = {(row.exchange.number, repr(row.values)) for row in source.rows}
+    return len(set(keys)) < len(keys if source.collection.listing.outer else records)
 
 
 def _is_shared(one: Planned) -> bool:
