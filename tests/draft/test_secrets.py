@@ -206,3 +206,12 @@ def test_a_header_that_is_left_out_because_it_varies_is_marked_as_a_guess(folder
 
     assert "headers that differ" in code("x-dealer")
     assert "headers that differ" not in code("cookie") + code("referer")
+
+
+@pytest.mark.parametrize(("other", "variables"), [(SECRET, 1), (SECRET[::-1], 2)])
+@pytest.mark.parametrize("in_body", [False, True])
+def test_credentials_of_one_name_share_a_variable_only_if_they_are_the_same(folder, other, variables, in_body):
+    headers = {"authorization": f"Bearer {SECRET}"}
+    path, sent = ("/cars", {"token": other}) if in_body else (f"/cars?token={other}", None)
+
+    assert len(draft(folder, [get(path, BODY, sent=sent, headers=headers)]).summary["variables"]) == variables

@@ -73,15 +73,15 @@ def credentials_of(collection: Collection, module: Module) -> Any:
         found.append(made("Basic", secrets.variable(host, "user"), secrets.variable(host, "password")))
     for name, value in exchange.sent.items():
         if name == "authorization" and value.lower().startswith("bearer "):
-            found.append(made("Bearer", secrets.variable(host, "token")))
+            found.append(made("Bearer", secrets.variable(host, "token", ("header", name), value.split()[-1])))
         elif name == "cookie":
             cookie = made("HeaderKey", name, secrets.variable(host, name), optional=True)
             found.append(Commented(cookie, "Guess: it answers without cookies too. They are sent if this is set."))
         elif _is_secret_header(name, value, secrets) and not value.lower().startswith("basic "):
-            found.append(made("HeaderKey", name, secrets.variable(host, name)))
+            found.append(made("HeaderKey", name, secrets.variable(host, name, ("header", name), value)))
     for slot, value in exchange.parameters.items():
         if is_query_key(slot, value, secrets) and not _is_position(slot, collection, module):
-            found.append(made("QueryKey", slot[1], secrets.variable(host, str(slot[1]))))
+            found.append(made("QueryKey", slot[1], secrets.variable(host, str(slot[1]), slot, value)))
     return made("AllOf", *found) if found[1:] else next(iter(found), None)
 
 
@@ -264,7 +264,7 @@ class _RequestWriter:
         if isinstance(value, list):
             return [self._fixed(item, (*slot, 0)) for item in value]
         if secrets.holds(slot, value):
-            return self._secret(name_of(slot) or secrets.name_of(value))
+            return self._secret(name_of(slot) or secrets.name_of(value), slot, value)
         return _text(self._spliced(value)) if isinstance(value, str) else value
 
     def _operation(self, operation: Operation, slot: Slot) -> Any:
@@ -294,11 +294,11 @@ class _RequestWriter:
         for secret in self._module.secrets.within(text)[:1]:
             name = self._module.secrets.name_of(secret)
             before, _, after = text.partition(secret)
-            return [*self._spliced(before), self._secret(name), *self._spliced(after)]
+            return [*self._spliced(before), self._secret(name, (), secret), *self._spliced(after)]
         return [text]
 
-    def _secret(self, name: str) -> Code:
-        variable = self._module.secrets.variable(_host(self._template.exchange), name)
+    def _secret(self, name: str, slot: Slot, value: Any) -> Code:
+        variable = self._module.secrets.variable(_host(self._template.exchange), name, slot, value)
         if variable not in self.secrets:
             read = Code(f'{self._module.use("os")}.environ["{variable}"]')
             self.secrets[variable] = self._local(identifier(name, "secret"), read)

@@ -87,7 +87,8 @@ class Secrets:
         self._names: dict[str, str] = {}
         # By their first characters, since a site may set a new cookie with each of thousands of answers.
         self._lengths: dict[str, set[int]] = defaultdict(set)
-        self._variables: dict[tuple[str, str], str] = {}
+        self._variables: dict[tuple[str, str, Slot], str] = {}
+        self._by_value: dict[tuple[str, str, str], str] = {}
         self._taken = Namespace()
         self._hosts: set[str] = set()
 
@@ -128,17 +129,19 @@ class Secrets:
         """What it was called where it was first seen."""
         return self._names.get(value, "token")
 
-    def variable(self, host: str, name: str) -> str:
-        """The environment variable for one host's credential of that name."""
+    def variable(self, host: str, name: str, place: Slot = (), value: Any = None) -> str:
+        """The environment variable for one host's credential. Two places share one only if their value is the same."""
         name = identifier(re.sub("^x[-_]", "", name, flags=re.IGNORECASE), "token").upper()
-        if (host, name) not in self._variables:
-            self._variables[host, name] = self._taken.take(f"{self._prefix}_{name.removeprefix(self._prefix + '_')}")
-        return self._variables[host, name]
+        same, wish = (host, name, str(single(value))), f"{self._prefix}_{name.removeprefix(self._prefix + '_')}"
+        if (host, name, place) not in self._variables:
+            self._variables[host, name, place] = self._by_value.get(same) or self._taken.take(wish)
+        self._by_value.setdefault(same, self._variables[host, name, place])
+        return self._variables[host, name, place]
 
     @property
     def variables(self) -> dict[str, str]:
         """Those that were given out, each with its host."""
-        return {variable: host for (host, _), variable in self._variables.items()}
+        return {variable: host for (host, *_), variable in self._variables.items()}
 
 
 def is_query_key(slot: Slot, value: Any, secrets: Secrets) -> bool:
