@@ -189,3 +189,13 @@ def test_records_beside_the_list_that_was_guessed_are_not_left_out_in_silence():
     for records, ids in (("product", ["a", "b", "c"]), ("men.product", ["a", "b"])):
         named = mapped(feed, columns=columns, records=records)
         assert (named.ids, named.notes) == (ids, "")
+
+
+@pytest.mark.parametrize(
+    ("second", "ids", "verdict"),
+    [("<![CDATA[cut", ["0", "3"], "short"), ("<![CDATA[<![CDATA[a]]>]]>", [*"0123"], "complete")],
+)
+def test_a_cdata_section_that_runs_into_the_next_item_gives_neither_its_values(second, ids, verdict):
+    texts = ["<![CDATA[a]]>", second, "<![CDATA[c]]>", "d"]
+    result = mapped(rss(*(item(n, more=f"<description>{text}</description>") for n, text in enumerate(texts))))
+    assert (result.products["external_id"].to_list(), result.verdict) == (ids, verdict)

@@ -52,7 +52,7 @@ def _rows(table: Table) -> Rows:
         sku=code_or_name if variant is NO_TEXT else id_or(frame, variant, code),
         lacks_id=lacking(product, starts),
         lacks_sku_id=lacking(variant, code.is_not_null()),
-        gallery=cell("Hosted Image URLs").str.extract_all(r"\S*[^\s,]"),
+        gallery=cell("Hosted Image URLs", "Hosted Image URL").str.extract_all(r"\S*[^\s,]"),
         fields={
             "title": title,
             "description": cell.raw("Description"),

@@ -75,12 +75,23 @@ def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
         frame, starts, ends = _paired(frame, piece, list(ids), is_cut=is_cut)
         levels = _levels(frame, starts, ends) or []
     piece.count = starts.len()
+    if tags.nested:
+        _note_overruns(tags, piece, starts, ends)
     if tags.has_entities:  # for the flaws of what stands around the records
         tags.between(ends.extend_constant(0, 1).shift(fill_value=0), starts.extend_constant(frame.height, 1))
     for path, values in _values(tags, [(starts, ends), *levels]):
         piece.values.setdefault(path, []).append(values)
         check_fields(len(piece.values))
     return piece
+
+
+def _note_overruns(tags: Tags, piece: Piece, starts: pl.Series, ends: pl.Series) -> None:
+    """A CDATA section that has lost its end takes that of the next record's, and the two records read as one."""
+    names = "|".join(pl.escape_regex(tags.shapes[shape].name) for shape in tags.shape[starts].unique())
+    for place in where(pl.Series(tags.texts).str.contains(rf"(?s)</(?:{names})\s*>.*<!\[CDATA\[")):
+        if (record := int(starts.search_sorted(place)) - 1) >= 0 and place < ends[record]:
+            piece.unclosed[record] = tags.shapes[tags.shape[place - 1]].name
+            piece.unopened += 1
 
 
 def _depths(opens: pl.Series, closes: pl.Series) -> pl.Series:

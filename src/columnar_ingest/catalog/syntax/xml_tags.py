@@ -64,6 +64,7 @@ class Tags:
         has_entities: Whether there is any "&".
         flaws: What is not well-formed.
         unfinished: Whether the piece ends inside a comment or a CDATA section.
+        nested: Whether one of those holds the start of another.
     """
 
     written: pa.StringArray
@@ -73,6 +74,7 @@ class Tags:
     has_entities: bool
     flaws: list[str]
     unfinished: bool
+    nested: bool
 
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
@@ -131,7 +133,7 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
         if len(plain := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
         octets = as_octets(text := plain)
-    starts, ends, unended, unfinished = _spans(octets, flaws)
+    starts, ends, unended, unfinished, nested = _spans(octets, flaws)
     pieces, evens = _slices(pa.py_buffer(text), starts, ends, len(text)), _range(starts.len()) * 2
     written, texts = (pc.take(pieces, rows.to_arrow(), boundscheck=False) for rows in (evens, evens + 1))
     places, distinct = _coded(written)
@@ -152,7 +154,7 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
     flaws += filter(None, (one.flaw for one in shapes))
     if (has_entities := b"&" in text) and (is_cdata := distinct == _CDATA).any():
         texts = _with_plain_ampersands(texts, is_cdata[places])
-    return Tags(written, shape, shapes, texts, has_entities, flaws, unfinished)
+    return Tags(written, shape, shapes, texts, has_entities, flaws, unfinished, nested)
 
 
 def _range(length: int) -> pl.Series:
@@ -181,11 +183,18 @@ def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
     return pl.concat(found, rechunk=True)
 
 
-def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, pl.Series, bool]:
-    """Where each tag starts and ends, where those start that meet another "<" first, and `Tags.unfinished`.
+class _Spans(NamedTuple):
+    """Where each tag starts and ends, and where those start that meet another "<" first. The rest is as in `Tags`."""
 
-    A comment counts as a tag, and so does either end of a CDATA section.
-    """
+    starts: pl.Series
+    ends: pl.Series
+    unended: pl.Series
+    unfinished: bool = False
+    nested: bool = False
+
+
+def _spans(octets: pl.Series, flaws: list[str]) -> _Spans:
+    """A comment counts as a tag, and so does either end of a CDATA section."""
     at = _find(octets, b"<>")
     is_end, first = octets[at] == ord(">"), octets[1:][at]
     letter, is_start = first | 32, ~is_end
@@ -203,7 +212,7 @@ def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, p
         unended = at.filter(is_stray & is_name)
     following = pl.concat([at[1:], at[:1]], rechunk=True)
     if sections is None:
-        return at.filter(is_tag), following.filter(is_tag) + 1, unended, False
+        return _Spans(at.filter(is_tag), following.filter(is_tag) + 1, unended)
     start, end, _ = sections
     cdata = sections["cdata"] & (end <= octets.len())
     closing, last = closing.filter(cdata), end.filter(cdata) - 1
@@ -211,7 +220,8 @@ def _spans(octets: pl.Series, flaws: list[str]) -> tuple[pl.Series, pl.Series, p
     following.scatter(opening, (start + len(_CDATA)).zip_with(cdata, end.clip(upper_bound=octets.len())) - 1)
     following.scatter(closing, last)
     at = at.scatter(closing, last - len("]]"))
-    return at.filter(is_tag), following.filter(is_tag) + 1, unended, end[-1] > octets.len()
+    unfinished, nested = end[-1] > octets.len(), special.len() > sections.height
+    return _Spans(at.filter(is_tag), following.filter(is_tag) + 1, unended, unfinished, nested)
 
 
 def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
