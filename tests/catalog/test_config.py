@@ -1,5 +1,6 @@
 import pytest
 
+from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.registry import parse_config
 from columnar_ingest.errors import ConfigurationError
 
@@ -85,3 +86,40 @@ def test_a_secret_is_refused_and_not_repeated(settings):
         parsed(**settings)
     assert "s3cr3t" not in str(refusal.value)
     assert refusal.value.__cause__ is None
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:s3cr3t/s3cr3t@shop.example/f.csv",
+        "https://me:s3cr3t/s3cr3t@shop.example/f.csv?api_key=k",
+        "https://me:p@s3cr3t/s3cr3t@shop.example/f.csv",
+        "https://me:/s3cr3t@shop.example/f.csv",
+        "https://me:12#s3cr3t@shop.example/f.csv",
+        "https://me:12/s3cr3t@shop.example/f.csv?api_key=k",
+        "sftp://me:s3cr3t#s3cr3t@host/f",
+        "ftp://me@acme.example:s3cr3t?s3cr3t@host/f",
+        "s3://KEY:s3cr3t/s3cr3t@bucket/f",
+        "me:s3cr3t@ftp.shop.example/f.csv",
+    ],
+)
+def test_a_password_is_refused_whatever_it_is_made_of_and_whichever_client_would_get_it(url):
+    with pytest.raises(ValueError, match=r"holds a (secret|password)") as refusal:
+        FlowConfig(client="any", url=url)
+    assert "s3cr3t" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://shop.example:8443/feeds/me@acme.example/f.csv",
+        "https://shop.example:8443?for=me@acme.example",
+        "https://[2001:db8::1]/@acme/f.csv",
+        "sftp://me@acme.example@host:2222/in/#1@2x.csv",
+        "/srv/12:00@acme.example/f.csv",
+        "file:///srv/12:00@acme.example/f.csv",
+        "feed:v2@acme.csv",
+    ],
+)
+def test_a_colon_and_an_at_sign_alone_are_no_password(url):
+    assert FlowConfig(client="any", url=url).url == url

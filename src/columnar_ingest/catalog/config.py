@@ -1,5 +1,6 @@
 """A flow's configuration: what is stored in its `DataFlow` row."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -15,10 +16,15 @@ from columnar_ingest.catalog.formats.extras import ALL
 from columnar_ingest.catalog.syntax.base import MAX_RECORDS
 from columnar_ingest.errors import DeclarationError, nearest
 from columnar_ingest.http.limits import Limits
-from columnar_ingest.http.redaction import mask_url
+from columnar_ingest.http.redaction import mask_url, may_hold_password
 from columnar_ingest.paths import Key, parse_path
 
 MAPPABLE = ("id", "sku_id", *PRODUCT_FIELDS, *SKU_FIELDS)
+
+# Up to the path or the query, with no colon but a port's or an IPv6 address's.
+_PLAIN_SITE = re.compile(r"(?:\w+://)?+(?:[^/?#:]*@)?(?:\[[^\]]*\]|[^/?#:]*)(?::\d+)?[/?]")
+# With a scheme, or with a host where the scheme was forgotten. Anything else is the name of a file.
+_REMOTE = re.compile(r"://|@[\w-]+\.[\w.:-]+/")
 
 
 class _FlowLimits(Limits):
@@ -84,11 +90,15 @@ class FlowConfig(BaseModel):
     @classmethod
     def _holds_no_secret(cls, url: str) -> str:
         if mask_url(url) != url:
-            raise ValueError(
-                f"{mask_url(url)} holds a secret, and a configuration is stored. Name environment variables instead, "
-                "such as options.query_env or options.user_env and options.password_env"
-            )
-        return url
+            problem = f"{'it' if may_hold_password(url) else mask_url(url)} holds a secret"
+        elif may_hold_password(url) and _REMOTE.search(url) and not _PLAIN_SITE.match(url):
+            problem = "it holds a password"
+        else:
+            return url
+        raise ValueError(
+            f"{problem}, and a configuration is stored. Name environment variables instead, "
+            "such as options.query_env or options.user_env and options.password_env"
+        )
 
     @field_validator("columns")
     @classmethod

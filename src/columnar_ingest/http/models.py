@@ -27,7 +27,6 @@ from columnar_ingest.reader.kernel import ANY_DEPTH, Flaw
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _FORM = re.compile(rb"[\w%.\[\]-]+=[!-~]*")
-_LOGIN = re.compile(r"(?:\w+://)?+[^/?#:]*:.*@", re.DOTALL)
 
 _PEEK = 4096
 _PARTNER = {b"{": b"}", b"[": b"]"}
@@ -329,7 +328,7 @@ def _check_url(url: str, secrets: Iterable[str] = ()) -> None:
         if _CONTROL.search(url) or "\t" in url or " " in host:
             raise ValueError("it has a line break, or another character that HTTP forbids")
     except ValueError as error:
-        if _LOGIN.match(url):  # where the password ends cannot be told, and the parser's error may quote it
+        if redaction.may_hold_password(url):  # where it ends cannot be told, and the parser's error may quote it
             raise DeclarationError(
                 "A URL with a password in it cannot be read. Start it with http:// or https://, and percent-encode "
                 "the password."

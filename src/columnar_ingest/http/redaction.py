@@ -28,6 +28,7 @@ _MOST_INFLATED = 2**31
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")
 # Over HTTP a lone user name is often a token. On these servers it is only an account.
 _BARE_LOGIN = re.compile(r"(?:sftp|ftps?)://[^/?#:]*@[^/?#@]*(?:[/?#]|$)", re.IGNORECASE)
+_LOGIN = re.compile(r"(?:\w+://)?+[^/?#:]*:.*@", re.DOTALL)
 _SITE = re.compile(r"(?:\w+://[^/?#]*)?")
 _SCHEME = re.compile(r"^(?:basic|bearer|token) +", re.IGNORECASE)
 
@@ -60,6 +61,11 @@ def mask_url(url: str, found: set[str] | None = None, public: Collection[str] = 
         url = f"{userinfo[1]}{MASK}@{url[userinfo.end() :]}"
     address, mark, query = url.partition("?")
     return address + mark + mask_query(query, found, public)
+
+
+def may_hold_password(url: str) -> bool:
+    """Whether `url` can be read as having one. `mask_url` misses all or part of a password with `/`, `?` or `#`."""
+    return _LOGIN.match(url) is not None
 
 
 def mask_json(value: Any, found: set[str], public: Collection[str] = (), secrets: Collection[str] = ()) -> Any:
