@@ -163,6 +163,15 @@ def test_what_was_undone_stays_out_until_the_feed_recovers(database, bad):
     assert not database.query("SELECT id FROM catalog.held_change WHERE data_flow_id = %s", [store.flow.id])
 
 
+def test_a_feed_that_is_mended_after_a_mistaken_approval_is_held_until_that_is_undone(database):
+    store = Store(database, GOOD)
+    store.sync(stock(ALL, "1000")), store.sync(stock(ALL, "1000"), approve=True)
+    assert store.sync(GOOD | ORDINARY).held
+    store.undo()
+    assert not store.sync(GOOD | ORDINARY).held
+    assert (store.prices(), reports.current_hold(database, store.flow)) == ({10, Decimal("10.5")}, None)
+
+
 def test_the_memory_of_an_undo_outlasts_drift_a_short_feed_and_pruning_but_not_an_approval(database):
     store = Store(database, GOOD)
     store.sync(stock(ALL, "20")), store.undo()

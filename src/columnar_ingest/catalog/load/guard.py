@@ -21,8 +21,8 @@ GUARDED = ("price", "currency", "availability", "quantity")
 
 # How far the share of rejects may rise above one that was approved.
 _MORE_REJECTS = 0.1
-# A shop of a few items may well reprice most of them, so it is held only for this many times the usual factor.
-_ABSURD = 10
+# One price alone may well be a clearance, so it takes this many times the usual factor. A slipped decimal point does.
+_ABSURD = 3
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def odd_values(
     prices = pl.concat([_changes(odd.filter(jumps), "price"), _changes(odd.filter(_NEW_CURRENCY), "currency")])
     if count := _unapproved(prices, approved):
         priced = had(_is_priced(), _is_priced("stored_"))
-        absurd = _unapproved(prices.filter(_is_absurd(config)), approved)
-        if count / priced > config.max_price_fraction and (count > config.min_price_count or 2 * absurd > priced):
+        is_most = 2 * count > priced and (count > 1 or _unapproved(prices.filter(_is_absurd(config)), approved))
+        if count / priced > config.max_price_fraction and (count > config.min_price_count or is_most):
             reason = f"Of {priced:,} live SKUs with a price, {_what_befalls(prices, config)}."
             objections.append(Objection(reason, prices))
     stock = odd.filter(_SOLD_OUT)
