@@ -238,9 +238,8 @@ def _nothing_usable(capture: Capture, found: Sequence[Collection]) -> InputError
         if found
         else ""
     )
-    return InputError(
-        f"The capture's {capture.entries:,} entries hold no records: {told}. {advice}{capture.advice}{also}"
-    )
+    entries = "one entry holds" if capture.entries == 1 else f"{capture.entries:,} entries hold"
+    return InputError(f"The capture's {entries} no records: {told}. {advice}{capture.advice}{also}")
 
 
 def _refer(needs: dict[Planned, list[Planned]], known: dict[Collection, Known]) -> None:

@@ -117,7 +117,8 @@ def read_har(file: Path, limits: Limits) -> Iterator[Captured]:
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]  # the input may hold credentials
         place = ".".join(map(str, problem["loc"])) or "it"
-        raise InputError(f"{file}: entry {number:,} is not a HAR entry: {place}: {problem['msg']}.") from None
+        cause = "Input should be an object" if problem["type"] == "model_type" else problem["msg"]
+        raise InputError(f"{file}: entry {number:,} is not a HAR entry: {place}: {cause}.") from None
     except (ValueError, OverflowError) as error:
         raise InputError(f"{file}: entry {number:,} is not a HAR entry: {error}.") from None
     except OSError as error:

@@ -84,3 +84,10 @@ def test_a_password_without_a_user_or_a_scheme_is_refused(client):
     with pytest.raises(ConfigurationError, match="holds a secret") as refusal:
         parse_config({"client": client, "url": ":swordfish@acme.example"})
     assert "swordfish" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("endpoint", ["https://me:s3cr3t/x@files.example", "https://me:/s3cr3t@files.example"])
+def test_an_endpoint_with_a_password_is_refused_without_quoting_it(endpoint):
+    with pytest.raises(ConfigurationError, match="holds a secret") as raised:
+        parse_config({"client": "file", "url": "s3://bucket/feed", "options": {"endpoint_url": endpoint}})
+    assert "s3cr3t" not in str(raised.value)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from columnar_ingest.catalog.clients.web import Variable, WebOptions
 from columnar_ingest.errors import ConfigurationError
-from columnar_ingest.http.redaction import mask_url
+from columnar_ingest.http.redaction import mask_url, may_hold_password
 from columnar_ingest.http.urls import site_of
 
 # The schemes that an option is for. A path has the scheme "".
@@ -42,9 +42,9 @@ def _absolute(path: str) -> str:
 
 
 def _endpoint(url: str) -> str:
-    site_of(url)
-    if mask_url(url) != url:
+    if may_hold_password(url) or mask_url(url) != url:
         raise ValueError("it holds a secret, and a configuration is stored")
+    site_of(url)
     return url
 
 
