@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import tracemalloc
 from base64 import b64encode
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -70,6 +72,14 @@ def test_a_file_in_another_encoding_is_refused_wherever_the_pieces_fall(read, te
     content = capture([entry(text), entry("x")], ensure_ascii=False).decode().encode("cp1252")
     with patch.object(har, "_CHUNK", piece), pytest.raises(InputError, match="not JSON in UTF-8"):
         read(content)
+
+
+def test_a_capture_may_come_through_a_pipe():
+    source, sink = os.pipe()
+    os.write(sink, capture([entry("a")]))
+    os.close(sink)
+    assert [one.body for one in har.read_har(Path(f"/dev/fd/{source}"), Limits())] == [b"a"]
+    os.close(source)
 
 
 def test_a_bom_and_half_an_emoji_are_read(read):

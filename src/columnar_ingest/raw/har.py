@@ -139,17 +139,19 @@ class _NotWholeError(Exception):
 def _entries(file: BufferedReader, limits: Limits) -> Iterator[Any]:
     """Those that stand whole in what has been read, which is then let go."""
     stream = gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file  # noqa: SIM115
-    text, done = b"", 0
+    text, done, total = b"", 0, 0
     while True:
         size = len(text)
         text += _piece(stream, size)
+        total += len(text) - size
         # Escapes or base64 make a body up to twice as long in the file.
         limits.check_size(len(text) // 2, len(text))
-        limits.check_inflation(stream.tell(), file.tell())
+        if stream is not file:
+            limits.check_inflation(total, file.tell())
         document, fault = read_document(text, limits.nesting)
         is_last = len(text) == size
         if fault and (is_last or fault.flaw not in (Flaw.CUT, Flaw.EMPTY)):
-            raise _refusal(Fault(fault.flaw, stream.tell() - len(text) + fault.offset), limits)
+            raise _refusal(Fault(fault.flaw, total - len(text) + fault.offset), limits)
         if document.oddities & Oddity.NOT_UTF8 and not _ENDS_IN_A_CHARACTER.search(text[-3:]):
             raise _NotWholeError("not JSON in UTF-8")
         found = [one for one in document.each(document.values("log.entries[*]", only_whole=True)) if one.end > done]
