@@ -222,7 +222,7 @@ def test_a_day_is_replaced_only_when_asked_and_a_fetch_takes_a_tables_place(take
     [
         ("a.parquet", b"PAR1 and no more", "cut off, or is not Parquet"),
         ("a.csv", TABLE.write_csv().encode()[:-9], "cut off"),
-        ("a.csv.gz", gzip.compress(TABLE.write_csv().encode())[:-12], "cut"),
+        ("a.csv.gz", gzip.compress(TABLE.write_csv().encode(), mtime=0)[:-12], "cut"),
         ("a.csv", b"", "empty"),
         pytest.param("a.csv", b"\n" * 2**18 + b"vin,built\n", "no header", id="blank lines"),
         ("a.csv", b"id,colour\n1,red\n", "No column is one that the transforms of search read"),
