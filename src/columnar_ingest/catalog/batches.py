@@ -44,6 +44,15 @@ from columnar_ingest.catalog.words import AVAILABILITY, SKU_STATUS, STATUS, reco
 _DESCRIBES, _SUPERSEDED, _POSITION = "_describes", "_superseded", "_position"
 _STARTS = pl.col(PRODUCT).ne_missing(pl.col(PRODUCT).shift()) | pl.col(PRODUCT).is_null()
 
+_TEXTS = (
+    clean(pl.col("title", "brand", "category", "url")),
+    # Descriptions are most of a feed's bytes, and stripping would copy them all.
+    pl.when(pl.col("description").str.contains(r"\S")).then("description"),
+)
+_TAGS_IN_TEXT = pl.col("tags").str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
+_TAGS_IN_LIST = pl.col("tags").list.eval(clean(pl.element())).list.drop_nulls()
+_ANY_TAGS = pl.when(pl.col("tags").list.len() > 0).then("tags")
+
 _SHOWN = 500
 
 _UNKNOWN_WORDS = {
@@ -80,6 +89,8 @@ def arrange(rows: Rows, findings: Findings) -> Rows:
 
 def split(rows: Rows, size: int) -> list[Rows]:
     """Arranged rows in parts of `size` whole products."""
+    if 0 < rows.frame[IS_FIRST].sum() <= size:
+        return [rows]
     starts = rows.frame[IS_FIRST].arg_true().gather_every(size).to_list()
     return [replace(rows, frame=rows.frame[start:end]) for start, end in pairwise([*starts, rows.frame.height])]
 
@@ -209,22 +220,13 @@ def _products(rows: Rows) -> pl.DataFrame:
     fields = (rows.field(name).alias(name) for name in PRODUCT_FIELDS if name != "images")
     firsts = rows.frame.lazy().filter(IS_FIRST)  # lazily, so that only the columns that are read are filtered
     texts = firsts.select(pl.col(PRODUCT).alias("external_id"), *fields).collect(engine="in-memory")
-    description, tags = pl.col("description"), pl.col("tags")
-    if texts.schema["tags"] == pl.String:
-        tags = tags.str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
-    else:
-        tags = tags.list.eval(clean(pl.element())).list.drop_nulls()
-    texts = texts.with_columns(images=product_images(rows))
-    if "image_url" not in rows.fields:
-        texts = texts.with_columns(image_url=pl.col("images").list.first())
-    products = texts.with_columns(
-        clean(pl.col("title", "brand", "category", "url", "image_url")),
-        # Descriptions are most of a feed's bytes, and stripping would copy them all.
-        description=pl.when(description.str.contains(r"\S")).then(description),
-        status=recoded(texts["status"], STATUS, keep_unknown=True)[0].fill_null(ACTIVE),
-        tags=tags,
-    )
-    return products.with_columns(pl.when(pl.col("tags").list.len() > 0).then("tags")).select(PRODUCTS.names())
+    images = product_images(rows).alias("images")
+    main = pl.col("image_url") if "image_url" in rows.fields else pl.col("images").list.first()
+    status = recoded(texts["status"], STATUS, keep_unknown=True)[0]
+    tags = _TAGS_IN_TEXT if texts["tags"].dtype == pl.String else _TAGS_IN_LIST
+    products = texts.hstack([images]).lazy()
+    products = products.with_columns(*_TEXTS, tags, image_url=clean(main), status=pl.lit(status).fill_null(ACTIVE))
+    return products.with_columns(_ANY_TAGS).collect(engine="in-memory")[PRODUCTS.names()]
 
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -336,21 +338,26 @@ def _attributes(rows: Rows) -> pl.DataFrame:
         return EMPTY.attributes
     # A character is at most four bytes.
     names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
-    pairs = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+    cleaned = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
+    pairs = cleaned.collect(engine="in-memory")
+    if (pairs["owner"][1:] > pairs["owner"][:-1]).all():
+        return pairs[ATTRIBUTES.names()]
     # One number for an owner and a name is several times quicker to tell apart than their three texts.
     key = pl.col("owner") * 2**32 + pl.col("name").cast(pl.Enum(pairs["name"].unique())).to_physical()
-    return pairs.filter(key.is_first_distinct()).select(ATTRIBUTES.names())
+    return pairs.filter(key.is_first_distinct())[ATTRIBUTES.names()]
 
 
-def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.DataFrame:
-    pairs = frame.select(
+def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.LazyFrame:
+    pairs = frame.lazy().select(
         owner=pl.int_range(pl.len(), dtype=pl.UInt64) * 2 + int(attribute.of_sku),
         product_external_id=PRODUCT,
         sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
         name=attribute.name,
         value=attribute.value,
-    ).filter(frame[IS_SKU if attribute.of_sku else IS_FIRST], pl.col("value").is_not_null())
-    return pairs if pairs["value"].dtype == pl.String else pairs.explode("name", "value")
+        counts=IS_SKU if attribute.of_sku else IS_FIRST,
+    )
+    pairs = pairs.filter("counts", pl.col("value").is_not_null())
+    return pairs if pairs.collect_schema()["value"] == pl.String else pairs.explode("name", "value")
 
 
 def _faults(rows: Rows) -> pl.DataFrame:

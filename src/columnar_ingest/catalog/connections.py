@@ -11,9 +11,9 @@ from typing import Any, Generic, TypeVar
 import adbc_driver_postgresql.dbapi  # type: ignore[import-untyped]
 from adbc_driver_manager.dbapi import Connection
 
-from columnar_ingest.catalog.tasks import in_background, settle
 from columnar_ingest.catalog.watch import LAST_CHANCE, NoAnswerError, Patience, Watch
 from columnar_ingest.http.transport import Closable
+from columnar_ingest.threads import in_background, settle
 
 C = TypeVar("C", bound=Closable)
 T = TypeVar("T")

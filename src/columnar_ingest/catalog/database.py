@@ -15,10 +15,11 @@ from psycopg.rows import DictRow, dict_row
 
 from columnar_ingest.catalog.connections import ArrowSession, Pool
 from columnar_ingest.catalog.settings import Settings, variable
-from columnar_ingest.catalog.tasks import in_background, is_stopping
+from columnar_ingest.catalog.tasks import is_stopping
 from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
 from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, WatchedConnection
 from columnar_ingest.errors import CatalogError, ConfigurationError
+from columnar_ingest.threads import in_background
 
 REVISION = "0005"
 

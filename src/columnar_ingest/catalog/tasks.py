@@ -8,10 +8,11 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+from columnar_ingest.threads import in_background
 
 T = TypeVar("T")
 
@@ -86,18 +87,3 @@ async def in_thread(work: Callable[[], T], stop: Callable[[], None] = lambda: No
 def is_stopping() -> bool:
     """Whether the work of this thread has been cancelled, so that it should not wait long for anything."""
     return (told := _stopping.get()) is not None and told.is_set()
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Start `work` in a thread that does not keep the process from ending."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-    threading.Thread(target=settle, args=(work, outcome), daemon=True).start()
-    return outcome
-
-
-def settle(work: Callable[[], T], outcome: Future[T]) -> None:
-    try:
-        outcome.set_result(work())
-    except BaseException as error:
-        outcome.set_exception(error)

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from datetime import datetime
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -20,6 +21,7 @@ from columnar_ingest.catalog.values import AMBIGUOUS, decimal_separator
 from columnar_ingest.errors import InputError
 from columnar_ingest.http.judge import Evidence, Judgement, judge
 from columnar_ingest.raw.snapshots import Fetched
+from columnar_ingest.threads import in_background
 
 T = TypeVar("T")
 Narrow = Callable[[Rows, Locale], Rows]
@@ -41,19 +43,21 @@ async def transform(
     """
     findings = findings or Findings(config.max_records, config.footer)
     semaphore = asyncio.Semaphore(parallelism)
-    pool = ThreadPoolExecutor(parallelism, thread_name_prefix="transform")
+    begun: list[Future[Any]] = []
 
     async def in_pool(work: Callable[..., T], *arguments: object) -> T:
         async with semaphore:
             findings.check_cancelled()
-            return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+            begun.append(outcome := in_background(partial(work, *arguments)))
+            return await asyncio.wrap_future(outcome)
 
     try:
         parts = await in_pool(_prepare, snapshot, config, now, findings, parallelism, narrow)
         batches = await asyncio.gather(*(in_pool(build_batch, *part) for part in parts))
     finally:
         findings.cancel.set()
-        await uninterrupted(asyncio.to_thread(pool.shutdown, cancel_futures=True))
+        if running := [asyncio.wrap_future(one) for one in begun if not one.done()]:
+            await uninterrupted(asyncio.gather(*running, return_exceptions=True))
     _report_ambiguous_prices(batches, findings)
     found = judge(Evidence(parts=[Judgement(snapshot.verdict)], faults=findings.reasons))
     reasons, notes = (*snapshot.reasons, *found.reasons), (*dict.fromkeys(findings.notes),)
@@ -71,7 +75,7 @@ def _prepare(
     rows = arrange(rows, findings)
     separator = rows.decimal_separator or config.decimal_separator
     if separator is None:
-        separator = decimal_separator(rows.frame.select(rows.field(n).alias(n) for n in PRICE_FIELDS))
+        separator = decimal_separator(rows.frame, [rows.field(name) for name in PRICE_FIELDS])
     locale = Locale(now, ZoneInfo(config.timezone), separator, snapshot.currency or config.currency)
     return [(part, locale) for part in split(narrow(rows, locale) if narrow else rows, config.batch_size)]
 

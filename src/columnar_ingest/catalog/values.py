@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 
@@ -111,12 +111,11 @@ def multiplied(prices: pl.Series, factors: pl.Series, places: int | None) -> pl.
     return product.round(PRICE.scale if places is None else places, "half_away_from_zero").cast(PRICE, strict=False)
 
 
-def decimal_separator(columns: Iterable[pl.Series]) -> str | None:
+def decimal_separator(frame: pl.DataFrame, prices: Sequence[pl.Expr]) -> str | None:
     """The separator that a feed's prices agree on. None if they do not, or if no price depends on it."""
-    texts = pl.concat(column.drop_nulls() for column in columns)
-    depends = pl.first().str.contains(r"[.,，．٫٬]\d{3}(?:\D|$)").any()
-    found = texts.to_frame().lazy().select(depends).collect(engine="streaming")
-    return shown_separator(texts) if found.item() else None
+    named = [price.alias(str(number)) for number, price in enumerate(prices)]
+    depends = frame.select(price.str.contains(r"[.,，．٫٬]\d{3}(?:\D|$)").any() for price in named)
+    return shown_separator(pl.concat(frame.select(named))) if any(depends.row(0)) else None
 
 
 def shown_separator(texts: pl.Series) -> str | None:

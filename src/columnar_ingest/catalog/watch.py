@@ -16,7 +16,8 @@ import psycopg
 from psycopg.rows import DictRow, dict_row
 
 from columnar_ingest.catalog.settings import variable
-from columnar_ingest.catalog.tasks import in_background, is_stopping
+from columnar_ingest.catalog.tasks import is_stopping
+from columnar_ingest.threads import in_background
 
 T = TypeVar("T")
 

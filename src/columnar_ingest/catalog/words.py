@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from html.entities import html5
 
 import polars as pl
@@ -17,6 +18,7 @@ _OFF = f"{NO},disabled,off,inactive,hidden,inaktiv,inactif,inactivo"
 _ENTITY = r"&(?:#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z0-9]{1,32});"
 
 
+@lru_cache(maxsize=1024)
 def _key(text: str) -> str:
     # Beside a digit, punctuation has a meaning: -1 and <1 are not 1.
     if re.search(r"\d", text):
@@ -55,7 +57,7 @@ def is_known(text: str, vocabulary: Mapping[str, str]) -> bool:
 
 def recoded(texts: pl.Series, vocabulary: Mapping[str, str], *, keep_unknown: bool) -> tuple[pl.Series, list[str]]:
     """Each text's meaning, and the texts that have none. Those become lower case, or else null."""
-    known = {text: vocabulary.get(_key(text)) for text in texts.drop_nulls().unique() if text.strip()}
+    known = {text: vocabulary.get(_key(text)) for text in texts.unique().to_list() if text and text.strip()}
     meanings = {text: meaning or (text.strip().lower() if keep_unknown else None) for text, meaning in known.items()}
     unknown = sorted(text for text, meaning in known.items() if meaning is None)
     return texts.replace_strict(meanings, default=None, return_dtype=pl.String), unknown

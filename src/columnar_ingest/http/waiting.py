@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from columnar_ingest.http.errors import AttemptTimeoutError, FetchCancelledError
+from columnar_ingest.threads import in_background
 
 # How long a blocking call may run before it looks for a cancellation.
 POLL = 0.1
@@ -63,15 +64,7 @@ def holding(lock: threading.Lock, cancel: threading.Event | None) -> Iterator[No
 
 def interruptibly(call: Callable[[], T], deadline: Deadline, discard: Callable[[T], object] | None = None) -> T:
     """Make a call that cannot be interrupted on a thread that can be left behind. `discard` gets a late result."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    outcome = in_background(call)
     try:
         while not wait([outcome], min(POLL, deadline.remaining())).done:
             pass

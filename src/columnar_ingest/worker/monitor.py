@@ -21,8 +21,8 @@ from prometheus_client.registry import Collector
 from columnar_ingest.catalog.database import Database
 from columnar_ingest.catalog.diagnosis import FlowState, standings
 from columnar_ingest.catalog.flow import FlowResult
-from columnar_ingest.catalog.tasks import in_background
 from columnar_ingest.errors import ConfigurationError, IngestError
+from columnar_ingest.threads import in_background
 from columnar_ingest.worker.connection import explained
 from columnar_ingest.worker.jobs import FlowQueue
 from columnar_ingest.worker.locks import RedisLock

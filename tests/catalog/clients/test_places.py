@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import nullcontext
+from traceback import walk_stack
 
 import boto3
 import pytest
@@ -19,6 +20,7 @@ from columnar_ingest.http import AuthError, addresses
 from tests.catalog.clients.file_servers import PASSWORD, USER, ftp_server, sftp_server, state_of
 from tests.catalog.clients.helpers import extracted, stored_text, synced
 from tests.catalog.feeds import mapped_snapshot
+from tests.catalog.shop import until
 from tests.certificate import certificate_in
 
 FEED = "id,title,price\n1,Mug,5\n2,Jug,6\n"
@@ -184,17 +186,18 @@ def test_a_transfer_that_ends_early_and_is_called_done_is_made_again(place):
 
 @on(*SERVERS)
 def test_a_server_that_falls_silent_is_left_at_the_deadline_or_when_cancelled(place):
-    released, cancel, before = threading.Event(), threading.Event(), set(threading.enumerate())
+    released, cancel = threading.Event(), threading.Event()
+
+    def is_reading():
+        return any(f.f_code.co_name == "_attempt" for top in sys._current_frames().values() for f, _ in walk_stack(top))
+
     try:
         place.on_open = lambda: (cancel.set(), released.wait(), None)[-1]
         with pytest.raises(CatalogError, match="cancelled"):
             place.fetch(cancel=cancel)
         with pytest.raises(FetchError, match=r"timeout of 0.2 s.*2 attempts"):
             place.fetch(timeout=0.2)
-        for thread in set(threading.enumerate()) - before:
-            if thread.name.endswith("(run)"):
-                thread.join(60)
-                assert not thread.is_alive()
+        until(lambda: not is_reading())
     finally:
         released.set()
 

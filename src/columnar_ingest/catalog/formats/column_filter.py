@@ -53,7 +53,7 @@ class Condition:
         if self.filled is not None:
             tests.append(cells.is_not_null() == self.filled)
         if self.above is not None or self.below is not None:
-            separator = separator or decimal_separator([cells.str.strip_chars_start("'+-−")])
+            separator = separator or decimal_separator(cells.to_frame(), [pl.first().str.strip_chars_start("'+-−")])
             # 1,500 is above zero, however it is read.
             one, *other = (self._is_between(read_signed(cells, sign)[0].cast(EXACT)) for sign in separator or ".,")
             tests.append(cells.is_not_null() & (one.set(one != other[0], None) if other else one))
