@@ -56,6 +56,14 @@ def test_a_partition_comes_back_with_its_footer_and_tables(any_store):
     assert (partitions.listing(), values(partitions)) == ({KEY: [DAY]}, ["a"] * 3)
 
 
+def test_superseded_raw_is_copied_on_a_disk_without_hard_links(tmp_path, monkeypatch):
+    def refuse(*paths):
+        raise PermissionError
+
+    monkeypatch.setattr("pathlib.Path.hardlink_to", refuse)
+    test_superseded_raw_is_kept(str(tmp_path))
+
+
 def test_superseded_raw_is_kept(any_store):
     partitions = Partitions(any_store)
     first = commit(partitions, "a")

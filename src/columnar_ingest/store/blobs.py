@@ -57,7 +57,7 @@ class Blobs(Protocol):
     def swap(self, path: str, file: Path, *, tag: str | None, keep_as: str | None) -> None:
         """`put`, if `path` still is version `tag` (None: still absent); else raise `ConflictError`.
 
-        The version that is replaced is first copied to `keep_as`.
+        The version that is replaced is first put at `keep_as` too.
         """
 
     def list(self, folder: str, between: Names | None = None) -> list[str]:
@@ -131,7 +131,10 @@ class DiskBlobs:
                 raise ConflictError(f"Another run wrote {target} first.")
             if keep_as and tag:
                 copy = file.with_name("superseded")
-                shutil.copyfile(target, copy)
+                try:
+                    copy.hardlink_to(target)  # no stored file is ever written to again
+                except OSError:
+                    shutil.copyfile(target, copy)
                 self.put(keep_as, copy)
             self.put(path, file)
 
