@@ -15,10 +15,11 @@ from columnar_ingest.testing.servers import Servers
 from columnar_ingest.worker.jobs import enqueue_due_flows, open_queue
 
 _WORKERS = 2
+_CONNECTIONS = """
+SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'columnar-ingest'
+"""
 _PROGRESS = """
-SELECT (SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
-        AND application_name = 'columnar-ingest'),
-       (SELECT count(*) FROM catalog.data_flow_timeline WHERE id > %s AND step = 'flow' AND status <> 'started')
+SELECT count(*), max(created_at) FROM catalog.data_flow_timeline WHERE id > %s AND step = 'flow' AND status <> 'started'
 """
 
 
@@ -76,15 +77,17 @@ def _cycle(bench: Bench, workers: list[subprocess.Popen[bytes]], merchants: int)
         time.sleep(0.05)
     bench.database.close()
     with bench.database.connect(autocommit=True, application_name="observer") as observer:
-        [(last_event,)] = observer.execute("SELECT coalesce(max(id), 0) FROM catalog.data_flow_timeline")
-        began, peak, finished = time.perf_counter(), 0, 0
+        [(last_event, began)] = observer.execute("SELECT coalesce(max(id), 0), now() FROM catalog.data_flow_timeline")
+        peak, finished, ended = 0, 0, began
         require(len(asyncio.run(enqueue_due_flows(bench.settings))["enqueued"]) == merchants, "flows were left out")
         while finished < merchants:
             require(all(worker.poll() is None for worker in workers), "a worker has died")
-            time.sleep(0.05)
-            [(connections, finished)] = observer.execute(_PROGRESS, [last_event])
-            peak = max(peak, connections)
-        return time.perf_counter() - began, peak
+            for _ in range(10):  # counting the flows takes time from them
+                time.sleep(0.05)
+                [(connections,)] = observer.execute(_CONNECTIONS)
+                peak = max(peak, connections)
+            [(finished, ended)] = observer.execute(_PROGRESS, [last_event])
+        return (ended - began).total_seconds(), peak
 
 
 async def _busy(bench: Bench) -> bool:
