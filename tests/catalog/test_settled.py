@@ -10,8 +10,9 @@ import pytest
 
 from columnar_ingest.catalog import flow as flow_module
 from columnar_ingest.catalog import reports, settled
+from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.testing.origin import Origin, Reply
-from tests.catalog.shop import counts, item, items
+from tests.catalog.shop import counts, item, items, no_lock
 from tests.servers import sql
 
 FEED = [*items(range(30)), item(3, price="12.00 EUR"), item(40, price="ask us")]
@@ -155,6 +156,41 @@ def test_a_load_during_the_wait_for_the_lock_is_not_passed_over(shop):
     result = asyncio.run(shop.flow(lock).run())
     assert "began later" in result.message
     assert shop.column("sku", "price") == {"s1": 11}
+
+
+def test_a_small_flow_is_compared_before_it_has_the_lock(shop, monkeypatch):
+    shop.sync(items(range(3)))
+    seen, compare = [], FlowTables.compare
+    monkeypatch.setattr(FlowTables, "compare", lambda *arguments: seen.append("compare") or compare(*arguments))
+    flow = shop.offer(items(range(4))).flow(lambda owner: seen.append("lock") or no_lock(owner))
+    assert counts(asyncio.run(flow.run())) == (1, 0, 3, 0, 0)
+    assert seen == ["compare", "lock"]
+
+
+def test_it_is_compared_again_if_an_earlier_fetch_is_loaded_while_it_waits(shop):
+    shop.sync([item(1), item(2)])
+
+    async def overlapping():
+        waiting, turn = asyncio.Event(), asyncio.Event()
+
+        @asynccontextmanager
+        async def first(owner):
+            waiting.set()
+            await turn.wait()
+            yield
+
+        @asynccontextmanager
+        async def second(owner):
+            turn.set()
+            await earlier
+            yield
+
+        earlier = asyncio.create_task(shop.offer([item(1, price="11.00 EUR"), item(2), item(3)]).flow(first).run())
+        await waiting.wait()
+        return await shop.offer([item(1), item(2, price="12.00 EUR")]).flow(second).run()
+
+    assert counts(asyncio.run(overlapping())) == (0, 2, 0, 1, 0)
+    assert shop.column("sku", "price", "archived_at IS NULL") == {"s1": 10, "s2": 12}
 
 
 def test_not_modified_skips_too_but_another_charset_does_not(shop, mappings):

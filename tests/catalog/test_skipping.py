@@ -186,6 +186,7 @@ EVENTS = [
 
 @pytest.mark.parametrize("seed", range(2))
 def test_any_history_gives_what_mapping_everything_gives(shop, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(ahead, "LEAST_PRODUCTS", [1, 1000][seed])  # reads ahead, or is judged ahead
     rng, whole = random.Random(seed), Shop(shop.url, tmp_path, "whole")
     twins = Twins([shop, whole], rng, monkeypatch)
     with whole.database:

@@ -44,6 +44,9 @@ log = logging.getLogger(__name__)
 Lock = Callable[[str], AbstractAsyncContextManager[object]]
 """Given a description of its would-be holder, a context in which nobody else loads."""
 
+# Maps in less than a tenth of a second.
+_SMALL_BYTES = 2**21
+
 LATEST = "latest"
 Status = Literal["completed", "held", "failed"]
 
@@ -190,7 +193,7 @@ class Flow:
     async def _recorded(self, run: "_Run") -> FlowResult:
         timeline = (NoTimeline if run.dry else Timeline)(self._database, self.data_flow.id, run.id)
         try:
-            async with timeline.step("flow") as step:
+            async with timeline.step("flow", brief=True) as step:
                 result = run.result(await self._sync(run, timeline))
                 step.status, step.message = result.status, str(result)
                 step.details = {"completeness": result.completeness, **asdict(result.counts)}
@@ -266,7 +269,7 @@ class Flow:
                     "reused": snapshot.reused,
                 }
             run.verdict, run.landed = snapshot.verdict, replace(snapshot, feeds=(), context=())
-            async with timeline.step("transform") as step:
+            async with timeline.step("transform", brief=snapshot.size < _SMALL_BYTES) as step:
                 if intact and settled and settled.covers(snapshot, config, now) and await intact:
                     same = Mapped((), Verdict.COMPLETE, notes=settled.notes)
                     run.report_mapping(snapshot, same, settled.sizes, timeline, step)
@@ -282,6 +285,8 @@ class Flow:
         loader = Loader(
             self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved, hashes
         )
+        if settled and not reading and incoming.rows.size <= self._settings.waiting_bytes:
+            await ahead.if_possible(partial(loader.judge_ahead, incoming.rows), loader.stop)
         return WaitingRoom(incoming.rows, self._settings.waiting_bytes), loader
 
     async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> Arrival:

@@ -78,6 +78,17 @@ class Batch(NamedTuple):
     rejects: pl.DataFrame
     gaps: pl.DataFrame = NO_GAPS
 
+    @property
+    def size(self) -> float:
+        """In bytes."""
+        return sum(frame.estimated_size() for frame in self)
+
+    @property
+    def rejected(self) -> int:
+        """How many products are."""
+        ids = self.rejects["external_id"]
+        return ids.n_unique() - ids.has_nulls() + ids.null_count()
+
 
 EMPTY = Batch(*(pl.DataFrame(schema=schema) for schema in (PRODUCTS, SKUS, ATTRIBUTES, REJECTS)))
 

@@ -45,6 +45,7 @@ _OPENING = re.compile(rb"\s*(?:(?P<xml><)|(?P<json>%b|\[\s*/[/*])|(?P<nothing>\Z
 _BEFORE_JSON = re.compile(
     rb"(?:\s*+(?:(?P<fence>```|~~~)[^\r\n]*+|(?://|#)[^\r\n]*+|/\*.*?\*/)){1,50}+\s*+(?:%b)" % _JSON, re.DOTALL
 )
+_NO_CELLS = pl.Series()
 # Where the records would be, among the values around them.
 _XML_RECORDS = parse_path("records").steps
 
@@ -150,7 +151,7 @@ def _header(lines: Iterable[Sequence[str]], config: FlowConfig, findings: Findin
     """The first line that a format knows, so that a title may stand above it."""
     formats, unknown = _formats(config, Table), []
     for number, names in enumerate(lines):
-        empty = Table(names, pl.DataFrame(schema=[*column_names(names), FAULT]), findings)
+        empty = Table(names, pl.DataFrame(list(map(_NO_CELLS.alias, [*column_names(names), FAULT]))), findings)
         if found := next((one for one in formats if one.recognises(empty)), None):
             findings.read_as["format"] = found.name
             return number

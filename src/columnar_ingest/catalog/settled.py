@@ -7,6 +7,7 @@ flow's products clears it, in the same transaction. A write that is not ours sho
 import hashlib
 import re
 import sys
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -87,14 +88,14 @@ class Settled(BaseModel, frozen=True):
     @classmethod
     def of(cls, snapshot: Snapshot, config: FlowConfig, mapping: Incoming, now: datetime) -> Self:
         """`now` is the time as of which it was mapped."""
-        mapped, rejects = mapping.mapped, mapping.rows.rejects["external_id"]
+        mapped = mapping.mapped
         return cls(
             snapshot_id=snapshot.id,
             inputs=_inputs(snapshot, config),
             since=now,
             until=min(mapped.valid_until or now + LONGEST, now + LONGEST),
             sizes=mapping.sizes,
-            rejected=rejects.drop_nulls().n_unique() + rejects.null_count() if len(rejects) else 0,
+            rejected=mapping.rows.rejected,
             notes=mapped.notes,
         )
 
@@ -128,7 +129,6 @@ def sizes_of(incoming: Batch) -> dict[str, int]:
 
 def _inputs(fetched: Fetched, config: FlowConfig) -> str:
     feeds = [(len(feed.body), feed.headers.get("content-type")) for feed in fetched.feeds]
-    digest = hashlib.sha256(orjson.dumps([CODE, config.model_dump_json(), feeds]))
-    if fetched.feeds:  # new prices seldom change the size
-        digest.update(memoryview(fetched.feeds[0].body)[:_OPENING_BYTES])
-    return digest.hexdigest()
+    # New prices seldom change the size.
+    opening = zlib.crc32(memoryview(fetched.feeds[0].body)[:_OPENING_BYTES]) if fetched.feeds else 0
+    return hashlib.sha256(orjson.dumps([CODE, config.model_dump_json(), feeds, opening])).hexdigest()

@@ -82,9 +82,12 @@ class Timeline:
         self._unwritten: list[tuple[object, ...]] = []
 
     @contextmanager
-    def blocking_step(self, name: str) -> Iterator[TimelineStep]:
+    def blocking_step(self, name: str, *, brief: bool = False) -> Iterator[TimelineStep]:
+        """The start of a `brief` step is written with the next event."""
         step = TimelineStep(name)
-        self.record(name, "started")
+        self._add(name, "started", "")
+        if not brief:
+            self._write()
         try:
             yield step
         except BaseException as error:
@@ -93,10 +96,12 @@ class Timeline:
         self._end(step)
 
     @asynccontextmanager
-    async def step(self, name: str) -> AsyncIterator[TimelineStep]:
+    async def step(self, name: str, *, brief: bool = False) -> AsyncIterator[TimelineStep]:
         step = TimelineStep(name)
         try:
-            await in_thread(lambda: self.record(name, "started"))
+            self._add(name, "started", "")
+            if not brief:
+                await in_thread(self._write)
             yield step
         except BaseException as error:
             await in_thread(partial(self._end, step, error), stopping=not _can_wait(error))

@@ -14,6 +14,7 @@ from columnar_ingest.catalog.words import AVAILABILITY, is_known
 # Wide enough for a price times a factor.
 EXACT = pl.Decimal(38, 14)
 
+_NULL = pl.Series([None], dtype=pl.String)
 _PLAIN = r"^[0-9]{1,12}(?:\.[0-9]{1,2})?$"
 _WITH_CODE = _PLAIN.replace("$", " [A-Z]{3}$")  # as Google asks
 _LOCAL_NAMES = "kr|zł|zl|kč|ft|lei|лв|руб|р|грн|дин|din|kn|tl|rs|rp|rm|s?fr|dhs?|r|s/|円|元|원|đ|د.إ|ر.س|euros?"
@@ -60,12 +61,17 @@ _CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|
 NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
 
 
+def _nulls(texts: pl.Series) -> pl.Series:
+    """As many. `clear` would make a plan."""
+    return _NULL.new_from_index(0, texts.len())
+
+
 def read_prices(texts: pl.Series, separator: str | None) -> tuple[pl.Series, pl.Series]:
     """For each text an amount, or the reason why it has none. `separator` decides only what reads both ways."""
     if texts.str.contains(_PLAIN).all():
-        return texts.cast(PRICE), texts.clear(texts.len())
+        return texts.cast(PRICE), _nulls(texts)
     if texts.str.contains(_WITH_CODE).all():
-        return texts.str.head(-4).cast(PRICE), texts.clear(texts.len())
+        return texts.str.head(-4).cast(PRICE), _nulls(texts)
     point, comma = pl.col("point"), pl.col("comma")
     unclear = (point != comma).fill_null(False) & (separator is None)
     number = pl.coalesce(comma, point) if separator == "," else pl.coalesce(point, comma)
@@ -128,7 +134,7 @@ def shown_separator(texts: pl.Series) -> str | None:
 def currencies(texts: pl.Series) -> pl.Series:
     """The currency that each price names by its code or by a sign of its own."""
     if texts.str.contains(_PLAIN).all():
-        return texts.clear(texts.len())
+        return _nulls(texts)
     if texts.str.contains(_WITH_CODE).all():
         return texts.str.tail(3)
     texts = _respelt(texts)

@@ -57,7 +57,10 @@ def is_known(text: str, vocabulary: Mapping[str, str]) -> bool:
 
 def recoded(texts: pl.Series, vocabulary: Mapping[str, str], *, keep_unknown: bool) -> tuple[pl.Series, list[str]]:
     """Each text's meaning, and the texts that have none. Those become lower case, or else null."""
-    known = {text: vocabulary.get(_key(text)) for text in texts.unique().to_list() if text and text.strip()}
+    distinct = [text for text in texts.unique().to_list() if text is not None]
+    known = {text: vocabulary.get(_key(text)) for text in distinct if text.strip()}
+    if all(known.get(text) == text for text in distinct):
+        return texts, []
     meanings = {text: meaning or (text.strip().lower() if keep_unknown else None) for text, meaning in known.items()}
     unknown = sorted(text for text, meaning in known.items() if meaning is None)
     return texts.replace_strict(meanings, default=None, return_dtype=pl.String), unknown

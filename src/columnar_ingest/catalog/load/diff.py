@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
+import pyarrow.compute as pc
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.doubts import Doubt, WithoutId, doubt, past_a_cap
@@ -14,7 +15,7 @@ from columnar_ingest.catalog.model import Batch
 _RENUMBERED = 0.9
 
 _EXAMPLES = 10
-_FEW = 200
+_FEW = 20_000
 
 
 @dataclass(frozen=True)
@@ -174,15 +175,16 @@ def diff(
         same, is_in(same["external_id"], skus["product_external_id"]) | is_in(same["id"], losing["stored_product_id"])
     )
 
-    inserted = written["external_id"].filter(written["id"].is_null())
-    updated = pl.concat([written["external_id"].filter(written["id"].is_not_null()), touched["external_id"]])
+    is_new = written["id"].is_null()
+    inserted = written["external_id"].filter(is_new)
+    updated = pl.concat([written["external_id"].filter(~is_new), touched["external_id"]])
     held = plan.hold.ids if plan.hold else RowIds.none()
     counts = Counts(
         inserted=len(inserted),
         updated=len(updated),
         unchanged=of_products.identical + len(same) - len(touched),
         archived=len(plan.archive.products),
-        rejected=rejects.drop_nulls().n_unique() + rejects.null_count(),
+        rejected=incoming.rejected,
         skus_inserted=skus["id"].null_count(),
         skus_updated=skus["id"].count(),
         skus_archived=len(plan.archive.skus),
@@ -197,7 +199,7 @@ def diff(
         "held": among(stored_products, "id", held.products)["external_id"],
     }
     shown = {name: ids.head(_EXAMPLES).to_list() for name, ids in examples.items() if len(ids)}
-    return Changes(written, skus, touched.select("external_id", "id"), plan, counts, shown)
+    return Changes(written, skus, touched[["external_id", "id"]], plan, counts, shown)
 
 
 def _plan_archive(
@@ -264,14 +266,21 @@ def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
     if values.is_empty() or others.is_empty():
         return pl.Series([False]).new_from_index(0, len(values))
     if len(values) + len(others) <= _FEW:
-        known = set(others.to_list())
-        return pl.Series([None if value is None else value in known for value in values.to_list()], dtype=pl.Boolean)
+        return pl.Series(pc.is_in(values.to_arrow(), others.to_arrow()))
     return values.is_in(others.implode())
 
 
 def where(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
     kept = mask.sum()
-    return rows if kept == rows.height else rows.filter(mask) if kept else rows.clear()
+    if kept in (0, rows.height):
+        return rows if kept else rows.clear()
+    return pl.DataFrame([column.filter(mask) for column in rows]) if rows.height <= _FEW else rows.filter(mask)
+
+
+def unlike_stored(rows: pl.DataFrame, column: str) -> pl.Series:
+    """Whether each row's `column` differs from its `stored_` one, which a new row lacks."""
+    new, stored = rows[column], rows[f"stored_{column}"]
+    return new.ne_missing(stored) if stored.has_nulls() else new != stored
 
 
 def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = True) -> pl.DataFrame:
@@ -284,6 +293,9 @@ def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = Tr
 
 def look_up(rows: pl.DataFrame, key: str, table: pl.DataFrame) -> pl.DataFrame:
     """`rows` with the other columns of the row of `table` whose `external_id` is their `key`, or nulls."""
+    if rows.height + table.height <= _FEW:
+        places = pl.Series(pc.index_in(rows[key].to_arrow(), table["external_id"].to_arrow())).cast(pl.UInt32)
+        return rows.hstack([column[places] for column in table if column.name != "external_id"])
     # Only the key goes through the join, so the wide columns are not copied.
     found = rows.lazy().select(external_id=key).join(table.lazy(), on="external_id", how="left", maintain_order="left")
     return rows.hstack(found.drop("external_id").collect(engine="in-memory"))

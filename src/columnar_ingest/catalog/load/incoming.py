@@ -92,7 +92,7 @@ class WaitingRoom:
         self._cleanup = ExitStack()
         self._mutex = threading.Lock()
         self._timer = threading.Timer(_SPILL_AFTER, self._spill)
-        if sum(frame.estimated_size() for frame in incoming) > max_bytes:
+        if incoming.size > max_bytes:
             self._timer.start()
 
     def take(self) -> Batch:

@@ -10,7 +10,7 @@ import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.ahead import Ahead
+from columnar_ingest.catalog.load.ahead import SNAPSHOT, Ahead
 from columnar_ingest.catalog.load.change_feed import LAST_SEQ, ChangeFeed
 from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.doubts import WithoutId
@@ -44,6 +44,7 @@ class Outcome:
 class _State:
     """What is stored of the flow, beside its products."""
 
+    settled: str | None
     believed: WithoutId
     synced_at: datetime | None
     held: bool
@@ -51,7 +52,7 @@ class _State:
     has_undone: bool
     lacks_images: bool
     rejected_share: float
-    last_seq: int
+    last_seq: int = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -109,11 +110,12 @@ class Loader:
         self._complete = verdict is Verdict.COMPLETE
         self._tx = Transaction(database)
         self._tables = FlowTables(self._tx, data_flow_id)
+        self._judged_ahead: tuple[_State, _Judged] | None = None
         self.stop = self._tx.stop
 
     def preview(self, incoming: Batch) -> Outcome:
         """What `load` would do, with old and new values."""
-        with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+        with self._tx.begun(SNAPSHOT):
             state = self._state(incoming)
             outcome = Outcome(skipped=_SUPERSEDED)
             if not self._is_superseded(state):
@@ -122,6 +124,13 @@ class Loader:
                 outcome = replace(judged.outcome, changes=shown.to_dicts())
             self._tx.execute("COMMIT")
         return outcome
+
+    def judge_ahead(self, incoming: Batch) -> None:
+        """Without the lock. `load` goes by it if nothing of the flow has been written in between."""
+        with self._tx.begun(SNAPSHOT):
+            if (state := self._state(incoming)).settled:
+                self._judged_ahead = state, self._judge(incoming, state, self._approved)
+            self._tx.execute("COMMIT")
 
     def load(
         self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: Settled | None = None
@@ -137,7 +146,8 @@ class Loader:
                 step.status, step.message = "skipped", _SUPERSEDED
                 return Outcome(skipped=_SUPERSEDED)
             try:
-                judged = self._judge(incoming, state, self._approved)
+                early = self._judged_ahead
+                judged = early[1] if early and early[0] == state else self._judge(incoming, state, self._approved)
             except UnmappedError:
                 step.status, step.message = "skipped", "Products that were taken for unchanged are not stored so."
                 return None
@@ -166,17 +176,18 @@ class Loader:
             "records_without_id, variants_without_id, synced_at, "
             f"EXISTS (SELECT FROM catalog.hold {ours}) AS held, EXISTS (SELECT FROM catalog.reject {ours}) AS rejects, "
             f"EXISTS (SELECT FROM catalog.held_change {ours} AND undone) AS undone, lacks_images, rejected_share, "
-            f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id:d}"
+            f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id:d}",
+            streamed=False,
         )
         if rows.is_empty():
             raise CatalogError("The flow was deleted while it ran.")
         settled, retired, records, variants, *rest = rows.row(0)
         if self._ahead and self._ahead.settled == settled:
-            self._tables.read_ahead = dict(self._ahead.hashes)
+            self._tables.read_ahead = self._ahead.hashes
         if retired:
             raise CatalogError(_RETIRED)
         believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)
-        return _State(believed, *rest)
+        return _State(settled, believed, *rest)
 
     def _is_superseded(self, state: _State) -> bool:
         return state.synced_at is not None and self._started_at < state.synced_at
@@ -215,12 +226,12 @@ class Loader:
         upserts = changes.counts.inserted or changes.counts.updated
         if upserts:
             self._tables.upsert(changes, incoming.attributes, feed)
-        step = steps.enter_context(timeline.blocking_step("archive"))
+        step = steps.enter_context(timeline.blocking_step("archive", brief=not changes.plan.archive))
         self._tables.archive(changes.plan.archive, feed)
         if state.held or changes.plan.hold:
             self._tables.replace_hold(changes.plan.hold)
         if upserts or changes.plan.archive:
-            self._tx.execute(feed.closing("sync"))
+            self._tx.defer(feed.closing("sync"))
         self._describe_archive(changes, step)
 
     def _describe_archive(self, changes: Changes, step: TimelineStep) -> None:

@@ -1,9 +1,21 @@
 """The loader's SQL: one flow's rows, inside one transaction."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed
-from columnar_ingest.catalog.load.diff import Candidates, Changes, Hold, RowIds, among, is_in, look_up, where
+from columnar_ingest.catalog.load.diff import (
+    Candidates,
+    Changes,
+    Hold,
+    RowIds,
+    among,
+    is_in,
+    look_up,
+    unlike_stored,
+    where,
+)
 from columnar_ingest.catalog.load.fields import FIELD_CHANGES, PRICES, price_text
 from columnar_ingest.catalog.load.guard import GUARDED
 from columnar_ingest.catalog.load.incoming import further_images
@@ -12,6 +24,7 @@ from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, SKUS, Bat
 
 _COLUMNS = {table: ["content_hash", "attributes_hash", "external_id", *names] for table, names in VALUES.items()}
 _GUARDED = "".join(f", {name}{'::text' * (name in PRICES)} AS stored_{name}" for name in GUARDED)
+_FEW = 1000
 # An archived row matches nothing, so one that returns is written.
 _STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
 
@@ -20,43 +33,50 @@ class UnmappedError(Exception):
     """A row that was recalled and not mapped is not stored, and so cannot be written."""
 
 
+class Hashes(NamedTuple):
+    """The `id` and `stored_hash` of every row."""
+
+    skus: pl.DataFrame
+    products: pl.DataFrame
+
+
 class FlowTables:
     """One flow's share of the tables, inside one transaction."""
 
     def __init__(self, transaction: Transaction, data_flow_id: int) -> None:
         self._tx = transaction
         self._flow_id = int(data_flow_id)
-        self.read_ahead: dict[str, pl.DataFrame] = {}
+        self.read_ahead: Hashes | None = None
         self._ours = f"data_flow_id = {self._flow_id}"
 
     def compare(self, incoming: Batch) -> tuple[Candidates, Candidates]:
         """The products and the SKUs that may differ. A hash covers the external id, so an equal one is the same row.
 
-        The products include those that any of these SKUs belongs or belonged to.
+        The products include those that any of these SKUs belongs or belonged to. `read_ahead` serves once.
         """
-        hashes = self.hashes("sku")
-        differs = _unknown(incoming.skus, hashes)
+        (of_skus, of_products), self.read_ahead = self.read_ahead or self.hashes(), None
+        differs = _unknown(incoming.skus, of_skus)
         more = f", product_id AS stored_product_id{_GUARDED}"
         more += ", options AS stored_options" * bool(incoming.gaps["capped"].any())
-        skus = self._candidates("sku", incoming.skus, differs, hashes, more)
+        skus = self._candidates("sku", incoming.skus, differs, of_skus, more)
 
-        hashes = self.hashes("product")
-        former_parents = among(hashes, "id", skus.stored["stored_product_id"])["stored_hash"]
+        former_parents = among(of_products, "id", skus.stored["stored_product_id"])["stored_hash"]
         differs = (
-            _unknown(incoming.products, hashes)
+            _unknown(incoming.products, of_products)
             | is_in(incoming.products["content_hash"], former_parents)
             | is_in(incoming.products["external_id"], skus.incoming["product_external_id"])
         )
-        return self._candidates("product", incoming.products, differs, hashes), skus
+        return self._candidates("product", incoming.products, differs, of_products), skus
 
-    def hashes(self, table: str) -> pl.DataFrame:
-        """The `id` and `stored_hash` of every row. Those in `read_ahead` serve once."""
-        if table in self.read_ahead:
-            return self.read_ahead.pop(table)
+    def hashes(self) -> Hashes:
         # As arrays: sent row by row, they take twice as long.
-        arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}') AS hashes"
-        ids, hashes = self._tx.read(f"SELECT {arrays} FROM catalog.{table} WHERE {self._ours}")
-        return pl.DataFrame({"id": ids[0], "stored_hash": hashes[0]})
+        arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}')"
+        tables = (
+            f"(SELECT {arrays} FROM catalog.{table} WHERE {self._ours}) {table} ({table}_ids, {table}_hashes)"
+            for table in ("sku", "product")
+        )
+        found = [column[0] for column in self._tx.read(f"SELECT * FROM {', '.join(tables)}", streamed=False)]
+        return Hashes(*(pl.DataFrame({"id": found[n], "stored_hash": found[n + 1]}) for n in (0, 2)))
 
     def _candidates(
         self, table: str, rows: pl.DataFrame, differs: pl.Series, hashes: pl.DataFrame, more: str = ""
@@ -65,9 +85,10 @@ class FlowTables:
         ids = among(hashes, "stored_hash", identical, keep=False)["id"]
         stored = self._tx.read(
             f"SELECT id, external_id, {_STORED_HASH} AS stored_hash, attributes_hash AS stored_attributes_hash, "
-            f"archived_at IS NULL AS live{more} FROM catalog.{table} WHERE id = ANY({_array(ids)})"
+            f"archived_at IS NULL AS live{more} FROM catalog.{table} WHERE id = ANY({_array(ids)})",
+            streamed=len(ids) > _FEW,
         )
-        return Candidates(rows.filter(differs), stored, len(identical))
+        return Candidates(where(rows, differs), stored, len(identical))
 
     def stored(self, ids: RowIds) -> Batch:
         """These rows and their own attributes, as a snapshot would bring them."""
@@ -125,12 +146,12 @@ class FlowTables:
     def upsert(self, changes: Changes, attributes: pl.DataFrame, feed: ChangeFeed) -> None:
         products = self._write("product", changes.products, attributes, feed)
         self._where_id("UPDATE catalog.product SET updated_at = now() WHERE id", changes.touched["id"])
-        parents = pl.concat([products.select("external_id", "id"), changes.touched]).rename({"id": "product_id"})
+        parents = pl.concat([products[["external_id", "id"]], changes.touched])
+        parents.columns = ["external_id", "product_id"]
         skus = self._write("sku", look_up(changes.skus, "product_external_id", parents), attributes, feed)
 
-        products = where(products, products["attributes_hash"].ne_missing(products["stored_attributes_hash"]))
-        moved = skus["product_id"].ne_missing(skus["stored_product_id"])
-        skus = where(skus, moved | skus["attributes_hash"].ne_missing(skus["stored_attributes_hash"]))
+        products = where(products, unlike_stored(products, "attributes_hash"))
+        skus = where(skus, unlike_stored(skus, "product_id") | unlike_stored(skus, "attributes_hash"))
         if products.height or skus.height:
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", _stored_ids(products))
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id", _stored_ids(skus))
@@ -198,7 +219,7 @@ class FlowTables:
 
     def _stage(self, table: str, rows: pl.DataFrame) -> None:
         # It lasts as long as the connection: one for each load would bloat the system catalogues.
-        self._tx.execute(
+        self._tx.defer(
             f"CREATE TEMPORARY TABLE IF NOT EXISTS staged_{table} ON COMMIT DELETE ROWS "
             f"AS SELECT id, {', '.join(_COLUMNS[table])}, NULL::text[] AS attribute_names, "
             f"NULL::text[] AS attribute_values FROM catalog.{table} WITH NO DATA"
@@ -207,7 +228,7 @@ class FlowTables:
 
     def _where_id(self, statement: str, ids: pl.Series) -> None:
         if len(ids):
-            self._tx.execute(f"{statement} = ANY({_array(ids)})")
+            self._tx.defer(f"{statement} = ANY({_array(ids)})")
 
     def _owned(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(data_flow_id=pl.lit(self._flow_id, pl.Int64))

@@ -50,6 +50,7 @@ class Transaction:
         self._session: ArrowSession | None = None
         self._mutex = threading.Lock()
         self._stopped = False
+        self._unsent: list[str] = []
 
     @contextmanager
     def begun(self, mode: str) -> Iterator[None]:
@@ -57,8 +58,8 @@ class Transaction:
         with self._database.session() as session:
             self._session = session
             try:
-                self.execute(f"BEGIN {mode}")
-                session.pid = self.read("SELECT pg_backend_pid()").item()
+                self._unsent = [f"BEGIN {mode}"]
+                session.pid = self.read("SELECT pg_backend_pid()", streamed=False).item()
                 yield
             except BaseException:
                 self._let_go()
@@ -99,12 +100,19 @@ class Transaction:
         if statements:
             self.execute(";\n".join(statements))
 
-    def read(self, sql: str) -> pl.DataFrame:
+    def defer(self, sql: str) -> None:
+        """For a quick statement. It is sent ahead of the next call, which saves a wait for the connection's thread."""
+        self._unsent.append(sql)
+
+    def read(self, sql: str, *, streamed: bool = True) -> pl.DataFrame:
+        """A few rows come sooner if they are not `streamed`."""
+
         def fetch(cursor: Cursor) -> pa.Table:
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": str(streamed).lower()})
             cursor.execute(sql)
             return cursor.fetch_arrow_table()
 
-        return pl.DataFrame(self._call(fetch))
+        return pl.DataFrame(self._call(fetch).to_reader())
 
     def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
         """Stream `rows` by binary COPY. Their types must be exactly the columns'."""
@@ -123,7 +131,7 @@ class Transaction:
             self._session = None
 
     def _call(self, work: Callable[[Cursor], T]) -> T:
-        session = self._session
+        session, unsent, self._unsent = self._session, self._unsent, []
         assert session
         stopped = CatalogError("Stopped and rolled back: the job ended, the worker was stopped or the lock was lost.")
 
@@ -132,6 +140,8 @@ class Transaction:
                 raise stopped
             try:
                 with session.connection.cursor() as cursor:
+                    if unsent:
+                        cursor.executescript(";\n".join(unsent))
                     return work(cursor)
             except (adbc.Error, OSError):
                 if self._stopped:

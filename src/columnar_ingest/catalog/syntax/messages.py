@@ -22,6 +22,8 @@ _NOTICE = re.compile(
     rb"(?:<br ?/?>)?\r?\n(?:<b>|PHP )?(?:Notice|Deprecated|Strict Standards)(?:</b>)?: .* on line \S+( />)?\Z"
 )
 _LAST_MESSAGE = 4200
+# Every message has this, and it is far quicker to find.
+_PLACE = b" on line "
 _OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 
 _TROUBLE = re.compile(
@@ -131,8 +133,8 @@ def without_messages(text: bytes, findings: Findings) -> bytes:
     if start := warnings_length(text):
         findings.notes.append("PHP warnings before the feed were passed over. They are in the raw snapshot.")
     end = len(text) - remarks_length(text)
-    fatal = _FATAL.search(text, max(start, end - _LAST_MESSAGE), end)
-    if fatal is None:
+    since = max(start, end - _LAST_MESSAGE)
+    if text.find(_PLACE, since, end) < 0 or not (fatal := _FATAL.search(text, since, end)):
         return text[start:end]
     findings.cut_off("The feed is cut off by a fatal error of PHP, which is at the end of the raw snapshot.")
     return text[start : fatal.start()].removesuffix(b"<br />\n")
@@ -145,7 +147,8 @@ def _last_remark(text: bytes, *, is_json: bool) -> int | None:
     elif is_json and text.startswith((b"#", b"//"), start := text.rfind(b"\n") + 1):
         stands_apart = start > 0
     else:
-        notice = _NOTICE.search(text, max(len(text) - _LAST_MESSAGE, 0))
+        since = max(len(text) - _LAST_MESSAGE, 0)
+        notice = _NOTICE.search(text, since) if text.find(_PLACE, since) >= 0 else None
         return notice.start() + notice[0].startswith((b"\r", b"\n")) if notice else None
     return start if stands_apart and not tells_of_error(text[start:].decode(errors="replace")) else None
 

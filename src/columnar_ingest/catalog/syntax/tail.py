@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from columnar_ingest.catalog.syntax.base import FAULT, Findings, examples
+from columnar_ingest.catalog.syntax.base import Findings, examples
 from columnar_ingest.catalog.syntax.messages import WINDOW, has_report, report_error, tells_of_error
 
 Row = Sequence[str]
@@ -143,7 +143,7 @@ def _sum_label(row: Row, above: Row, shape: Shape) -> str | None:
 def without_sums(frame: pl.DataFrame, shape: Shape, findings: Findings) -> pl.DataFrame:
     """Without the last rows, if they are a spreadsheet's sums."""
     for _ in range(_MOST_SUMS):
-        *above, last = [[cell or "" for cell in row] for row in frame.tail(2).drop(FAULT).rows()] or [[]]
+        *above, last = [[cell or "" for cell in row[:-1]] for row in frame.tail(2).rows()] or [[]]
         label = _sum_label(last, above[0] if above else [], shape)
         if not (label or _adds_up(last, frame, shape)):
             break
