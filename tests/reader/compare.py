@@ -10,7 +10,7 @@ from unittest.mock import patch
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader import columns, document, plan
 from columnar_ingest.reader.columns import ColumnReader, Wanted
-from columnar_ingest.reader.document import read_document, read_lines
+from columnar_ingest.reader.document import read_document, read_lines, read_list
 from columnar_ingest.reader.kernel import ANY_DEPTH, Flaw, Oddity, Texts, address_of
 from tests.reader import model
 
@@ -47,6 +47,12 @@ def check_document(body, nesting=ANY_DEPTH):
     """Returns the fault."""
     expected, (found, fault) = model.parsed(body, nesting), read_document(body, nesting)
     assert fault == expected.fault
+    if body.lstrip(b" \t\r\n").startswith(b"["):
+        whole, elements, its_fault = read_list(body, nesting)
+        assert (whole.oddities, its_fault) == (found.oddities, fault)
+        assert list(elements) == [
+            node.source for node in model.values(expected.root, parse_path("[*]").steps) if node.whole
+        ]
     if fault:
         assert fault.flaw is Flaw.TOO_DEEP or by_json(body) is REFUSED
         return fault

@@ -158,6 +158,14 @@ def read_document(body: bytes, nesting: float = ANY_DEPTH) -> tuple[Json, Fault 
     return next(whole.each(found), whole), fault
 
 
+def read_list(body: bytes, nesting: float = ANY_DEPTH) -> tuple[Json, Texts, Fault | None]:
+    """As `read_document`, of a body that starts a list. The same pass finds its whole elements."""
+    with kernel.read(_plan(Mode.VALUES, "[*]"), Texts.of([body]), nesting) as result:
+        fault = Fault(Flaw(result.fault), result.fault_offset) if result.fault else None
+        whole, found = Json(body, 0, len(body), result.oddities, nesting), Texts(spans(result.found.copy()), [body])
+        return whole, found.slice(0, len(found) - result.unfinished), fault
+
+
 def read_lines(body: bytes, nesting: float = ANY_DEPTH) -> tuple[Json, Texts, dict[int, Fault]]:
     """JSON Lines: the body, the value of each good line, and the fault of each other by its number from 1.
 

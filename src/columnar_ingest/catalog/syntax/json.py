@@ -19,11 +19,12 @@ from columnar_ingest.http.signs import NO_SIGNS, read_signs
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader import flaws
 from columnar_ingest.reader.columns import DOCUMENT, RECORD, ColumnReader, Columns, Wanted
-from columnar_ingest.reader.document import Json, read_document, read_lines
+from columnar_ingest.reader.document import Json, read_document, read_lines, read_list
 from columnar_ingest.reader.kernel import Flaw, Oddity, Texts
 
 SOURCE = "_source"
 _WRAPPERS = ("products", "data", "items", "results")
+_LIST = re.compile(rb"[ \t\r\n]*\[")
 _FIRST_LINES = re.compile(rb"\s*(\{[^\r\n]*)[\r\n]\s*(\{[^\r\n]*)")
 _CHUNK = 20_000
 _SAMPLE = 20
@@ -43,15 +44,18 @@ class Records:
 
     def add(self, text: bytes, source: str, path: str | None, *, skipped: int = 0) -> Envelope:
         """Add the records at `path`, or where feeds usually have them. The feed has `skipped` bytes before `text`."""
-        envelope = Envelope()
-        document, fault = read_document(text, self.limits.nesting)
-        if is_lines := bool(fault) and _is_lines(text):
+        envelope, is_lines = Envelope(), False
+        if path is None and _LIST.match(text):
+            document, found, fault = read_list(text, self.limits.nesting)
+        else:
+            document, fault = read_document(text, self.limits.nesting)
+            if not (is_lines := bool(fault) and _is_lines(text)):
+                found, envelope = _unwrapped(document, path, is_whole=not fault)
+        faults = {0: fault} if fault else {}
+        if is_lines:
             if len(text) > self.findings.max_records:
                 self.findings.check_count(text.count(b"\n"))
             document, found, faults = read_lines(text, self.limits.nesting)
-        else:
-            found, envelope = _unwrapped(document, path, is_whole=not fault)
-            faults = {0: fault} if fault else {}
         self.findings.check_count(len(self.texts) + len(found))
         lines = len(found) if is_lines else 0
         found, envelope = self._without_remarks(found, envelope)
