@@ -348,13 +348,14 @@ def _attributes(rows: Rows) -> pl.DataFrame:
 
 
 def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.LazyFrame:
+    of_sku = attribute.of_sku if isinstance(attribute.of_sku, pl.Expr) else pl.lit(attribute.of_sku)
     pairs = frame.lazy().select(
-        owner=pl.int_range(pl.len(), dtype=pl.UInt64) * 2 + int(attribute.of_sku),
+        owner=pl.int_range(pl.len(), dtype=pl.UInt64) * 2 + of_sku.cast(pl.UInt64),
         product_external_id=PRODUCT,
-        sku_external_id=pl.col(SKU) if attribute.of_sku else NO_TEXT,
+        sku_external_id=pl.when(of_sku).then(SKU),
         name=attribute.name,
         value=attribute.value,
-        counts=IS_SKU if attribute.of_sku else IS_FIRST,
+        counts=pl.when(of_sku).then(IS_SKU).otherwise(IS_FIRST),
     )
     pairs = pairs.filter("counts", pl.col("value").is_not_null())
     return pairs if pairs.collect_schema()["value"] == pl.String else pairs.explode("name", "value")

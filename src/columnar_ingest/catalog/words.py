@@ -66,15 +66,24 @@ def recoded(texts: pl.Series, vocabulary: Mapping[str, str], *, keep_unknown: bo
     return texts.replace_strict(meanings, default=None, return_dtype=pl.String), unknown
 
 
+def having(frame: pl.DataFrame, sign: str, *names: str) -> set[str]:
+    """Those of the named columns, which hold text or lists of it, in which `sign` occurs."""
+    found = frame.select(_texts(frame, name).str.contains(sign, literal=True).any() for name in set(names))
+    return {column.name for column in found if column.item()}
+
+
+def _texts(frame: pl.DataFrame, name: str) -> pl.Expr:
+    return (
+        pl.col(name) if frame[name].dtype == pl.String else pl.col(name).explode(empty_as_null=False, keep_nulls=False)
+    )
+
+
 def without_entities(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     """With the HTML entities of the named columns, which hold text or lists of it, resolved once."""
-    for name in names:
-        is_list = frame[name].dtype != pl.String
-        texts = frame[name].drop_nulls()
-        texts = texts.explode() if is_list else texts
-        if not (escaped := texts.str.contains("&", literal=True)).any():
-            continue
-        found = texts.filter(escaped).str.extract_all(_ENTITY).explode().drop_nulls().unique()
+    for name in having(frame, "&", *names):
+        is_list, texts = frame[name].dtype != pl.String, frame.select(_texts(frame, name)).to_series()
+        found = texts.filter(texts.str.contains("&", literal=True)).str.extract_all(_ENTITY)
+        found = found.explode().drop_nulls().unique()
         if characters := {entity: character for entity in found if (character := _resolved(entity)) != entity}:
             text = (pl.element() if is_list else pl.col(name)).str.replace_many(characters)
             frame = frame.with_columns(pl.col(name).list.eval(text) if is_list else text)

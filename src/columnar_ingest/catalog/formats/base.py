@@ -43,11 +43,11 @@ _BLANK_TO_NULL = pl.lit("").implode(), NO_TEXT.implode()
 
 @dataclass(frozen=True)
 class Attribute:
-    """`name` and `value` are both text, or both lists of the same length."""
+    """`name` and `value` are both text, or both lists of the same length. `of_sku` may differ from row to row."""
 
     name: pl.Expr
     value: pl.Expr
-    of_sku: bool
+    of_sku: bool | pl.Expr
 
 
 @dataclass(frozen=True)
@@ -186,6 +186,8 @@ def references(text: pl.Expr) -> pl.Expr:
 def listed(*parts: pl.Expr) -> pl.Expr:
     """Texts and lists of them, as one list."""
     given = [part for part in parts if part is not NO_TEXT and part is not NO_LIST]
+    if len(given) == 1:
+        return pl.concat_list(given)
     return pl.concat_list(pl.concat_list(part).fill_null([]) for part in given) if given else NO_LIST
 
 

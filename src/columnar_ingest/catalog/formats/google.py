@@ -12,8 +12,8 @@ from columnar_ingest.catalog.formats.base import (
     joined,
     listed,
     references,
-    whole,
 )
+from columnar_ingest.catalog.formats.parts import Cells
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 from columnar_ingest.catalog.values import CODES
@@ -108,7 +108,7 @@ def _rows(table: Table) -> Rows:
             "sale_starts": period.struct.field("starts"),
             "sale_ends": period.struct.field("ends"),
             "currency": column("currency"),
-            "gtin": _first_gtin(table, whole(column("gtin"))),
+            "gtin": _first_gtin(table, Cells(table).number(column("gtin"))),
             "availability": column("availability"),
             # Not in the specification, so "10+" is no fault of the item.
             "quantity": column("quantity").str.extract(r"^\s*(-?[0-9][0-9.,\s]{0,15})$"),

@@ -94,9 +94,7 @@ def _rows(table: Table) -> Rows:
             .when(pl.coalesce(cell("is_in_stock"), cell("qty")).is_not_null())
             .then(IN_STOCK),
         },
-        attributes=[
-            Attribute(pl.col("_names"), pl.when(is_child == of_sku).then("_values"), of_sku) for of_sku in (False, True)
-        ],
+        attributes=[Attribute(pl.col("_names"), pl.col("_values"), of_sku=is_child)],
         nested=True,
         free_sales=True,
         used=cell.used,

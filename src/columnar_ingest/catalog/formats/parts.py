@@ -15,6 +15,9 @@ IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), 
 _ABOVE_ZERO = r"^[^-]*[1-9]"
 _ENDLESS = r"(?i:^(?:unlimited|infinite|∞|unbegrenzt|illimité|ilimitado|illimitato)$)"
 
+# A header, or a column of the table's frame.
+Column = str | pl.Expr
+
 
 class Cells:
     """A table's columns by name, which remembers those that were asked for as `used`."""
@@ -24,22 +27,25 @@ class Cells:
         self.used: set[str] = set()
         self._cleaned: dict[str, pl.Expr] = {}
 
-    def __call__(self, *names: str) -> pl.Expr:
+    def __call__(self, *names: Column) -> pl.Expr:
         """The first of the named columns that is filled in, without the space around it."""
         found = [self._clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
         return pl.coalesce(found) if len(found) > 1 else next(iter(found), NO_TEXT)
 
-    def number(self, *names: str) -> pl.Expr:
+    def number(self, *names: Column) -> pl.Expr:
         """An id or a coded value, as by `whole`."""
         return whole(self(*names)) if self._is_respelt(names) else self(*names)
 
-    def code(self, *names: str) -> pl.Expr:
+    def unguarded(self, *names: Column) -> pl.Expr:
+        return unguarded(self(*names)) if self._is_respelt(names) else self(*names)
+
+    def code(self, *names: Column) -> pl.Expr:
         """An article's code. A long number never ends in ".0" by itself, though a size may."""
         if not self._is_respelt(names):
             return self(*names)
         return unguarded(self(*names)).str.replace(r"^([0-9]{5,})\.0$", "$1")
 
-    def _is_respelt(self, names: tuple[str, ...]) -> bool:
+    def _is_respelt(self, names: tuple[Column, ...]) -> bool:
         if (text := self(*names)) is NO_TEXT:
             return False
         texts = self.table.frame.select(text).to_series().drop_nulls()
@@ -53,8 +59,8 @@ class Cells:
             self._cleaned[name] = column if is_clean else clean(column)
         return self._cleaned[name]
 
-    def raw(self, *names: str) -> pl.Expr:
-        column = self.table.column(*names)
+    def raw(self, name: Column) -> pl.Expr:
+        column = self.table.column(name) if isinstance(name, str) else name
         self.used.update(column.meta.root_names())
         return column
 

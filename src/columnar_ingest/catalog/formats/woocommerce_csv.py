@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, joined, unguarded, whole, word
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, joined, unguarded, word
+from columnar_ingest.catalog.formats.parts import Cells, first_item
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, UnknownLayoutError, examples, listing, plain_name
-from columnar_ingest.catalog.words import without_entities
+from columnar_ingest.catalog.words import having, without_entities
 from columnar_ingest.errors import InputError
 
 _NAMES = {
@@ -43,6 +44,7 @@ _BEFORE_WEIGHT = (
 )
 _FROM_WEIGHT = "- - - - - - sale_price price categories tags - images - - parent"
 _UNIT = re.compile(r"[(（][^)）]*[)）]$")
+_ESCAPED = ("description", "summary", "brands", "categories", "tags", "images")
 _LIST_ITEM = r"(?:\\,|[^,])+"
 _STATUS = {"1": "active", "0": "private", "2": "pending", "true": "active"}
 _KINDS = r"(?i)^\s*(?:simple|variable|variation|grouped|external|subscription|bundle|composite|booking|virtual)"
@@ -77,11 +79,13 @@ def _csv_rows(table: Table) -> Rows:
             "Export it with all columns, which works in any language, or map them with `columns`."
         )
     kind, is_variation = pl.col("_kind"), pl.col("_kind").str.ends_with("variation")
-    frame = table.frame.with_columns(_kind=word(column("type").str.split(",").list.first()).fill_null("simple"))
-    key = pl.coalesce(whole(column("id")), unguarded(column("code")))
+    frame = table.frame.with_columns(_kind=word(first_item(column("type"), ",")).fill_null("simple"))
+    cell = Cells(table)
+    code = cell.unguarded(column("code"))
+    key = pl.coalesce(cell.number(column("id")), code)
     if "parent" not in found and frame.select(is_variation.any()).item():
         raise InputError("The WooCommerce export has variations but no Parent column. Export it with all columns.")
-    frame = _with_parents(frame, key, unguarded(column("code")), unguarded(column("parent")), is_variation)
+    frame = _with_parents(frame, key, code, cell.unguarded(column("parent")), is_variation)
     orphaned = is_variation & pl.col("_parent").is_null()
     if findings.cut:  # their parents may be in the part that is missing
         frame = frame.remove(orphaned)
@@ -93,13 +97,28 @@ def _csv_rows(table: Table) -> Rows:
     escaped = [found[name] for name in ("name", "brands", "categories", "tags") if name in found]
     frame = without_entities(frame, *escaped, *(name for pair in attributes for name in pair))
     pairs = [(clean(pl.col(name)), _unescaped(unguarded(pl.col(value)))) for name, value in attributes]
-    status = word(whole(column("published"))).fill_null("1").replace_strict(_STATUS, default="draft")
-    priced = clean(column("price")).is_not_null()
+    status = cell.number(column("published")).str.to_lowercase().fill_null("1").replace_strict(_STATUS, default="draft")
+    priced = cell(column("price")).is_not_null()
     # A file in which no row has an ID is keyed by its SKU codes.
-    lacks_id = clean(column("id")).is_null() if "id" in found and frame[found["id"]].count() else None
+    lacks_id = cell(column("id")).is_null() if "id" in found and frame[found["id"]].count() else None
     if lacks_id is not None and frame.select((lacks_id & kind.str.starts_with("variable")).any()).item():
         lacks_id |= orphaned  # their own ids stand in for their parent's
-    stock = unguarded(column("stock"))
+    stock, in_stock = cell.unguarded(column("stock")), cell.number(column("in_stock"))
+    escaping = having(frame, "\\", *(found[name] for name in _ESCAPED if name in found))
+
+    def items(name: str) -> pl.Expr:
+        if found.get(name) not in escaping:
+            return column(name).str.split(",")
+        return column(name).str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element()))
+
+    def first(name: str) -> pl.Expr:
+        if found.get(name) not in escaping:
+            return first_item(column(name).str.strip_chars_start(","), ",")
+        return _unescaped(column(name).str.extract(_LIST_ITEM, 0))
+
+    description = pl.coalesce(column("description"), column("summary"))
+    if {found.get("description"), found.get("summary")} & escaping:
+        description = description.str.replace_many({"\\\\n": "\\n", "\\n": "\n"}, leftmost=True)
     return Rows(
         frame,
         product=pl.coalesce("_parent", "_key"),
@@ -112,31 +131,25 @@ def _csv_rows(table: Table) -> Rows:
         used=found.values(),
         fields={
             "title": column("name").str.replace(r"^'([-=+@])", "$1"),
-            "description": pl.coalesce(column("description"), column("summary")).str.replace_many(
-                {"\\\\n": "\\n", "\\n": "\n"}, leftmost=True
-            ),
-            "brand": _first(column("brands")),
-            "category": _first(column("categories")),
+            "description": description,
+            "brand": first("brands"),
+            "category": first("categories"),
             "status": status,
             "sku_status": pl.when(is_variation).then(status),
-            "image_url": _first(column("images")),
-            "images": _items(column("images")),
-            "tags": _items(column("tags")),
-            "code": unguarded(column("code")),
+            "image_url": first("images"),
+            "images": items("images"),
+            "tags": items("tags"),
+            "code": code,
             "options": pl.when(is_variation).then(joined(NO_TEXT, *(value for _, value in pairs))),
             "price": column("price"),
             "sale_price": pl.when(priced).then(column("sale_price")),
             "sale_starts": column("sale_starts"),
             "sale_ends": column("sale_ends"),
-            "gtin": whole(column("gtin")),
-            "availability": pl.when(is_variation & ~priced).then(pl.lit("0")).otherwise(whole(column("in_stock"))),
-            "quantity": pl.when(word(stock) != "parent").then(stock),
+            "gtin": cell.number(column("gtin")),
+            "availability": pl.when(is_variation & ~priced).then(pl.lit("0")).otherwise(in_stock),
+            "quantity": pl.when(stock.str.to_lowercase() != "parent").then(stock),
         },
-        attributes=[
-            Attribute(name, pl.when(is_variation == of_sku).then(value), of_sku)
-            for name, value in pairs
-            for of_sku in (False, True)
-        ],
+        attributes=[Attribute(name, value, of_sku=is_variation) for name, value in pairs],
     )
 
 
@@ -190,14 +203,6 @@ def _attribute_columns(table: Table) -> Iterator[tuple[str, str]]:
             if table.frame.select(flags & pl.col(names[position + 2]).str.contains("^[01]$").all()).item():
                 taken.append(number)
                 yield names[position], names[position + 1]
-
-
-def _items(items: pl.Expr) -> pl.Expr:
-    return items.str.extract_all(_LIST_ITEM).list.eval(_unescaped(pl.element()))
-
-
-def _first(items: pl.Expr) -> pl.Expr:
-    return _unescaped(items.str.extract(_LIST_ITEM, 0))
 
 
 def _unescaped(text: pl.Expr) -> pl.Expr:

@@ -99,6 +99,10 @@ def _first(records: Records, key: str) -> object:
     return next((value for record in records.sample if (value := record.get(key))), None)
 
 
+def _filled(frame: pl.DataFrame, name: str) -> pl.Expr:
+    return pl.col(name) if frame[name].count() else NO_TEXT
+
+
 def _rest_rows(records: Records) -> Rows:
     paths = _COMMON | _REST
     if _first(records, "name") is None and isinstance(_first(records, "title"), str):
@@ -117,7 +121,7 @@ def _rest_rows(records: Records) -> Rows:
         case [str(), *_]:
             paths |= {"gallery": "images[*]", "image_url": "images[0]"}
     frame = _read(records, paths, values="options[*]")
-    others = references(pl.col("all_images"))
+    others = references(_filled(frame, "all_images"))
     parent = pl.col("parent")
     frame = frame.with_columns(
         pl.coalesce(
@@ -136,7 +140,9 @@ def _rest_rows(records: Records) -> Rows:
     is_variation = _IS_VARIATION & parent.is_not_null()
     fields = {
         "image_url": pl.coalesce("image_url", clean(pl.col("main_image")), others.list.first()),
-        "images": listed(pl.col("gallery"), others, pl.col("image"), pl.col("image_text"), pl.col("first_image")),
+        "images": listed(
+            pl.col("gallery"), others, *(_filled(frame, name) for name in ("image", "image_text", "first_image"))
+        ),
         "price": price,
         "sale_price": pl.when(dated).then(sale),
         "sale_starts": starts.str.strip_suffix("Z") + "Z",
@@ -162,7 +168,7 @@ def _store_rows(records: Records) -> Rows:
     if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
         frame = _with_attributes(frame, _options_in_parents(records))
     fields = {
-        "images": listed(pl.col("gallery"), pl.col("image")),
+        "images": listed(pl.col("gallery"), _filled(frame, "image")),
         "price": _major_units(pl.col("charged")),
         "regular_price": _major_units(pl.col("regular")),
         "availability": pl.when(_IS_VARIATION, purchasable="false")
@@ -330,10 +336,7 @@ def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> R
             "options": pl.when(is_variation).then(pl.col("values").list.join(" / ")),
             **fields,
         },
-        attributes=[
-            Attribute(pl.col("names"), pl.when(is_variation == of_sku).then("values"), of_sku)
-            for of_sku in (False, True)
-        ],
+        attributes=[Attribute(pl.col("names"), pl.col("values"), of_sku=is_variation)],
         decimal_separator=".",
         nested=True,
         free_sales=True,

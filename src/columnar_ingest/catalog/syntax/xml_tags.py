@@ -9,7 +9,7 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from html.entities import html5
 from operator import and_, or_
 from typing import NamedTuple
@@ -34,7 +34,7 @@ _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 # Stands for an "&" that starts no entity. The text has lost its own control characters by then.
 _AMPERSAND = "\x01"
 _PREDEFINED = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": _AMPERSAND}
-_STEP = 2**22
+_STEP = 2**20
 _MOST_BYTES = 2 * 10**9
 _CDATA = "<![CDATA["
 
@@ -158,7 +158,14 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
 
 
 def _range(length: int) -> pl.Series:
-    return pl.int_range(length, dtype=pl.UInt32, eager=True)
+    if length > _STEP:
+        return pl.int_range(length, dtype=pl.UInt32, eager=True)
+    return _kept_range(length.bit_length())[:length]
+
+
+@cache
+def _kept_range(bits: int) -> pl.Series:
+    return pl.int_range(min(2**bits, _STEP), dtype=pl.UInt32, eager=True)
 
 
 def where(mask: pl.Series) -> pl.Series:
