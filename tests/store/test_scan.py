@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import count
@@ -278,17 +279,31 @@ def test_an_empty_object_is_a_damaged_file_and_a_small_one_costs_one_request(s3_
         partitions.footer(KEY, D1)
 
 
-def test_a_day_that_may_not_be_read_fails_the_scan_and_is_not_left_out():
+@contextmanager
+def store_with_closed(folder):
     user = os.geteuid()
     with tempfile.TemporaryDirectory() as store:
         for day in (D1, D2):
             put(store, KEY, day)
         Path(store).chmod(0o755)
         assert read_by_scan(store).height == 2
-        Path(store, layout.data_path(KEY, D2)).parent.chmod(0)
+        Path(store, folder).mkdir(exist_ok=True)
+        Path(store, folder).chmod(0)
         os.seteuid(user or 65534)  # nothing is kept from root
         try:
-            with pytest.raises(StoreError, match=f"{D2}.*Permission denied"):
-                read_by_scan(store)
+            yield store
         finally:
             os.seteuid(user)
+
+
+@pytest.mark.parametrize("folder", [layout.day_folder(KEY, D2), KEY, "acme"])
+def test_what_may_not_be_read_fails_the_scan_and_is_not_left_out(folder):
+    with store_with_closed(folder) as store, pytest.raises(StoreError, match=f"{folder}.*Permission denied"):
+        read_by_scan(store)
+
+
+@pytest.mark.parametrize(("folder", "is_told"), [("other", True), ("lost+found", False)])
+def test_listing_the_whole_store_tells_of_a_maker_that_may_not_be_read(caplog, folder, is_told):
+    with store_with_closed(folder) as store:
+        assert Partitions(store).listing() == {KEY: [D1, D2]}
+    assert (f"{folder}: Permission denied" in caplog.text) == is_told

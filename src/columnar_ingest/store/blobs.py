@@ -1,5 +1,6 @@
 """The few operations on whole files that a store needs, and how a folder does them. `s3` has those of a bucket."""
 
+import logging
 import os
 import shutil
 import uuid
@@ -16,6 +17,8 @@ from columnar_ingest.errors import ConflictError, StoreError
 from columnar_ingest.store import layout
 
 STORE_SETTING = "COLUMNAR_INGEST_STORE"
+
+log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
 Listing = dict[str, list[date]]
@@ -166,7 +169,15 @@ class DiskBlobs:
         return found
 
     def _walk(self, folder: str) -> Iterator[_Walked]:
-        for parent, folders, files in os.walk(self.root / folder, followlinks=True):
+        def refused(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                message = f"Cannot read {error.filename}: {error.strerror}."
+                if folder:
+                    raise StoreError(message) from error
+                if layout.is_key(Path(error.filename).name):  # the root may also hold what is not ours to read
+                    log.warning("%s Whatever it holds is left out.", message)
+
+        for parent, folders, files in os.walk(self.root / folder, onerror=refused, followlinks=True):
             if parent == self.location:
                 folders[:] = [name for name in folders if not name.startswith("_")]
             yield parent.removeprefix(self.location).replace(os.sep, "/").removeprefix("/"), folders, files
