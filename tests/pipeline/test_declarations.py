@@ -31,6 +31,7 @@ MISTAKES = {
     "'dealers_ref' 2 times": lambda: inventory_with(foreign_keys=[KEY, KEY]),
     "names 'locator', which is no transform": lambda: inventory_with(overlap=ci.Overlap(graph, locator, at_least=0.5)),
     "Ninety percent is 0.9": lambda: ci.Overlap(graph, scs, at_least=90),
+    "one share, or a pair": lambda: ci.Overlap(graph, scs, at_least=(0.5, 0.9, 0.5)),
     "could never fail": lambda: ci.Overlap(graph, scs),
     "`together`.*'cost'": lambda: inventory_with(together=["dealer_id", "cost"]),
     "`uncompared`.*Did you mean 'distance'": lambda: inventory_with(uncompared=["distanse"]),

@@ -151,6 +151,8 @@ class Overlap:
         what = f"The overlap of {self.first.name!r} and {self.second.name!r}"
         if self.first is self.second:
             raise DeclarationError(f"{what} needs two different transforms.")
+        if any(isinstance(bound, Sequence) and len(bound) not in (1, 2) for bound in (self.at_least, self.at_most)):
+            raise DeclarationError(f"{what} takes as a bound one share, or a pair with one for each side.")
         if not all(0 <= low <= high <= 1 for low, high in self.ranges):
             raise DeclarationError(f"{what} needs 0 <= at_least <= at_most <= 1. Ninety percent is 0.9.")
         if all(bounds == (0, 1) for bounds in self.ranges):
