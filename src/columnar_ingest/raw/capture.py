@@ -80,7 +80,11 @@ class Importer:
         linked = self._links.get(_link_key(request))
         if self._next_requests and not linked:
             linked = self._next_requests.get(query_id(request, UNPAGED))
-        keys = [linked[0]] if linked else owners(self._targets, request, _response(entry, request, None))
+        keys = (
+            [linked[0]]
+            if linked
+            else owners(self._targets, request, _response(entry, request, _secrets(entry, request, None)))
+        )
         for key in keys:
             self._file_under(key, entry, request, run, number, linked[1] if linked else None)
         return bool(keys)
@@ -90,7 +94,8 @@ class Importer:
         source, request = target.source, _without_key(sent, target.source)
         query = query or target.query_id(request)
         position = self._position(key, query, request)
-        response = _response(entry, request, source)
+        secrets = _secrets(entry, request, source)
+        response = _response(entry, request, secrets)
         context = target.queries[query].request.context if query in target.queries else None
         verdict = target.reader.verdict(response, position, context) if response else _no_answer(entry)
         columns: dict[str, Any] = {
@@ -100,7 +105,6 @@ class Importer:
             "run": run,
             "page": position,
         }
-        secrets = _secrets(entry, request, source)
         error = None if isinstance(verdict, PageEvidence) else _naming(request, verdict, entry.advice, secrets)
         if response and isinstance(verdict, PageEvidence):
             raw.add(ROW, (1, number), raw_row(response, records=len(verdict.ids), **columns))
@@ -166,11 +170,10 @@ def _secrets(entry: Captured, request: Request, source: Source | None) -> frozen
     return frozenset(secrets)
 
 
-def _response(entry: Captured, request: Request, source: Source | None) -> Response | None:
+def _response(entry: Captured, request: Request, secrets: frozenset[str]) -> Response | None:
     body = b"" if entry.body is None and (entry.status == 204 or entry.status >= 400) else entry.body
     if not entry.status or body is None or (entry.status == 304 and not body):
         return None
-    secrets = _secrets(entry, request, source)
     distinctive = list(filter(redaction.is_distinctive, secrets))
     return Response(
         url=redaction.scrub(request.masked_url, distinctive),
