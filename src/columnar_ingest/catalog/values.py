@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 
 import polars as pl
@@ -52,11 +52,17 @@ AMBIGUOUS = (
     'set `decimal_separator` to "." or "," in the flow\'s configuration'
 )
 
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(.*)")
 _MONTH_NAMED = re.compile(r"(\d\d?)[- ]([A-Z]{3})[A-Z]*[- ](\d{4}|\d\d)\b(.*)")
+_MONTH_FIRST = re.compile(r"^([A-Z]{3,9})\.? (\d\d?),? (?=\d{4})")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_CLOCK = re.compile(r"[T ]\s*(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?)\s*([AP]M)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?")
+_YEAR_MARK = re.compile(r"^(?:\s*[ГРR]\b)?\.?")  # 31.12.2026 г.
+_CLOCK = re.compile(
+    r"(?:T|,?\s)\s*(?:(?:AT|UM|OM|À|ÀS|A LAS|ALLE|ORE|KLO?|GODZ|В)\.?\s+)?"
+    r"(?P<hour>\d\d?)(?:(?:[:.]|\s*H\s*)(?P<minute>\d\d)(?P<second>:\d\d(?:\.\d+)?)?)?"
+    r"\s*(?P<word>(?P<half>[AP])\.?\s?M\.?|(?:UHR|UUR|HR?S?|HOD|Ч)\.?)?\s*(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
+)
 
 NOT_A_DATE = "not a date, or its day and month could be swapped; write it as 2026-12-31 or 2026-12-31T23:59+01:00"
 
@@ -212,8 +218,8 @@ def has_passed(texts: pl.Series, now: datetime, zone: tzinfo, upcoming: list[dat
 
 def _moment(text: str, zone: tzinfo, default: time) -> datetime | None:
     try:
-        day, rest = _day(text.upper())
-        clock = _clock(rest) if rest else default
+        day, rest = _day(_MONTH_FIRST.sub(r"\2 \1 ", text.upper()))
+        clock = _clock(_YEAR_MARK.sub("", rest), default)
     except ValueError:
         return None
     return datetime.combine(day, clock, clock.tzinfo or zone)
@@ -234,11 +240,14 @@ def _day(text: str) -> tuple[date, str]:
     raise ValueError(text)
 
 
-def _clock(text: str) -> time:
+def _clock(text: str, default: time) -> time:
+    if text in ("", "Z"):
+        return default.replace(tzinfo=UTC if text else None)
     match = _CLOCK.fullmatch(text)
-    if match is None:
+    if match is None or not (match["minute"] or match["word"]):
         raise ValueError(text)
-    hour = int(match[1]) % 12 + 12 * (match[3] == "PM") if match[3] else int(match[1])
+    hour = int(match["hour"]) % 12 + 12 * (match["half"] == "P") if match["half"] else int(match["hour"])
+    rest = f":{match['minute'] or '00'}{match['second'] or ''}"
     # 24:00 is the end of its day.
-    clock = time.max.isoformat() if hour == 24 and not match[2].strip(":0.") else f"{hour:02}{match[2]}"
-    return time.fromisoformat(clock + re.sub("UTC|GMT", "Z", match[4] or ""))
+    clock = time.max.isoformat() if hour == 24 and not rest.strip(":0.") else f"{hour:02}{rest}"
+    return time.fromisoformat(clock + re.sub("UTC|GMT", "Z", match["zone"] or ""))

@@ -236,3 +236,45 @@ def test_magento_honours_a_sales_last_day_however_its_time_is_written(end):
     header = "sku,attribute_set_code,product_type,price,special_price,special_from_date,special_to_date"
     rows = f"A,Top,simple,5,4,,{end}\nB,Top,simple,5,4,15/06/2026 13:00:00.000 UTC,\n"
     assert mapped(f"{header}\n{rows}").prices == {"A": "4", "B": "5"}
+
+
+SALE = "ID;Name *;Price tax included;Discount amount;Discount to (yyyy-mm-dd)"
+MAGENTO = "sku;attribute_set_code;product_type;price"
+
+
+@pytest.mark.parametrize(
+    "clock", [" {}:00 Uhr", ", {} Uhr", " um {}.00 Uhr", " à {}h00", " {} h 00", " klo {}.00", " г., {}:00", ". {}:00"]
+)
+@pytest.mark.parametrize("day", ["15.06.2026", "15/06/26", "2026-06-15", "2026. 06. 15", "Jun 15, 2026"])
+def test_a_time_counts_as_other_languages_write_it(day, clock):
+    rows = "".join(f"{hour};Mug;10;1;{day}{clock.format(hour)}\n" for hour in (11, 13))
+    assert mapped(f"{SALE}\n{rows}").prices == {"11": "10", "13": "9"}
+    rows = "".join(f"{hour};Top;simple;5;4;{day}{clock.format(hour)};{day}{clock.format(9)}\n" for hour in (11, 13))
+    assert mapped(f"{MAGENTO};special_price;special_from_date;special_to_date\n{rows}").prices == {"11": "4", "13": "5"}
+
+
+def test_what_follows_a_day_is_read_or_rejected_and_never_dropped():
+    ends = ["15.06.2026 г.", "15.06.2026.", "15/06/2026, 1:00 p. m.", "15/06/2026 11 a.m.", "15.06.2026 mittags"]
+    result = mapped(SALE + "".join(f"\n{n};Mug;10;1;{end}" for n, end in enumerate([*ends, "15.06.2026 11"])) + "\n")
+    assert result.prices == {"0": "9", "1": "9", "2": "9", "3": "10"}
+    assert result.rejects["external_id"].to_list() == ["4", "5"]
+
+
+def test_a_magento_bundles_percentage_is_read_or_rejected():
+    paid = ["80%", "80,0 %", "80", "half", "120"]
+    rows = "".join(f"{n};Gear;bundle;50;{text}\n" for n, text in enumerate(paid))
+    result = mapped(f"{MAGENTO};special_price\n{rows}")
+    assert (result.prices, result.rejects["text"].to_list()) == (dict.fromkeys("012", "40"), ["half", "120"])
+
+
+def test_magentos_types_and_stock_as_its_admin_words_them():
+    result = mapped(
+        f"{MAGENTO};qty;is_in_stock;categories;configurable_variations\n"
+        "T;Top;Configurable Product;9;;;Shop/Tops | Tees|Shop/Sale;sku=A,size=S|sku=B,size=M|sku=C,size=L\n"
+        "A;Top;Simple Product;5;3;Out of Stock;;\nB;Top;Simple Product;6;3;In Stock;;\nC;Top;simple;7;3;soon;;\n"
+    )
+    assert (result.prices, result.product("T")["category"]) == ({"A": "5", "B": "6", "C": "7"}, "Shop/Tops | Tees")
+    assert (result.skus["availability"].to_list(), "'soon'" in result.notes) == (
+        ["out_of_stock", "in_stock", None],
+        True,
+    )

@@ -7,8 +7,6 @@ import polars as pl
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, examples
 
 _DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
-_ZONE = r"(?:Z|[A-Z]{2,4}T|UTC)?(?:[+-][0-9:]+)?"
-CLOCK = rf",?[\sT]([0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}}(?:\.[0-9]+)?)?(?i:\s*[AP]M)?\s*{_ZONE})$"
 _A, _B, _YEAR, _SIGN = map(pl.col, ("a", "b", "year", "sign"))
 
 
@@ -36,9 +34,7 @@ def in_iso_order(
     swapped = (_A > 12) | ((_B <= 12) & (_SIGN != "/" if day_first is None else pl.lit(day_first)))
     month, day = pl.when(swapped).then(_B).otherwise(_A), pl.when(swapped).then(_A).otherwise(_B)
     iso = pl.format("{}-{}-{}", pl.when(_YEAR < 100).then(_YEAR + 2000).otherwise(_YEAR), month, day)
-    spelt = own.select(
-        "text", iso=pl.concat_str(iso, pl.col("text").str.extract(CLOCK), separator=" ", ignore_nulls=True)
-    )
+    spelt = own.select("text", iso=iso + pl.col("text").str.replace(_DATE, ""))
     return [date if date is NO_TEXT else date.replace(spelt["text"], spelt["iso"]) for date in dates]
 
 

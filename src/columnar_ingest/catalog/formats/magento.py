@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references
-from columnar_ingest.catalog.formats.dates import CLOCK, in_iso_order
+from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
     IN_STOCK,
@@ -24,6 +24,9 @@ from columnar_ingest.errors import InputError
 
 _STARTS, _ENDS = ("special_price_from_date", "special_from_date"), ("special_price_to_date", "special_to_date")
 _OTHER_DATES = ("created_at", "updated_at", "new_from_date", "new_to_date")
+_DAY = r"^[0-9A-Za-z]+[-/., ]+[0-9A-Za-z]+[-/., ]+[0-9]+"
+# Files for import may have a pipe before the next path. A name may have one too, between spaces.
+_NEXT_PATH = r"\|[^\s/|][^/|]*/.*"
 
 
 def _recognises(table: Table) -> bool:
@@ -37,7 +40,7 @@ def _rows(table: Table) -> Rows:
     if not table.has("price"):
         raise InputError("The Magento CSV has no price column. Export the products with all attributes.")
     cell, key, parent = Cells(table), pl.col("_key"), pl.col("_parent")
-    kind = cell("product_type").str.to_lowercase().fill_null("simple")
+    kind = cell("product_type").str.to_lowercase().str.strip_suffix(" product").fill_null("simple")
     frame = _without_store_views(cell, table.frame.rechunk().with_columns(_key=cell.code("sku")))
     frame = _with_parents(cell, frame)
     is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
@@ -46,10 +49,11 @@ def _rows(table: Table) -> Rows:
     online = cell.number("product_online", "status")
     is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
     is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
-    sold_out = ~above_zero(cell("qty"))
+    in_stock, sold_out = cell("is_in_stock"), ~above_zero(cell("qty"))
     # For a bundle, it is the percentage of the price that is paid.
     special, is_bundle = cell("special_price"), kind == "bundle"
-    paid = special.str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
+    paid = special.str.strip_chars("'% \xa0").str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
+    percent_off = pl.when(paid.is_between(0, 100)).then((100 - paid).cast(pl.String)).otherwise(special)
     if (dynamic := frame.filter(is_bundle, cell("bundle_price_type") == "dynamic")["_key"]).len():
         table.findings.notes.append(
             f"{dynamic.len():,} bundles cost what the buyer's choices add up to ({examples(dynamic)}). "
@@ -72,7 +76,7 @@ def _rows(table: Table) -> Rows:
             "title": cell("name"),
             "description": pl.coalesce(cell.raw("description"), cell.raw("short_description")),
             "brand": pl.coalesce(cell("manufacturer", "brand"), "_brand"),
-            "category": first_item(cell("categories"), ","),
+            "category": first_item(cell("categories"), ",").str.replace(_NEXT_PATH, ""),
             "status": pl.when(is_off).then(pl.lit("draft")).when(is_hidden).then(pl.lit("unlisted")),
             "sku_status": pl.when(is_child & is_off).then(pl.lit("disabled")),
             "images": listed(*images, references(cell("additional_images"))),
@@ -80,19 +84,20 @@ def _rows(table: Table) -> Rows:
             "options": pl.col("_options"),
             "price": cell("price"),
             "sale_price": pl.when(~is_bundle).then(special),
-            "discount_percent": pl.when(is_bundle).then((100 - paid).cast(pl.String)),
+            "discount_percent": pl.when(is_bundle).then(percent_off),
             "sale_starts": starts,
             "sale_ends": ends,
             "gtin": pl.coalesce(cell.number("gtin", "ean", "upc"), "_gtin"),
             "quantity": pl.when(~is_unmanaged & ~is_bundle).then(cell("qty")),
             "availability": pl.when(is_unmanaged)
             .then(IN_STOCK)
-            .when(is_no(cell("is_in_stock")))
+            .when(is_no(in_stock) | in_stock.str.contains("(?i)^out"))
             .then(OUT_OF_STOCK)
             .when(sold_out & ~is_bundle)
             .then(pl.when(above_zero(cell("allow_backorders"))).then(BACKORDER).otherwise(OUT_OF_STOCK))
-            .when(pl.coalesce(cell("is_in_stock"), cell("qty")).is_not_null())
-            .then(IN_STOCK),
+            .when(above_zero(in_stock) | (in_stock.is_null() & cell("qty").is_not_null()))
+            .then(IN_STOCK)
+            .otherwise(in_stock),
         },
         attributes=[Attribute(pl.col("_names"), pl.col("_values"), of_sku=is_child)],
         nested=True,
@@ -206,7 +211,7 @@ def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
     own = [date if date is NO_TEXT else pl.when(special.is_not_null()).then(date) for date in dates]
     starts, ends = in_iso_order(frame, own, [*dates, *map(cell.table.column, _OTHER_DATES)], cell.table.findings)
     # Magento honours the whole of a sale's last day.
-    return starts.str.replace(", ", " ", literal=True), ends.str.replace(CLOCK, "")
+    return starts, pl.coalesce(ends.str.extract(_DAY, 0), ends)
 
 
 FORMATS = [Format("magento2_csv", Table, _recognises, _rows)]
