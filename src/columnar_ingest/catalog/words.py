@@ -32,13 +32,15 @@ def _spellings(**meanings: str) -> dict[str, str]:
 
 AVAILABILITY = _spellings(
     in_stock=f"{YES},available,limited availability,low stock,auf Lager,lieferbar,sofort lieferbar,verfügbar,vorrätig,"
-    "en stock,disponible,disponibile,disponível,op voorraad,em estoque,i lager,på lager,skladem,dostępny,в наличии",
+    "en stock,disponible,disponibile,disponível,op voorraad,em estoque,i lager,på lager,skladem,dostępny,в наличии,"
+    "skladom,ihned,в наявності,склад",
     out_of_stock=f"{NO},sold out,unavailable,not available,not in stock,discontinued,nicht auf Lager,nicht lieferbar,"
     "nicht verfügbar,nicht vorrätig,vergriffen,ausverkauft,non disponible,indisponible,en rupture de stock,"
     "rupture de stock,épuisé,agotado,no disponible,non disponibile,esaurito,niet op voorraad,uitverkocht,esgotado,"
-    "indisponível,niedostępny,нет в наличии",
-    preorder="presale,vorbestellt,Vorbestellung,précommande",
-    backorder="on backorder,available for order,bestellbar,Lieferrückstand,sur commande",
+    "indisponível,niedostępny,нет в наличии,немає в наявності,vyprodáno,vypredané,není skladem",
+    preorder="presale,vorbestellt,Vorbestellung,précommande,предзаказ",
+    backorder="on backorder,available for order,bestellbar,Lieferrückstand,sur commande,под заказ,"
+    "під замовлення,na objednávku",
 )
 STATUS = _spellings(**{ACTIVE: _ON}, draft=f"{_OFF},future", archived="trash")
 SKU_STATUS = _spellings(

@@ -278,3 +278,50 @@ def test_magentos_types_and_stock_as_its_admin_words_them():
         ["out_of_stock", "in_stock", None],
         True,
     )
+
+
+def yml(*offers):
+    texts = (
+        f'<offer id="{n}" {own}><name>Mug</name><price>5</price>{more}</offer>' for n, (own, more) in enumerate(offers)
+    )
+    return mapped(f"<yml_catalog><shop><offers>{''.join(texts)}</offers></shop></yml_catalog>")
+
+
+def test_a_yml_offer_is_as_available_as_its_word_says():
+    words = ["", "под заказ", "немає в наявності", "склад", "true", "later"]
+    result = yml(*((f'available="{word}"', "") for word in words), ("", ""))
+    expected = ["out_of_stock", "backorder", "out_of_stock", "in_stock", "in_stock", None, "in_stock"]
+    assert (result.skus["availability"].to_list(), "'later'" in result.notes) == (expected, True)
+    result = yml(('available=""', ""), ('available=""', "<count>2</count>"))
+    assert result.skus["availability"].to_list() == ["out_of_stock", "in_stock"]
+    assert "1 offers have an empty `available`" in result.notes
+    assert yml(('available="в наличии"', "<count>0</count>")).sku("0")["availability"] == "out_of_stock"
+
+
+def test_a_yml_offer_without_a_count_has_the_stock_of_its_outlets():
+    def outlets(*counts):
+        return "<outlets>" + "".join(f'<outlet id="{n}" instock="{c}"/>' for n, c in enumerate(counts)) + "</outlets>"
+
+    result = yml(
+        ("", outlets(2, "3.0", -1)), ("", outlets(0)), ("", outlets(0) + "<count>7</count>"), ("", outlets(""))
+    )
+    expected = [(5, "in_stock"), (0, "out_of_stock"), (7, "in_stock"), (None, "in_stock")]
+    assert result.skus.select("quantity", "availability").rows() == expected
+
+
+def test_a_yml_promotion_is_the_price_and_a_bare_discount_gets_a_note():
+    result = yml(("", "<price_promo>4</price_promo>"), ("", "<price_promo>0</price_promo><discount>0</discount>"))
+    assert (result.prices, result.sku("0")["regular_price"], result.notes) == ({"0": "4", "1": "5"}, 5, "")
+    result = yml(("", "<discount>10%</discount>"), ("", "<oldprice>6</oldprice><discount>1</discount>"))
+    assert (result.prices, "1 offers have a `discount`" in result.notes) == ({"0": "5", "1": "5"}, True)
+
+
+def test_heurekas_days_with_a_fraction_or_a_unit_and_its_words():
+    expected = {"0.0": "in_stock", "1.0": "backorder", "3 dny": "backorder", "do 14 dnů": "backorder"}
+    expected |= {"0 dní": "in_stock", "skladom": "in_stock", "ihned": "in_stock", "Vyprodáno": "out_of_stock"}
+    items = "".join(
+        f"<SHOPITEM><ITEM_ID>{days}</ITEM_ID><PRODUCT>Mug</PRODUCT><PRICE_VAT>5</PRICE_VAT>"
+        f"<DELIVERY_DATE>{days}</DELIVERY_DATE></SHOPITEM>"
+        for days in expected
+    )
+    assert dict(mapped(f"<SHOP>{items}</SHOP>").skus.select("external_id", "availability").rows()) == expected

@@ -8,6 +8,7 @@ from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 
 _PORTALS = {"cz": "CZK", "sk": "EUR"}
+_DAYS = r"(?:[.,]0+)?(?i:\s*(?:de[nň]|dn\pL+|days?))?"
 
 
 def _recognises(table: Table) -> bool:
@@ -40,9 +41,9 @@ def _rows(table: Table) -> Rows:
         "regular_price": cell("PRICE_BEFORE_DISCOUNT"),
         "currency": cell("CURRENCY"),
         "gtin": cell.number("EAN", "ISBN"),
-        "availability": pl.when(days.str.contains("^0+$"))
+        "availability": pl.when(days.str.contains(rf"^0+{_DAYS}$"))
         .then(IN_STOCK)
-        .when(days.str.contains(r"^[0-9]{1,3}(?:\s*-\s*[0-9]{1,3})?$"))
+        .when(days.str.contains(rf"^(?i:do\s+)?[0-9]{{1,3}}(?:\s*[-–]\s*[0-9]{{1,3}})?{_DAYS}$"))
         .then(BACKORDER)
         .when(days.str.contains("^-[0-9]"))
         .then(OUT_OF_STOCK)

@@ -7,17 +7,19 @@ from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     OUT_OF_STOCK,
     Cells,
+    above_zero,
     by_quantity,
     group_id,
     is_no,
     is_yes,
     with_params,
 )
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 
 # Codes from before a currency reform, which feeds still use.
 _CURRENCIES = {"RUR": "RUB", "BYR": "BYN"}
+_OUTLET = "outlets/outlet/@instock"
 
 
 def _recognises(table: Table) -> bool:
@@ -35,6 +37,19 @@ def _rows(table: Table) -> Rows:
         *map(cell, ("typePrefix", "vendor", "model", "artist", "title")), separator=" ", ignore_nulls=True
     )
     count = cell("count", "quantity_in_stock", "stock_quantity", "quantity")
+    if table.has(_OUTLET):
+        frame, count = frame.with_columns(_outlets=_in_outlets(table)), pl.coalesce(count, "_outlets")
+    available, regular = cell("@available", "available"), cell("oldprice", "old_price", "price_old")
+    if (stated := table.inside("@available")["record"]).len() > frame.select(available.count()).item():
+        # Prom.ua's feeds leave it empty for what is sold out.
+        is_blank = pl.int_range(pl.len()).is_in(stated.implode()) & available.is_null() & count.is_null()
+        frame = frame.with_columns(_available=pl.when(is_blank).then(OUT_OF_STOCK).otherwise(available))
+        _report(table, frame, offer, is_blank, "an empty `available`", "They were read as out of stock.")
+        available = pl.col("_available")
+    if table.has("discount"):
+        is_unread = above_zero(table.column("discount")) & regular.is_null()
+        _report(table, frame, offer, is_unread, "a `discount` and no former price", "It was not taken off `price`.")
+    by_count = IN_STOCK if count is NO_TEXT else by_quantity(count).fill_null(IN_STOCK)
     categories = table.beside("categories.category")
     names = categories.inside("", id="@id", name="").drop_nulls().unique("id")
     category = cell("categoryId").replace_strict(names["id"], names["name"], default=None, return_dtype=pl.String)
@@ -52,13 +67,16 @@ def _rows(table: Table) -> Rows:
             "code": cell("vendorCode", "shop-sku", "article"),
             "options": pl.col("_options"),
             "price": cell("price"),
-            "regular_price": cell("oldprice", "old_price", "price_old"),
+            "regular_price": regular,
+            "sale_price": cell("price_promo", "promo_price"),
             "currency": _currency(table, cell("currencyId")).str.to_uppercase().replace(_CURRENCIES),
             "gtin": cell.number("barcode").str.extract(r"^[^,]*", 0),
             "quantity": count,
-            "availability": pl.when(is_no(cell("@available", "available")))
+            "availability": pl.when(is_no(available))
             .then(OUT_OF_STOCK)
-            .otherwise(IN_STOCK if count is NO_TEXT else by_quantity(count).fill_null(IN_STOCK)),
+            .when(available.is_not_null() & (by_count == IN_STOCK))
+            .then(available)
+            .otherwise(by_count),
             "sku_status": pl.when(is_yes(cell("archived")))
             .then(pl.lit("archived"))
             .when(is_yes(cell("disabled")))
@@ -68,6 +86,18 @@ def _rows(table: Table) -> Rows:
         flat=True,
         used={*cell.used, "picture", "param", "paramname", "paramunit"},
     )
+
+
+def _report(table: Table, frame: pl.DataFrame, offer: pl.Expr, found: pl.Expr, what: str, result: str) -> None:
+    if (ids := frame.with_columns(_offer=offer).filter(found)["_offer"]).len():
+        table.findings.notes.append(f"{ids.len():,} offers have {what} ({examples(ids)}). {result}")
+
+
+def _in_outlets(table: XmlTable) -> pl.Series:
+    """For each offer, what its outlets have between them."""
+    counts = table.every(_OUTLET).list.eval(pl.element().cast(pl.Float64, strict=False).clip(0).drop_nulls())
+    total = counts.list.sum().cast(pl.Int64, strict=False).cast(pl.String)
+    return pl.select(pl.when(counts.list.len() > 0).then(total)).to_series()
 
 
 def _currency(table: XmlTable, own: pl.Expr) -> pl.Expr:
