@@ -325,3 +325,36 @@ def test_heurekas_days_with_a_fraction_or_a_unit_and_its_words():
         for days in expected
     )
     assert dict(mapped(f"<SHOP>{items}</SHOP>").skus.select("external_id", "availability").rows()) == expected
+
+
+def test_a_wix_variant_without_a_price_has_its_products():
+    result = mapped(
+        "handle,fieldType,name,price,strikethroughPrice,productOptionChoices1\n"
+        "a,PRODUCT,Mug,5,7,S;M\na,VARIANT,,,,S\na,VARIANT,,6,,M\n"
+    )
+    assert result.skus.select("options", "price", "regular_price").rows() == [("M", 6, 6), ("S", 5, 7)]
+
+
+def test_a_price_on_an_older_wix_variant_is_not_passed_over_in_silence():
+    feed = "handleId,fieldType,name,price,productOptionDescription1\na,Product,Mug,5,S\na,Variant,,{},S\n"
+    result = mapped(feed.format(7))
+    assert (result.prices, "price of their own" in result.notes) == ({"a/S": "5"}, True)
+    assert mapped(feed.format("5.00")).notes == ""
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "; ", "|", "\n"])
+@pytest.mark.parametrize(
+    "header",
+    ["handleId,fieldType,name,price,productImageUrl", "Product URL,Product Page,Title,Price,Hosted Image URLs"],
+)
+def test_image_urls_are_parted_whatever_stands_between_them(header, separator):
+    urls = ["https://a.example/w_1,h_2/1.jpg", "https://a.example/2.jpg"]
+    result = mapped(delimited(header.split(","), ["a", "Product", "Mug", 5, separator.join(urls)]))
+    assert result.product("a")["images"] == urls
+
+
+def test_wixs_own_image_addresses_become_urls():
+    result = mapped(
+        "handleId,fieldType,name,price,productImageUrl\na,Product,Mug,5,wix:image://v1/a~mv2.jpg/Mug.jpg#w=1\n"
+    )
+    assert result.product("a")["images"] == ["https://static.wixstatic.com/media/a~mv2.jpg"]

@@ -18,6 +18,8 @@ from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
 from columnar_ingest.errors import InputError
 
 _PRODUCT, _VARIANT, _TYPE = (f"{name} [Non Editable]" for name in ("Product ID", "Variant ID", "Product Type"))
+# A comma belongs to a URL, unless the next "http" follows it.
+_URL = r"(?:[^\s,;|]|[,;|]+(?:[^\s,;|h]|h[^\st]|ht[^\st]|htt[^\sp]))+"
 
 
 def _recognises(table: Table) -> bool:
@@ -52,7 +54,7 @@ def _rows(table: Table) -> Rows:
         sku=code_or_name if variant is NO_TEXT else id_or(frame, variant, code),
         lacks_id=lacking(product, starts),
         lacks_sku_id=lacking(variant, code.is_not_null()),
-        gallery=cell("Hosted Image URLs", "Hosted Image URL").str.extract_all(r"\S*[^\s,]"),
+        gallery=cell("Hosted Image URLs", "Hosted Image URL").str.extract_all(_URL),
         fields={
             "title": title,
             "description": cell.raw("Description"),

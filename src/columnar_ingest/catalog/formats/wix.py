@@ -74,7 +74,7 @@ def _rows(table: Table) -> Rows:
         key = pl.coalesce(pl.when(several).then(handle + "/" + cell.code("sku")), key)
     stock = pl.coalesce(cell("inventory"), of_product(cell("inventory")))
     sold_out = pl.when(is_yes(cell("preOrderEnabled"))).then(pl.lit("preorder")).otherwise(OUT_OF_STOCK)
-    media = cell("productImageUrl", "media").str.split(";").list.eval(_url(pl.element().str.strip_chars()))
+    media = _images(frame, cell("productImageUrl", "media"))
     fields = {
         "title": cell("name"),
         "description": pl.coalesce(cell.raw("description"), cell.raw("plainDescription")),
@@ -87,7 +87,7 @@ def _rows(table: Table) -> Rows:
         "gtin": cell.number("barcode"),
         "quantity": figure(cell("inventory")),
         "availability": pl.when(stock.str.contains("(?i)^out")).then(sold_out).otherwise(by_quantity(stock, sold_out)),
-        **(_older_prices(cell, frame, is_variant) if is_older else _newer_prices(cell)),
+        **(_older_prices if is_older else _newer_prices)(cell, frame, is_variant),
     }
     attributes = [
         Attribute(
@@ -114,6 +114,13 @@ def _rows(table: Table) -> Rows:
     )
 
 
+def _images(frame: pl.DataFrame, text: pl.Expr) -> pl.Expr:
+    """An export has semicolons between them. Scripts part them as they like, and may use Wix's own addresses."""
+    if frame.select(text.str.contains(r"wix:|[\s,|]http").any()).item():
+        text = text.str.replace_all(r"wix:image://v1/([^/#;]+)[^;]*", "$1").str.replace_all(r"[\s,|]+http", ";http")
+    return text.str.split(";").list.eval(_url(pl.element().str.strip_chars()))
+
+
 def _url(name: pl.Expr) -> pl.Expr:
     return pl.when(name.str.contains(r"^[^/:]+$")).then(_MEDIA + name).otherwise(name)
 
@@ -129,6 +136,15 @@ def _older_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict
         cell.table.findings.notes.append(
             f"{handles.len():,} discounts are neither a PERCENT nor an AMOUNT, and were ignored: {examples(handles)}."
         )
+    price = cell("price")
+    if frame.select((is_variant & price.is_not_null()).any()).item():
+        amount = price.str.replace(r"[.,]0+$|([.,][0-9]*[1-9])0+$", "$1")
+        differs = is_variant & above_zero(price) & (amount != amount.filter(~is_variant).first().over("_handle"))
+        if (handles := frame.filter(differs)["_handle"]).len():
+            cell.table.findings.notes.append(
+                f"{handles.len():,} variants have a price of their own ({examples(handles.unique().sort())}), which "
+                "was ignored: in this layout a variant costs its product's price plus its `surcharge`."
+            )
     both = is_variant & surcharge.str.contains("[1-9]")
     discounted = pl.col("_handle").filter(cell("discountValue").str.contains("[1-9]").fill_null(False) & ~is_variant)
     if surcharge is not NO_TEXT and frame.select((both & pl.col("_handle").is_in(discounted.implode())).any()).item():
@@ -136,15 +152,19 @@ def _older_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict
             "The file does not say whether a discount covers a variant's surcharge. It was taken from their sum."
         )
     return {
-        "price": of_product(cell("price")),
+        "price": of_product(price),
         "surcharge": pl.when(is_variant).then(surcharge),
         "discount": pl.when(is_amount).then(value),
         "discount_percent": pl.when(is_percent).then(value),
     }
 
 
-def _newer_prices(cell: Cells) -> dict[str, pl.Expr]:
-    return {"price": cell("price"), "regular_price": cell("strikethroughPrice")}
+def _newer_prices(cell: Cells, frame: pl.DataFrame, is_variant: pl.Expr) -> dict[str, pl.Expr]:
+    price, former = cell("price"), cell("strikethroughPrice")
+    if frame.select((is_variant & price.is_null()).any()).item():
+        former = pl.coalesce(former, pl.when(price.is_null()).then(of_product(former)))
+        price = pl.coalesce(price, of_product(price))
+    return {"price": price, "regular_price": former}
 
 
 FORMATS = [Format("wix_csv", Table, _recognises, _rows)]
