@@ -1,5 +1,6 @@
 """Each platform's files as other versions, languages and scripts write them."""
 
+import orjson
 import pytest
 
 from columnar_ingest.errors import InputError
@@ -260,6 +261,24 @@ def test_what_follows_a_day_is_read_or_rejected_and_never_dropped():
     assert result.rejects["external_id"].to_list() == ["4", "5"]
 
 
+@pytest.mark.parametrize(
+    ("ends", "price"),
+    [
+        ("2026-06-15T13:00:00+00:00", "4"),
+        ("2026-06-15T13:00:00+02:00", "5"),
+        ("2026-06-15T11:00:00.000-0200", "4"),
+        ("2026-06-15 11:00:00 UTC", "5"),
+        ("2026-06-15T13:00:00", "4"),
+        ("2026-06-15", "4"),
+        ("2026-06-14", "5"),
+        (False, "4"),
+    ],
+)
+def test_woocommerces_gmt_dates_may_name_their_zone_or_lack_a_time(ends, price):
+    product = woo_product(1, "4", regular_price="5", sale_price="4", date_on_sale_to_gmt=ends)
+    assert mapped([product], timezone="Pacific/Kiritimati").prices == {"1": price}
+
+
 def test_a_magento_bundles_percentage_is_read_or_rejected():
     paid = ["80%", "80,0 %", "80", "half", "120"]
     rows = "".join(f"{n};Gear;bundle;50;{text}\n" for n, text in enumerate(paid))
@@ -358,3 +377,18 @@ def test_wixs_own_image_addresses_become_urls():
         "handleId,fieldType,name,price,productImageUrl\na,Product,Mug,5,wix:image://v1/a~mv2.jpg/Mug.jpg#w=1\n"
     )
     assert result.product("a")["images"] == ["https://static.wixstatic.com/media/a~mv2.jpg"]
+
+
+def test_a_variation_that_an_older_woocommerce_hides_is_switched_off():
+    variations = [{"id": n, "price": "5", "in_stock": True, "visible": n == 2} for n in (2, 3)]
+    result = mapped([woo_product(1, "", type="variable", variations=variations)])
+    assert result.skus.select("status", "availability").rows() == [("active", "in_stock"), ("disabled", "out_of_stock")]
+
+
+def test_pages_that_were_saved_as_a_list_of_lists_are_one_list():
+    pages = [[woo_product(1), woo_product(2)], [woo_product(3)], []]
+    result = mapped(pages)
+    assert (result.ids, result.verdict) == (["1", "2", "3"], "complete")
+    cut = mapped(orjson.dumps(pages)[:-20])
+    assert (cut.ids, cut.verdict) == (["1", "2"], "short")
+    assert mapped([pages[0], [woo_product(3), None]]).verdict == "short"

@@ -46,6 +46,7 @@ _REST = {
     "all_images": "all_images",
     # Before v3.
     "in_stock": "in_stock",
+    "visible": "visible",
     "first_image": "image[0].src",
 }
 _STORE = {
@@ -72,6 +73,7 @@ _OPTIONAL = (
     "purchasable",
     "described",
     "in_stock",
+    "visible",
     *_IMAGES,
 )
 _NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
@@ -130,7 +132,8 @@ def _rest_rows(records: Records) -> Rows:
             pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
         )
     )
-    sale, starts, ends = (clean(pl.col(name)) for name in ("sale", "starts", "ends"))
+    # PHP has false for no value.
+    sale, starts, ends = (clean(pl.col(name)).replace("false", None) for name in ("sale", "starts", "ends"))
     # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
     regular = clean(pl.col("regular_price"))
     dated = sale.is_not_null() & regular.is_not_null() & pl.coalesce(starts, ends).is_not_null()
@@ -145,9 +148,9 @@ def _rest_rows(records: Records) -> Rows:
         ),
         "price": price,
         "sale_price": pl.when(dated).then(sale),
-        "sale_starts": starts.str.strip_suffix("Z") + "Z",
-        "sale_ends": ends.str.strip_suffix("Z") + "Z",
-        "sku_status": pl.when(is_variation).then("status"),
+        "sale_starts": _in_gmt(starts),
+        "sale_ends": _in_gmt(ends),
+        "sku_status": pl.when(is_variation).then(pl.coalesce("status", "visible")),
         "availability": pl.when(is_variation & clean(price).is_null()).then(_NONE_TO_BUY).otherwise(stock),
         # Each variation repeats the stock that they all draw on.
         "quantity": pl.when(pl.col("managed").ne_missing("parent")).then("quantity"),
@@ -157,6 +160,11 @@ def _rest_rows(records: Records) -> Rows:
     if isinstance(_first(records, "tags"), str):
         fields["tags"] = pl.col("tags").list.join(",").str.replace_all(r"[;|]", ",")
     return _rows(frame, parent, fields)
+
+
+def _in_gmt(moment: pl.Expr) -> pl.Expr:
+    has_zone = moment.str.contains(r"(?i)(?:Z|UTC|GMT|:[0-9.]+\s*[+-][0-9:]+)$")
+    return pl.when(has_zone).then(moment).otherwise(moment + "Z")
 
 
 def _is_store(records: Records) -> bool:

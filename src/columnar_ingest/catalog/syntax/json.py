@@ -67,6 +67,10 @@ class Records:
             if one.flaw is Flaw.TOO_DEEP:
                 raise self.limits.too_deep(one.offset)
         objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
+        if not objects and not is_lines and (inside := _in_pages(document, found, path)):
+            self.findings.check_count(len(self.texts) + len(inside))
+            found = inside
+            objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
         if len(objects) < len(found):
             odd = examples(other.decode()[:80] for other in found if not other.startswith(b"{"))
             self.findings.reasons.append(f"The list of records also holds other things: {odd}.")
@@ -186,6 +190,15 @@ def _cause(text: bytes, offset: int) -> str:
     return (
         " A comment stands there, which JSON does not allow." if text.startswith((b"//", b"/*", b"#"), offset) else ""
     )
+
+
+def _in_pages(document: Json, found: Texts, path: str | None) -> Texts | None:
+    """The records of a list of pages, as a script saves them that appends each answer."""
+    if path is None and document.is_list and set(document.first_bytes(found)) == {ord("[")}:
+        inside = document.values("[*][*]", only_whole=True)
+        if ord("{") in document.first_bytes(inside):
+            return inside
+    return None
 
 
 def _is_lines(text: bytes) -> bool:
