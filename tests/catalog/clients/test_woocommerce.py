@@ -1,6 +1,6 @@
 import base64
 import hmac
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 import orjson
 import pytest
@@ -67,6 +67,45 @@ def test_all_products_and_all_variations_come_and_no_key_is_stored(shop, tmp_pat
 def test_over_plain_http_the_secret_never_travels(shop, tmp_path):
     shop.sync(tmp_path)
     assert not any(SECRET in request.url or "authorization" in request.headers for request in shop.origin.requests)
+
+
+def as_php_reads(query):
+    params = {}
+    for name, value in parse_qsl(query, keep_blank_values=True):
+        base, _, key = name.removesuffix("]").partition("[")
+        if base == name:
+            params[name] = value
+        else:
+            array = params.setdefault(base, {})
+            array[key or str(max((int(one) for one in array if one.isdecimal()), default=-1) + 1)] = value
+    return params
+
+
+@pytest.mark.parametrize(
+    ("query", "name", "values"),
+    [
+        ("&".join(f"exclude[]={id}" for id in range(912, 900, -1)), "exclude", [*map(str, range(912, 900, -1))]),
+        ("exclude%5B%5D=902&lang=sv&exclude%5B%5D=901&exclude2=1", "exclude", ["902", "901"]),
+        ("exclude[1]=902&exclude[]=903&exclude[0]=901", "exclude", ["902", "903", "901"]),
+        ("category=7&category=8", "category", "8"),
+    ],
+)
+def test_a_repeated_parameter_reaches_the_shop_and_is_signed_as_the_shop_reads_it(shop, tmp_path, query, name, values):
+    def admits(request):
+        params = as_php_reads(request.query)
+        signature = base64.b64decode(params.pop("oauth_signature"))
+        pairs = []
+        for base, value in sorted(params.items()):
+            pairs += [(f"{base}[{key}]", one) for key, one in value.items()] if type(value) is dict else [(base, value)]
+        signed = urlencode(pairs, quote_via=quote)
+        base = f"GET&{quote(shop.origin.url + request.path, safe='')}&{quote(signed, safe='')}"
+        return signature == hmac.digest(f"{SECRET}&".encode(), base.encode(), "sha256")
+
+    shop.admits = admits
+    result = synced(tmp_path, "woocommerce", f"{shop.origin.url}/?{query}", key_env="KEY", secret_env="SECRET")
+    assert (len(result.ids), result.verdict) == (121, "complete")
+    read = as_php_reads(shop.origin.requests[0].query)[name]
+    assert ([*read.values()] if type(read) is dict else read) == values
 
 
 def test_a_lost_page_of_variations_is_short_and_the_rest_loads(shop, tmp_path):

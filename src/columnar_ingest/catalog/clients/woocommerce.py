@@ -9,7 +9,7 @@ from base64 import b64encode
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, Self
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 import httpx
 from pydantic import Field, model_validator
@@ -193,13 +193,15 @@ class _OneLeggedOAuth(Auth):
 
     def auth_flow(self, request: httpx.Request) -> Flow:
         params = {
-            **{name: value for name, value in request.url.params.items() if not name.startswith("oauth_")},
+            **_as_php_reads(request.url.query.decode()),
             "oauth_consumer_key": read_secret(self.key),
             "oauth_nonce": secrets.token_hex(16),
             "oauth_signature_method": "HMAC-SHA256",
             "oauth_timestamp": str(int(time.time())),
         }
-        query = "&".join(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in sorted(params.items()))
+        # WooCommerce sorts the names, but not the members of an array.
+        pairs = sorted(params.items(), key=lambda pair: pair[0].partition("[")[0])
+        query = "&".join(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in pairs)
         signed = "&".join(quote(part, safe="") for part in (request.method, str(request.url).partition("?")[0], query))
         signature = hmac.digest(f"{read_secret(self.secret)}&".encode(), signed.encode(), "sha256")
         request.url = request.url.copy_with(params={**params, "oauth_signature": b64encode(signature).decode()})
@@ -207,3 +209,14 @@ class _OneLeggedOAuth(Auth):
 
     def secrets(self) -> Collection[str]:
         return read_secret(self.key), read_secret(self.secret)
+
+
+def _as_php_reads(query: str) -> dict[str, str]:
+    """The shop checks the signature against these: each `name[]` is numbered, and of other repeats the last counts."""
+    read: dict[str, str] = {}
+    for name, value in parse_qsl(query, keep_blank_values=True):
+        if name.endswith("[]"):
+            keys = (one.removeprefix(name[:-1])[:-1] for one in read if one.startswith(name[:-1]))
+            name = f"{name[:-1]}{max((int(key) for key in keys if key.isdecimal()), default=-1) + 1}]"
+        read[name] = value
+    return {name: value for name, value in read.items() if not name.startswith("oauth_")}
