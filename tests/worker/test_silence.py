@@ -10,6 +10,7 @@ from redis import RedisError
 
 from columnar_ingest.catalog import Database, migrations
 from columnar_ingest.catalog.database import WRITER_LOCK, SilentError, UnreachableError
+from columnar_ingest.catalog.load import ahead
 from columnar_ingest.cli import main
 from columnar_ingest.worker import RedisLock, enqueue_flow
 from columnar_ingest.worker.connection import connect
@@ -75,6 +76,20 @@ def test_a_load_whose_connection_falls_silent_fails_and_frees_both_locks(cluster
     assert (len(shop.live()), len(shop.live("sku"))) == (3 * loaded, 3 * loaded)
     assert (writers(cluster.url), cluster.redis.keys(), shop.results()) == (0, [], ["failed"])
     assert shop.database.fell_silent
+
+
+@pytest.mark.parametrize("least", [1, 1000], ids=["reading ahead", "judging ahead"])
+def test_a_silence_ahead_of_the_lock_fails_no_load_and_leaves_no_transaction_open(
+    cluster, postgres, monkeypatch, least
+):
+    monkeypatch.setattr(ahead, "LEAST_PRODUCTS", least)
+    shop = cluster.shop("shop")
+    shop.sync(items(range(3)))
+    postgres.silence(b"COMMIT\0")
+    result = run(cluster, shop.offer(items(range(4))), postgres.url, lock_lease=1, load_idle_timeout=3)
+    assert (result.status, len(shop.live()), postgres.fell_silent.is_set()) == ("completed", 4, True)
+    # As a migration would. While it waits, so does every load.
+    sql(cluster.url, "SET lock_timeout = '20s'; LOCK catalog.sku")
 
 
 def test_a_silent_rollback_hides_neither_the_error_nor_the_lock(cluster, postgres):

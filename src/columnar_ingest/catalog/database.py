@@ -69,6 +69,7 @@ class Database:
 
     Attributes:
         fell_silent: Whether a load has given up on a connection. Its thread and memory may stay until the process ends.
+        idle_timeout: After so long without a word from us, the server ends a transaction of the loader's.
     """
 
     def __init__(self, url: str, *, settings: Settings | None = None) -> None:
@@ -79,7 +80,7 @@ class Database:
         lock, idle = max(hold, silence), settings.load_idle_timeout.total_seconds()
         # Only a load has the execution lock, and so knows that no other writer should be at work.
         self._row_patience, self._own_patience = Patience(silence, silence, idle), Patience(silence, lock, idle)
-        self._conninfo = _conninfo(url)
+        self._conninfo, self.idle_timeout = _conninfo(url), settings.load_idle_timeout
         self._rows = Pool(self._connect_checked)
         self._arrow = Pool(lambda: ArrowSession(self._conninfo, Patience(silence, lock, silence)))
         self._row_slots = threading.Semaphore(_ROW_CONNECTIONS)

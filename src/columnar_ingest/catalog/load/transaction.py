@@ -25,6 +25,7 @@ T = TypeVar("T")
 _ROWS_A_COPY = 50_000
 # Small enough for the socket's buffer, so that the server stores one batch while the next is encoded.
 _ROWS_A_BATCH = 1_000
+_IDLE = "idle_in_transaction_session_timeout"
 _SETTINGS = {
     # Without these, a killed or vanished client keeps the writer's lock until its statement ends, or for hours.
     "client_connection_check_interval": "1s",
@@ -59,7 +60,9 @@ class Transaction:
             self._session = session
             try:
                 self._unsent = [f"BEGIN {mode}"]
-                session.pid = self.read("SELECT pg_backend_pid()", streamed=False).item()
+                # Even a reader, cut off or frozen, would block a migration, and every load behind that.
+                limit = f"set_config('{_IDLE}', '{self._database.idle_timeout.total_seconds()}s', true)"
+                session.pid = self.read(f"SELECT pg_backend_pid(), {limit}", streamed=False).item(0, 0)
                 yield
             except BaseException:
                 self._let_go()
@@ -122,7 +125,7 @@ class Transaction:
                 self._call(methodcaller("adbc_ingest", table, batches, mode="append", db_schema_name=schema))
 
     def _become_writer(self, idle_timeout: timedelta) -> None:
-        settings = {**_SETTINGS, "idle_in_transaction_session_timeout": f"{idle_timeout.total_seconds()}s"}
+        settings = {**_SETTINGS, _IDLE: f"{idle_timeout.total_seconds()}s"}
         calls = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
         self.script(f"SELECT {calls}", f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
