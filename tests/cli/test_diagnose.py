@@ -68,6 +68,16 @@ def test_a_load_that_was_undone_is_not_the_last_good_one(cli, says):  # noqa: F8
     assert cli("flow diagnose shoes --json")["last_good_load"]["flow_execution_id"] == again
 
 
+def test_a_flow_that_was_retired_and_resumed_is_not_fresh_until_its_products_are_back(cli, says):  # noqa: F811
+    announce_a_worker()
+    cli("flow run shoes"), cli("flow retire shoes"), cli("flow resume shoes")
+    says("resumed", "retired: 1 run", "archived until its next run", "flow run shoes")
+    cli("flow undo shoes")
+    says("fresh", "Nothing.")
+    cli("flow retire shoes"), cli("flow resume shoes"), cli("flow run shoes")
+    says("fresh", "Since then: no run")
+
+
 def test_it_tells_when_a_feed_that_still_loads_last_changed(cli, says):  # noqa: F811
     cli("flow run shoes")
     sql(cli.database, "UPDATE catalog.load SET loaded_at = '2020-03-01 09:00Z'")

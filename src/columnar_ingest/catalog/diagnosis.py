@@ -40,13 +40,15 @@ SELECT result, runs, first_at, created_at AS last_at, coalesce((
     SELECT message FROM catalog.data_flow_timeline
     WHERE flow_execution_id = last.flow_execution_id AND CASE result
         WHEN 'short' THEN step = 'transform' AND status = 'completed'
+        WHEN 'retired' THEN step = 'load' AND status = 'completed'
         WHEN 'held' THEN step <> 'flow' AND status = 'held' END LIMIT 1
 ), message) AS message
 FROM (
-    SELECT CASE WHEN step = 'undo' THEN 'undone' ELSE {_RESULT} END AS result,
+    SELECT CASE step WHEN 'undo' THEN 'undone' WHEN 'retire' THEN 'retired' ELSE {_RESULT} END AS result,
         count(*) AS runs, min(created_at) AS first_at, max(id) AS id
     FROM catalog.data_flow_timeline
-    WHERE data_flow_id = %s AND id > %s AND ({_ENDS} OR step = 'undo' AND status = 'completed') GROUP BY 1
+    WHERE data_flow_id = %s AND id > %s AND ({_ENDS} OR step IN ('undo', 'retire') AND status = 'completed')
+    GROUP BY 1
 ) kinds JOIN catalog.data_flow_timeline last USING (id) WHERE result <> 'completed' ORDER BY id
 """
 # The step that the latest run is in, if that run has not ended.
@@ -181,6 +183,9 @@ def _of_flow(database: Database, flow: DataFlow, since: Sequence[Trouble]) -> It
     if latest == "undone" and stops["undone"]:
         preview = f"`columnar-ingest flow run {shlex.quote(flow.name)} --dry-run`"
         yield "undone", f"Have the shop mend its feed: what was undone is held if it comes again. See {preview}."
+    if latest == "retired":
+        archived = "It was retired, so its products are archived until its next run."
+        yield "resumed", f"{archived} Wait for the next round, or run {_command('run', flow)}."
     if latest == "short":
         yield "short", "What came is loaded, but nothing is archived. Have the shop send its whole catalogue."
 

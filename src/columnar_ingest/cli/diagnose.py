@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _STATES = {
     "new": "has never run",
     "undone": "has had a load undone",
+    "resumed": "has no live products",
     "failed": "is failing",
     "unscheduled": "is not scheduled",
     "unattended": "has no worker",
