@@ -161,7 +161,9 @@ class Reverter:
         self._tx.script(
             *(step for table in VALUES for step in (feed.updated(table, f"earlier_{table}"), _put_back(table))),
             _TOUCH.format(ours=feed.ours),
-            _REMEMBER.format(ours=feed.ours, retired=retired, **texts),
+            _REMEMBER.format(ours=feed.ours, retired=retired or first.action == "retire", **texts),
+            # A hold has not shown what is undone now, so its approval must not excuse that.
+            f"UPDATE catalog.hold SET undone = false WHERE {self._ours}",
             self._marking("retired_at = NULL"),
             feed.closing("undo", back_to),
         )
