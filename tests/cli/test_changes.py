@@ -1,9 +1,11 @@
 """The operator's commands for live prices, against real servers."""
 
 # ruff: noqa: F811
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import redis
 
 from columnar_ingest.testing.origin import Origin
@@ -99,6 +101,57 @@ def test_a_retired_flow_stays_archived_until_it_is_resumed(cli):
     assert "flow resume" in cli("flow run shoes --json", code=1)["error"]
     cli("flow resume shoes")
     assert (cli("flow run shoes --json")["updated"], prices(cli)) == (30, {10})
+
+
+@pytest.mark.parametrize("options", ["", "--dry-run", "--from-raw"])
+def test_a_retired_flow_is_refused_before_its_shop_is_asked_and_that_is_no_failed_run(cli, options):
+    cli("flow run shoes"), cli("flow retire shoes")
+    before = cli("flow snapshots shoes --json"), cli("flow timeline shoes --json")
+    cli.offer(items(range(31)))
+    assert "The flow is retired" in cli(f"flow run shoes {options} --json", code=1)["error"]
+    assert (cli("flow snapshots shoes --json"), cli("flow timeline shoes --json")) == before
+    cli.feed.unlink()
+    assert "The flow is retired" in cli(f"flow run shoes {options} --json", code=1)["error"]
+
+
+@pytest.mark.parametrize("options", ["--snapshot mistyped", "--from-raw --store elsewhere"])
+def test_asking_for_a_snapshot_that_is_not_stored_is_no_failure_of_the_flow(cli, monkeypatch, options):
+    with Origin() as hook:
+        monkeypatch.setenv("COLUMNAR_INGEST_WEBHOOK_URL", hook.add("/hook", "ok"))
+        cli("flow run shoes")
+        assert "no snapshot" in cli(f"flow run shoes {options} --json", code=1)["error"]
+        assert (cli("flow diagnose shoes --json")["state"], len(hook.requests)) == ("fresh", 0)
+
+
+def test_one_flow_object_follows_its_retirement_and_resumption(database_url, tmp_path):
+    shop = Shop(database_url, tmp_path)
+    with shop.database:
+        flow = shop.offer([item(1)]).flow()
+        asyncio.run(flow.run()), asyncio.run(flow.retire())
+        shop.path.unlink()
+        assert "The flow is retired" in asyncio.run(flow.run()).message
+        shop.offer([item(1)]).registry.update_flow("shop", paused=False)
+        assert (asyncio.run(flow.run()).status, shop.live()) == ("completed", {"p1"})
+
+
+def test_an_approval_does_not_let_in_what_was_undone_after_the_hold(cli):
+    cli("flow run shoes")
+    for price in ("11.00 EUR", "13.00 EUR"):
+        cli.offer(items(range(30), price=price, brand="Wrong"))
+        cli("flow run shoes")
+    cli("flow undo shoes"), cli("flow run shoes", code=1), cli("flow undo shoes")
+    assert "brand" not in {change["field"] for change in cli("flow held shoes --json")["changes"]}
+    again = cli("flow approve shoes --json", code=1)
+    assert (again["status"], prices(cli)) == ("held", {10})
+    assert "brand" in {change["field"] for change in cli("flow held shoes --json")["changes"]}
+    assert (cli("flow approve shoes --json")["updated"], prices(cli)) == (30, {13})
+
+
+def test_a_retirement_that_is_undone_after_a_resume_is_not_held_against_the_feed(cli):
+    cli.offer(items(range(10)))
+    cli("flow run shoes"), cli("flow retire shoes"), cli("flow resume shoes"), cli("flow undo shoes")
+    cli.offer(items(range(5)))
+    assert cli("flow run shoes --json")["archived"] == 5
 
 
 def test_a_first_load_that_is_all_rejected_is_no_success(cli):

@@ -18,7 +18,7 @@ from columnar_ingest.catalog.database import Database, TransientError
 from columnar_ingest.catalog.load import ahead
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
-from columnar_ingest.catalog.load.loader import Loader, Outcome
+from columnar_ingest.catalog.load.loader import RETIRED, Loader, Outcome
 from columnar_ingest.catalog.load.undo import Reverter
 from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.recall import Recall
@@ -171,7 +171,9 @@ class Flow:
 
     async def retire(self) -> FlowResult:
         """Archive all of the flow's products, and load no more until it is resumed. Raises if that cannot be done."""
-        return await self._revert("retire", Reverter.retire)
+        result = await self._revert("retire", Reverter.retire)
+        self.data_flow = replace(self.data_flow, paused=True, retired_at=self.data_flow.retired_at or datetime.now(UTC))
+        return result
 
     async def _revert(self, name: str, work: Callable[[Reverter], tuple[Counts, str]]) -> FlowResult:
         run = _Run(uuid4())
@@ -185,7 +187,7 @@ class Flow:
     async def _execute(self, run: "_Run") -> FlowResult:
         result = await self._recorded(run)
         tells_nothing = run.dry or run.superseded or (self.retried and isinstance(result.error, TransientError))
-        if self._settings.webhook_url and not tells_nothing:
+        if self._settings.webhook_url and run.admitted and not tells_nothing:
             tell = Alerts(self._database, self._settings).after_run
             await in_thread(partial(tell, self.data_flow, run.id, *_news(result), replayed=bool(run.from_raw)))
         return result
@@ -193,6 +195,9 @@ class Flow:
     async def _recorded(self, run: "_Run") -> FlowResult:
         timeline = (NoTimeline if run.dry else Timeline)(self._database, self.data_flow.id, run.id)
         try:
+            if self.data_flow.retired_at or run.from_raw:
+                await in_thread(partial(self._admit, run))
+            run.admitted = True
             async with timeline.step("flow", brief=True) as step:
                 result = run.result(await self._sync(run, timeline))
                 step.status, step.message = result.status, str(result)
@@ -203,10 +208,20 @@ class Flow:
             return replace(run.result(Outcome()), status="failed", message=describe(error), error=error)
         return result
 
+    def _admit(self, run: "_Run") -> None:
+        """Refuses what cannot be asked of the flow. That is no failure of the flow's, and leaves no trace."""
+        stored = Registry(self._database).flow(self.data_flow.name)
+        if stored.retired_at:
+            raise CatalogError(RETIRED)
+        if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
+            run.not_before = stored.synced_at
+            partitions, key = Partitions(self._settings.store), self.data_flow.raw_key
+            ids = snapshots.snapshot_ids(partitions, key)
+            if not ids or run.from_raw not in (LATEST, *ids):
+                snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)  # raises
+
     async def _sync(self, run: "_Run", timeline: Timeline) -> Outcome:
         config = self.data_flow.parsed_config()
-        if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
-            run.not_before = (await in_thread(lambda: Registry(self._database).flow(self.data_flow.name))).synced_at
         async with self._locked(run, timeline, when=self._settings.lock_scope == "flow"):
             outcome = None
             while outcome is None:  # once more, mapping everything, if what was skipped turns out not to be stored
@@ -436,6 +451,7 @@ class _Run:
     from_raw: str | None = None
     approved: Hold | None = None
     not_before: datetime | None = None
+    admitted: bool = False
     superseded: bool = False
     landed: Snapshot | None = None
     may_recall: bool = False

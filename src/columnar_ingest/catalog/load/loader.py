@@ -25,7 +25,7 @@ from columnar_ingest.catalog.timeline import Timeline, TimelineStep
 from columnar_ingest.errors import CatalogError
 from columnar_ingest.verdict import Verdict
 
-_RETIRED = "The flow is retired, so nothing is loaded. `flow resume` starts it again."
+RETIRED = "The flow is retired, so nothing is loaded. `flow resume` starts it again."
 _SUPERSEDED = "A snapshot whose fetch began later has been loaded already."
 
 
@@ -185,7 +185,7 @@ class Loader:
         if self._ahead and self._ahead.settled == settled:
             self._tables.read_ahead = self._ahead.hashes
         if retired:
-            raise CatalogError(_RETIRED)
+            raise CatalogError(RETIRED)
         believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)
         return _State(settled, believed, *rest)
 
