@@ -6,13 +6,14 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import psycopg
 import pytest
 
 from columnar_ingest.catalog import flow as flow_module
 from columnar_ingest.catalog import reports, settled
 from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.testing.origin import Origin, Reply
-from tests.catalog.shop import counts, item, items, no_lock
+from tests.catalog.shop import counts, item, items, no_lock, until
 from tests.servers import sql
 
 FEED = [*items(range(30)), item(3, price="12.00 EUR"), item(40, price="ask us")]
@@ -191,6 +192,40 @@ def test_it_is_compared_again_if_an_earlier_fetch_is_loaded_while_it_waits(shop)
 
     assert counts(asyncio.run(overlapping())) == (0, 2, 0, 1, 0)
     assert shop.column("sku", "price", "archived_at IS NULL") == {"s1": 10, "s2": 12}
+
+
+@pytest.mark.parametrize(("action", "status", "live"), [("undo", "held", {10}), ("retire", "failed", set())])
+def test_what_was_judged_ahead_gives_way_to_an_undo_or_a_retirement(shop, action, status, live):
+    shop.sync(items(range(30))), shop.sync(items(range(30), price="11.00 EUR"))
+
+    @asynccontextmanager
+    async def lock(owner):
+        await getattr(shop.flow(), action)()
+        yield
+
+    assert asyncio.run(shop.offer(items(range(31), price="11.00 EUR")).flow(lock).run()).status == status
+    assert set(shop.column("sku", "price", "archived_at IS NULL").values()) == live
+
+
+def test_a_run_that_is_cancelled_while_it_is_judged_ahead_leaves_its_steps_and_no_session(shop):
+    shop.sync([item(1)])
+    earlier = len(shop.events())
+    waiting = "SELECT pid FROM pg_locks WHERE relation = 'catalog.sku'::regclass AND NOT granted"
+
+    async def cancel():
+        running = asyncio.create_task(shop.offer([item(2)]).flow().run())
+        await asyncio.to_thread(until, lambda: sql(shop.url, waiting))
+        running.cancel()
+        await running
+
+    with psycopg.connect(shop.url) as blocker:
+        blocker.execute("LOCK catalog.sku")
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(cancel())
+        assert sql(shop.url, waiting) == []
+    steps = [(step, status) for step in ("extract", "transform") for status in ("started", "completed")]
+    assert shop.events()[earlier:] == [("flow", "started"), *steps, ("flow", "failed")]
+    assert (shop.live(), shop.database.fell_silent) == ({"p1"}, False)
 
 
 def test_not_modified_skips_too_but_another_charset_does_not(shop, mappings):
