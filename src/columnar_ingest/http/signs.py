@@ -45,6 +45,7 @@ _ABOUT_PAGING = re.compile(
     r".*(paginat|paging|pager|cursor|scroll).*|(response|search|result)?(pages?|meta|metadata|header|summary)"
     r"|links|nav|navigation|view|(page|result|results|search)?info"
 )
+_HEADERS = ("headers", "responseheaders")
 _OF_HEADER = re.compile(r"^(x-)?(wp-|pagination-|paging-)?")
 _NUMBER = re.compile(r"([0-9]{1,15}|[0-9]{1,3}(?:[,. \xa0][0-9]{3}){1,4})(?:\.0{1,2})?")
 _OR_MORE = re.compile(r"^(>=?|≥)\s*|\s*\+$")
@@ -238,6 +239,14 @@ def _read_header(found: dict[str, Sign], name: str, value: str) -> None:
         _read_value(found, "total" if name == "content-range" else _OF_HEADER.sub("", name), value, place)
 
 
+def _read_saved_headers(found: dict[str, Sign], headers: dict[str, Any]) -> None:
+    """Those of an earlier answer, which a script or a proxy has put beside its body."""
+    for name, value in islice(headers.items(), _WIDTH):
+        for text in map(scalar_text, value[:_WIDTH] if isinstance(value, list) else [value]):
+            if text and _is_sign_header(name.lower()):
+                _read_header(found, name.lower(), text)
+
+
 def _read_along(found: dict[str, Sign], value: Any, steps: Sequence[Step], path: str, root: Any) -> None:
     """Read each object on the way to the records, the nearest to them first."""
     onward = list(islice(children(steps[0], value, root), _WIDTH)) if steps else []
@@ -253,6 +262,8 @@ def _read_object(
     for name, value in islice(members.items(), _WIDTH):
         if name in skipped:
             continue
+        if isinstance(value, dict) and _word(name) in _HEADERS:
+            _read_saved_headers(found, value)
         if name == "_shards" and isinstance(value, dict) and is_set(value.get("failed")):
             found.setdefault("partial", Sign(f"{path}._shards.failed".lstrip(".")))
         if (roles := _roles(name)) and (near or _stands_alone(name, roles)):

@@ -53,6 +53,9 @@ def test_a_feed_that_is_not_modified_keeps_its_signs_and_takes_new_ones(origin, 
         ({"timed_out": True}, "more"),
         ({"total": 3}, "total"),
         ({"pagination": {"total_pages": 2}}, "pages"),
+        ({"headers": {"x-wp-total": "3"}}, "total"),
+        ({"Headers": {"X-WP-TotalPages": ["2"]}}, "pages"),
+        ({"response_headers": {"Link": '<https://acme.example/feed?page=2>; rel="next"'}}, "more"),
         ({"errors": [{"message": "shard 2 is down"}]}, "error"),
     ],
 )
@@ -67,6 +70,7 @@ def test_a_sign_around_the_records_is_heeded_unless_it_is_ignored(around, kind):
 def test_an_envelope_that_says_that_this_is_all_is_believed():
     around = {"total": 2, "next": None, "has_more": False, "pages": 1, "errors": [], "status": "ok", "code": 200}
     assert mapped({"data": {"items": PRODUCTS, **around}}).verdict == "complete"
+    assert mapped({"data": PRODUCTS, "headers": {"x-wp-total": 2, "link": None, "vary": []}}).verdict == "complete"
     assert mapped({"a": {"b": PRODUCTS, "total": 3}}, records="a.b").verdict == "short"
 
 
