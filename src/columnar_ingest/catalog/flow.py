@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 Lock = Callable[[str], AbstractAsyncContextManager[object]]
 """Given a description of its would-be holder, a context in which nobody else loads."""
 
-# Maps in less than a tenth of a second.
+# A smaller snapshot is mapped too quickly for the start of that step to be worth a statement.
 _SMALL_BYTES = 2**21
 
 LATEST = "latest"
