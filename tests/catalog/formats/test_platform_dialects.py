@@ -392,3 +392,10 @@ def test_pages_that_were_saved_as_a_list_of_lists_are_one_list():
     cut = mapped(orjson.dumps(pages)[:-20])
     assert (cut.ids, cut.verdict) == (["1", "2"], "short")
     assert mapped([pages[0], [woo_product(3), None]]).verdict == "short"
+
+
+@pytest.mark.parametrize("opening", [b"", b"\n"])
+def test_an_error_at_the_end_of_the_last_saved_page_is_a_cut(opening):
+    pages = [[woo_product(1)], [woo_product(2), {"code": "rest_error", "message": "Internal Server Error"}]]
+    result = mapped(opening + orjson.dumps(pages))
+    assert (result.ids, result.rejects.height, result.verdict) == (["1", "2"], 0, "short")

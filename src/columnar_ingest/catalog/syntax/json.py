@@ -47,6 +47,7 @@ class Records:
         envelope, is_lines = Envelope(), False
         if path is None and _LIST.match(text):
             document, found, fault = read_list(text, self.limits.nesting)
+            found = _in_pages(document, found)
         else:
             document, fault = read_document(text, self.limits.nesting)
             if not (is_lines := bool(fault) and _is_lines(text)):
@@ -67,10 +68,6 @@ class Records:
             if one.flaw is Flaw.TOO_DEEP:
                 raise self.limits.too_deep(one.offset)
         objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
-        if not objects and not is_lines and (inside := _in_pages(document, found, path)):
-            self.findings.check_count(len(self.texts) + len(inside))
-            found = inside
-            objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
         if len(objects) < len(found):
             odd = examples(other.decode()[:80] for other in found if not other.startswith(b"{"))
             self.findings.reasons.append(f"The list of records also holds other things: {odd}.")
@@ -192,13 +189,13 @@ def _cause(text: bytes, offset: int) -> str:
     )
 
 
-def _in_pages(document: Json, found: Texts, path: str | None) -> Texts | None:
-    """The records of a list of pages, as a script saves them that appends each answer."""
-    if path is None and document.is_list and set(document.first_bytes(found)) == {ord("[")}:
+def _in_pages(document: Json, found: Texts) -> Texts:
+    """The records of a list of pages, as a script saves them that appends each answer. Other lists stay as they are."""
+    if found and all(one.is_list for one in document.each(found)):
         inside = document.values("[*][*]", only_whole=True)
         if ord("{") in document.first_bytes(inside):
             return inside
-    return None
+    return found
 
 
 def _is_lines(text: bytes) -> bool:
