@@ -215,10 +215,7 @@ class Flow:
             raise CatalogError(RETIRED)
         if run.from_raw:  # asked for, however old: it gives way only to a fetch that is loaded from now on
             run.not_before = stored.synced_at
-            partitions, key = Partitions(self._settings.store), self.data_flow.raw_key
-            ids = snapshots.snapshot_ids(partitions, key)
-            if not ids or run.from_raw not in (LATEST, *ids):
-                snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)  # raises
+            snapshots.find_id(Partitions(self._settings.store), self.data_flow.raw_key, run.snapshot_id)
 
     async def _sync(self, run: "_Run", timeline: Timeline) -> Outcome:
         config = self.data_flow.parsed_config()
@@ -310,7 +307,7 @@ class Flow:
         def work() -> Arrival:
             partitions = Partitions(self._settings.store)
             if run.from_raw:
-                stored = snapshots.reopen(partitions, key, None if run.from_raw == LATEST else run.from_raw)
+                stored = snapshots.reopen(partitions, key, run.snapshot_id)
                 return Arrival(stored, lambda: stored)
             if earlier := run.landed:
                 stored = replace(earlier, feeds=snapshots.stored(partitions, key, earlier.id).feeds)
@@ -460,6 +457,11 @@ class _Run:
     verdict: Verdict = Verdict.SHORT
     reasons: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def snapshot_id(self) -> str | None:
+        """The stored one that is asked for, unless that is just the newest."""
+        return None if self.from_raw == LATEST else self.from_raw
 
     @property
     def is_ordinary(self) -> bool:

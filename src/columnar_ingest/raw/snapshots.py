@@ -105,12 +105,17 @@ def snapshot_ids(partitions: Partitions, key: str) -> list[str]:
     return sorted(versions(partitions, key))
 
 
-def reopen(partitions: Partitions, key: str, id: str | None = None) -> Snapshot:
-    """A stored snapshot, by default the newest, ready for `transform`. Nothing is fetched."""
+def find_id(partitions: Partitions, key: str, id: str | None = None) -> str:
+    """That of a stored snapshot, by default the newest. Raises `MissingPartitionError`."""
     ids = snapshot_ids(partitions, key)
     if not ids or id not in (None, *ids):
         raise _missing(partitions, key, id)
-    return stored(partitions, key, id or ids[-1])
+    return id or ids[-1]
+
+
+def reopen(partitions: Partitions, key: str, id: str | None = None) -> Snapshot:
+    """A stored snapshot, by default the newest, ready for `transform`. Nothing is fetched."""
+    return stored(partitions, key, find_id(partitions, key, id))
 
 
 def stored(partitions: Partitions, key: str, id: str) -> Snapshot:
