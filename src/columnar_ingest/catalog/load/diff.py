@@ -277,12 +277,6 @@ def where(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
     return pl.DataFrame([column.filter(mask) for column in rows]) if rows.height <= _FEW else rows.filter(mask)
 
 
-def unlike_stored(rows: pl.DataFrame, column: str) -> pl.Series:
-    """Whether each row's `column` differs from its `stored_` one, which a new row lacks."""
-    new, stored = rows[column], rows[f"stored_{column}"]
-    return new.ne_missing(stored) if stored.has_nulls() else new != stored
-
-
 def among(rows: pl.DataFrame, column: str, values: pl.Series, *, keep: bool = True) -> pl.DataFrame:
     """The rows whose `column` is one of `values`; without `keep`, the others."""
     if values.is_empty() or rows.is_empty():

@@ -5,17 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed
-from columnar_ingest.catalog.load.diff import (
-    Candidates,
-    Changes,
-    Hold,
-    RowIds,
-    among,
-    is_in,
-    look_up,
-    unlike_stored,
-    where,
-)
+from columnar_ingest.catalog.load.diff import Candidates, Changes, Hold, RowIds, among, is_in, look_up, where
 from columnar_ingest.catalog.load.fields import FIELD_CHANGES, PRICES, price_text
 from columnar_ingest.catalog.load.guard import GUARDED
 from columnar_ingest.catalog.load.incoming import further_images
@@ -150,8 +140,9 @@ class FlowTables:
         parents.columns = ["external_id", "product_id"]
         skus = self._write("sku", look_up(changes.skus, "product_external_id", parents), attributes, feed)
 
-        products = where(products, unlike_stored(products, "attributes_hash"))
-        skus = where(skus, unlike_stored(skus, "product_id") | unlike_stored(skus, "attributes_hash"))
+        products = where(products, products["attributes_hash"].ne_missing(products["stored_attributes_hash"]))
+        moved = skus["product_id"].ne_missing(skus["stored_product_id"])
+        skus = where(skus, moved | skus["attributes_hash"].ne_missing(skus["stored_attributes_hash"]))
         if products.height or skus.height:
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id IS NULL AND product_id", _stored_ids(products))
             self._where_id("DELETE FROM catalog.attribute WHERE sku_id", _stored_ids(skus))
