@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -33,6 +34,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
     inbox.put((work, outcome))
     return outcome
+
+
+def has_ended(outcome: Future[Any], within: float) -> bool:
+    """Wait for it that long. `concurrent.futures.wait` takes several times the processor time."""
+    with suppress(TimeoutError):
+        outcome.exception(within)
+    return outcome.done()
 
 
 def settle(work: Callable[[], T], outcome: Future[T]) -> None:

@@ -11,7 +11,7 @@ import pytest
 
 from columnar_ingest.catalog import flow as flow_module
 from columnar_ingest.catalog import reports, settled
-from columnar_ingest.catalog.load.tables import FlowTables
+from columnar_ingest.catalog.load.stored import StoredFlow
 from columnar_ingest.testing.origin import Origin, Reply
 from tests.catalog.shop import counts, item, items, no_lock, until
 from tests.servers import sql
@@ -161,8 +161,8 @@ def test_a_load_during_the_wait_for_the_lock_is_not_passed_over(shop):
 
 def test_a_small_flow_is_compared_before_it_has_the_lock(shop, monkeypatch):
     shop.sync(items(range(3)))
-    seen, compare = [], FlowTables.compare
-    monkeypatch.setattr(FlowTables, "compare", lambda *arguments: seen.append("compare") or compare(*arguments))
+    seen, compare = [], StoredFlow.compare
+    monkeypatch.setattr(StoredFlow, "compare", lambda *arguments: seen.append("compare") or compare(*arguments))
     flow = shop.offer(items(range(4))).flow(lambda owner: seen.append("lock") or no_lock(owner))
     assert counts(asyncio.run(flow.run())) == (1, 0, 3, 0, 0)
     assert seen == ["compare", "lock"]

@@ -59,7 +59,7 @@ class SilentError(UnreachableError):
 
 
 class Database:
-    """The catalogue's PostgreSQL. It holds two connections, one for a load and one ahead of the next; none while idle.
+    """The catalogue's PostgreSQL. It holds two connections, and one more for a load; none while idle.
 
     A call that takes long opens another now and then, to ask whether the server is at work on it.
 

@@ -19,13 +19,14 @@ from columnar_ingest.catalog.load import ahead
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import RETIRED, Loader, Outcome
+from columnar_ingest.catalog.load.stored import FlowState, StoredFlow
 from columnar_ingest.catalog.load.undo import Reverter
 from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.recall import Recall
 from columnar_ingest.catalog.registry import DataFlow, Registry
 from columnar_ingest.catalog.reports import current_hold
 from columnar_ingest.catalog.settings import Settings, variable
-from columnar_ingest.catalog.settled import TABLES, Incoming, Settled
+from columnar_ingest.catalog.settled import TABLES, Incoming, Settled, inputs_of
 from columnar_ingest.catalog.syntax.masking import without_credentials
 from columnar_ingest.catalog.tasks import alongside, in_thread
 from columnar_ingest.catalog.timeline import NoTimeline, Timeline, TimelineStep, describe
@@ -103,13 +104,13 @@ class FlowResult:
 class Arrival(NamedTuple):
     """`land` blocks until what was fetched is in the store. `unmodified`: the origin sent nothing but that word.
 
-    `settled` is what the flow's last load left, if this run may go by it.
+    `before` is what the flow's last load left, if this run may go by it.
     """
 
     fetched: Fetched
     land: Callable[[], Snapshot]
     unmodified: bool = False
-    settled: Settled | None = None
+    before: FlowState | None = None
 
 
 _Prepared = tuple[WaitingRoom, Loader] | Settled
@@ -135,6 +136,7 @@ class Flow:
         self.loading = False
         self.retried = False
         self._database = database
+        self._stored = StoredFlow(ahead.Statements(database), data_flow.id)
         self._lock = lock
         self._settings = settings or Settings()
 
@@ -257,19 +259,22 @@ class Flow:
 
             async with timeline.step("extract") as step:
                 arrival = await self._fetch(run, config)
-                run.may_recall = arrival.settled is not None
-                now, settled, mapping, intact, reading = datetime.now(UTC), arrival.settled, None, None, None
-                if settled and settled.covers(arrival.fetched, config, now):
+                before, inputs = arrival.before, inputs_of(arrival.fetched, config)
+                settled = Settled.parsed(before.settled) if before else None
+                run.may_recall = settled is not None
+                now, mapping, intact, reading = datetime.now(UTC), None, None, None
+                if settled and settled.covers(arrival.fetched, inputs, now):
                     check = partial(settled.is_intact, self._database, self.data_flow.id)
                     intact = await begin(in_thread(check))
                 else:
                     # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
                     mapping = await begin(self._map(run, arrival.fetched, config, now))
                     if settled and settled.sizes["products"] >= ahead.LEAST_PRODUCTS:
-                        reading = await begin(ahead.read_ahead(self._database, self.data_flow.id))
+                        reading = await begin(ahead.read_hashes(self._stored))
                 if arrival.unmodified and mapping and not await _is_whole(mapping):
                     # A cut copy can come under the whole feed's ETag, and would stand until the shop changed the feed.
                     arrival = await self._fetch(run, config, afresh=True)
+                    inputs = inputs_of(arrival.fetched, config)
                     mapping = await begin(self._map(run, arrival.fetched, config, now))
                 snapshot = await in_thread(arrival.land)
                 step.message = " ".join([f"The snapshot is {snapshot.verdict}.", *snapshot.reasons])
@@ -282,7 +287,7 @@ class Flow:
                 }
             run.verdict, run.landed = snapshot.verdict, replace(snapshot, feeds=(), context=())
             async with timeline.step("transform", brief=snapshot.size < _SMALL_BYTES) as step:
-                if intact and settled and settled.covers(snapshot, config, now) and await intact:
+                if intact and settled and settled.covers(snapshot, inputs, now) and await intact:
                     same = Mapped((), Verdict.COMPLETE, notes=settled.notes)
                     run.report_mapping(snapshot, same, settled.sizes, timeline, step)
                     step.message += " It is as the last load mapped it, and was not mapped again."
@@ -291,14 +296,15 @@ class Flow:
                 run.report_mapping(snapshot, incoming.mapped, incoming.sizes, timeline, step)
             hashes = await reading if reading else None
         if run.is_ordinary and run.verdict is Verdict.COMPLETE:
-            run.settles = Settled.of(snapshot, config, incoming, now)
+            run.settles = Settled.of(snapshot, inputs, incoming, now)
         run.require_approvable()
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
+        known = ahead.Ahead(before, hashes) if before and settled else None
         loader = Loader(
-            self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved, hashes
+            self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved, known
         )
-        if settled and not reading and incoming.rows.size <= self._settings.waiting_bytes:
-            await ahead.if_possible(partial(loader.judge_ahead, incoming.rows), loader.stop)
+        if known and not reading and incoming.rows.size <= self._settings.waiting_bytes:
+            await ahead.if_possible(partial(loader.judge_ahead, incoming.rows, self._stored))
         return WaitingRoom(incoming.rows, self._settings.waiting_bytes), loader
 
     async def _fetch(self, run: "_Run", config: FlowConfig, *, afresh: bool = False) -> Arrival:
@@ -312,12 +318,12 @@ class Flow:
             if earlier := run.landed:
                 stored = replace(earlier, feeds=snapshots.stored(partitions, key, earlier.id).feeds)
                 return Arrival(stored, lambda: stored)
-            settled = Settled.stored(self._database, self.data_flow.id) if run.is_ordinary else None
+            before = self._stored.state() if run.is_ordinary else None
             # A dry run has the database too: a token that it rotates must be stored.
             arrival = extract(
                 config, partitions, key, cancel=cancel, afresh=afresh, settings=self._settings, database=self._database
             )
-            return arrival._replace(settled=settled)
+            return arrival._replace(before=before)
 
         try:
             async with asyncio.timeout(self._settings.fetch_timeout.total_seconds()) as limit:

@@ -86,12 +86,12 @@ class Settled(BaseModel, frozen=True):
     checksum: int = 0
 
     @classmethod
-    def of(cls, snapshot: Snapshot, config: FlowConfig, mapping: Incoming, now: datetime) -> Self:
+    def of(cls, snapshot: Snapshot, inputs: str, mapping: Incoming, now: datetime) -> Self:
         """`now` is the time as of which it was mapped."""
         mapped = mapping.mapped
         return cls(
             snapshot_id=snapshot.id,
-            inputs=_inputs(snapshot, config),
+            inputs=inputs,
             since=now,
             until=min(mapped.valid_until or now + LONGEST, now + LONGEST),
             sizes=mapping.sizes,
@@ -100,17 +100,16 @@ class Settled(BaseModel, frozen=True):
         )
 
     @classmethod
-    def stored(cls, database: Database, data_flow_id: int) -> Self | None:
-        rows = database.query("SELECT settled FROM catalog.data_flow WHERE id = %s", [data_flow_id])
+    def parsed(cls, stored: str | None) -> Self | None:
         try:
-            return cls.model_validate(rows[0]["settled"]) if rows and rows[0]["settled"] else None
+            return cls.model_validate_json(stored) if stored else None
         except ValidationError:  # another release wrote it
             return None
 
-    def covers(self, fetched: Fetched, config: FlowConfig, now: datetime) -> bool:
+    def covers(self, fetched: Fetched, inputs: str, now: datetime) -> bool:
         """Until it has landed as a `Snapshot`, whose id stands for its content, this is a guess by its opening."""
         is_other = isinstance(fetched, Snapshot) and fetched.id != self.snapshot_id
-        return not is_other and self.since <= now < self.until and self.inputs == _inputs(fetched, config)
+        return not is_other and self.since <= now < self.until and self.inputs == inputs
 
     def is_intact(self, database: Database, data_flow_id: int) -> bool:
         """False if rows were added, deleted, archived or restored by hand, which a load would mend."""
@@ -127,7 +126,8 @@ def sizes_of(incoming: Batch) -> dict[str, int]:
     return {name: getattr(incoming, name).height for name in TABLES}
 
 
-def _inputs(fetched: Fetched, config: FlowConfig) -> str:
+def inputs_of(fetched: Fetched, config: FlowConfig) -> str:
+    """What a mapping depends on, but the time and the rest of the bodies."""
     feeds = [(len(feed.body), feed.headers.get("content-type")) for feed in fetched.feeds]
     # New prices seldom change the size.
     opening = zlib.crc32(memoryview(fetched.feeds[0].body)[:_OPENING_BYTES]) if fetched.feeds else 0

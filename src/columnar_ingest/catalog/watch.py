@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, LiteralString, TypeVar
 
 import psycopg
@@ -17,7 +18,7 @@ from psycopg.rows import DictRow, dict_row
 
 from columnar_ingest.catalog.settings import variable
 from columnar_ingest.catalog.tasks import is_stopping
-from columnar_ingest.threads import in_background
+from columnar_ingest.threads import has_ended, in_background
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ WRITER_LOCK = 0x636174616C6F67
 LAST_CHANCE = 2.0
 
 _TICK = 0.1
+_CANCELLING = 0.5
 _LOOKS = 6
 # So many timeouts are allowed while the server cannot show whether the session gets on.
 _IN_DOUBT = 10
@@ -74,7 +76,7 @@ class Watch:
 
     def result(self, outcome: Future[T], stopped: Callable[[], bool] = bool) -> T:
         """Wait for a call that another thread makes."""
-        while not wait([outcome], _TICK).done:
+        while not has_ended(outcome, _TICK):
             self.check(stopped=stopped())
         return outcome.result()
 
@@ -164,5 +166,7 @@ class WatchedConnection(psycopg.Connection[Any]):
         try:
             return super().wait(watched(), *args, **options)
         except NoAnswerError:
+            # A statement that waits for a lock would not notice the closing, and would keep its connection.
+            has_ended(in_background(partial(self.cancel_safe, timeout=_CANCELLING)), _CANCELLING)
             self.close()
             raise

@@ -1,15 +1,17 @@
 """What a load can do before it has the lock, which all flows wait for.
 
-What is read then holds while the flow's `settled` is the same, since every write replaces it.
+It reads with no transaction, after it has read the flow's state. What it finds holds if that state is settled, and is
+still the same under the lock.
 """
 
 import threading
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.tables import FlowTables, Hashes, UnmappedError
-from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.load.stored import FlowState, Hashes, StoredFlow, UnmappedError
 from columnar_ingest.catalog.tasks import in_thread
 from columnar_ingest.errors import CatalogError
 
@@ -17,38 +19,42 @@ T = TypeVar("T")
 
 # From so many on, the stored hashes are read while the feed is mapped. A smaller flow is judged once it is mapped.
 LEAST_PRODUCTS = 10_000
-SNAPSHOT = "ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
-# The server's connections are scarce.
+# A long read leaves the other connection for single rows to the timelines.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 class Ahead(NamedTuple):
-    settled: str
-    hashes: Hashes
+    state: FlowState
+    hashes: Hashes | None = None
 
 
-async def read_ahead(database: Database, data_flow_id: int) -> Ahead | None:
-    """None if the load has to read the hashes itself."""
-    tx = Transaction(database)
+class Statements(NamedTuple):
+    """A `Reader` whose statements each stand alone."""
 
-    def read() -> Ahead | None:
-        with tx.begun(SNAPSHOT):
-            settled = tx.read(f"SELECT max(settled::text) FROM catalog.data_flow WHERE id = {data_flow_id:d}").item()
-            hashes = FlowTables(tx, data_flow_id).hashes()
-            tx.execute("COMMIT")
-        return Ahead(settled, hashes) if settled else None
+    database: Database
 
-    return await if_possible(read, tx.stop)
+    def row(self, sql: str) -> Sequence[Any]:
+        return [value for row in self.database.query(sql) for value in row.values()]
+
+    def rows(self, sql: str, schema: Mapping[str, pl.DataType], count: int) -> pl.DataFrame:
+        rows = self.database.query(sql)
+        return pl.DataFrame([pl.Series(name, [row[name] for row in rows], dtype) for name, dtype in schema.items()])
 
 
-async def if_possible(work: Callable[[], T], stop: Callable[[], None]) -> T | None:
-    """Do `work`, which takes a connection, in a thread. What stands in its way is for the load to find, and report."""
+async def read_hashes(stored: StoredFlow) -> Hashes | None:
+    """None if the load has to read them itself."""
     if not _ONE_AT_A_TIME.acquire(blocking=False):
         return None
     try:
-        return await in_thread(work, stop)
-    except (CatalogError, UnmappedError):
-        return None
+        return await if_possible(stored.hashes)
     finally:
         _ONE_AT_A_TIME.release()
+
+
+async def if_possible(work: Callable[[], T]) -> T | None:
+    """Do `work` in a thread. What stands in its way is for the load to find, and report."""
+    try:
+        return await in_thread(work)
+    except (CatalogError, UnmappedError):
+        return None

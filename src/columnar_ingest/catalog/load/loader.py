@@ -10,13 +10,14 @@ import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.ahead import SNAPSHOT, Ahead
-from columnar_ingest.catalog.load.change_feed import LAST_SEQ, ChangeFeed
+from columnar_ingest.catalog.load.ahead import Ahead
+from columnar_ingest.catalog.load.change_feed import ChangeFeed
 from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.doubts import WithoutId
 from columnar_ingest.catalog.load.guard import holding_everything, many_rejects, odd_values, rejected_share
 from columnar_ingest.catalog.load.preview import SHOWN, field_changes
-from columnar_ingest.catalog.load.tables import FlowTables, UnmappedError
+from columnar_ingest.catalog.load.stored import FlowState, StoredFlow, UnmappedError
+from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.load.undone import relapse
 from columnar_ingest.catalog.model import Batch
@@ -38,21 +39,6 @@ class Outcome:
     held: str | None = None
     skipped: str | None = None
     changes: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)
-
-
-@dataclass(frozen=True)
-class _State:
-    """What is stored of the flow, beside its products."""
-
-    settled: str | None
-    believed: WithoutId
-    synced_at: datetime | None
-    held: bool
-    has_rejects: bool
-    has_undone: bool
-    lacks_images: bool
-    rejected_share: float
-    last_seq: int = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -110,27 +96,26 @@ class Loader:
         self._complete = verdict is Verdict.COMPLETE
         self._tx = Transaction(database)
         self._tables = FlowTables(self._tx, data_flow_id)
-        self._judged_ahead: tuple[_State, _Judged] | None = None
+        self._stored = StoredFlow(self._tx, data_flow_id)
+        self._judged_ahead: _Judged | None = None
         self.stop = self._tx.stop
 
     def preview(self, incoming: Batch) -> Outcome:
         """What `load` would do, with old and new values."""
-        with self._tx.begun(SNAPSHOT):
-            state = self._state(incoming)
+        with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+            state = self._state()
             outcome = Outcome(skipped=_SUPERSEDED)
             if not self._is_superseded(state):
-                judged = self._judge(incoming, state, self._approved)
+                judged = self._judge(self._stored.compare(incoming), incoming, state, self._approved)
                 shown = field_changes(self._tables, judged.changes, *judged.candidates, incoming)
                 outcome = replace(judged.outcome, changes=shown.to_dicts())
             self._tx.execute("COMMIT")
         return outcome
 
-    def judge_ahead(self, incoming: Batch) -> None:
-        """Without the lock. `load` goes by it if nothing of the flow has been written in between."""
-        with self._tx.begun(SNAPSHOT):
-            if (state := self._state(incoming)).settled:
-                self._judged_ahead = state, self._judge(incoming, state, self._approved)
-            self._tx.execute("COMMIT")
+    def judge_ahead(self, incoming: Batch, stored: StoredFlow) -> None:
+        """Without the lock. `load` goes by it if nothing of the flow has been written since `ahead` was read."""
+        assert self._ahead
+        self._judged_ahead = self._judge(stored.compare(incoming), incoming, self._ahead.state, self._approved)
 
     def load(
         self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: Settled | None = None
@@ -141,18 +126,17 @@ class Loader:
         """
         with self._tx.writing(timeline, idle_timeout) as steps:
             step = steps.enter_context(timeline.blocking_step("load"))
-            state = self._state(incoming)
+            state = self._state()
             if self._is_superseded(state):
                 step.status, step.message = "skipped", _SUPERSEDED
                 return Outcome(skipped=_SUPERSEDED)
             try:
-                early = self._judged_ahead
-                judged = early[1] if early and early[0] == state else self._judge(incoming, state, self._approved)
+                judged = self._judge_in_turn(incoming, state)
             except UnmappedError:
                 step.status, step.message = "skipped", "Products that were taken for unchanged are not stored so."
                 return None
             if state.lacks_images and not judged.hold and self._tables.fill_images(judged.changes.products):
-                judged = self._judge(incoming, state, self._approved)
+                judged = self._judge(self._stored.compare(incoming), incoming, state, self._approved)
             if state.has_rejects or incoming.rejects.height:
                 self._tables.replace_rejects(incoming.rejects)
             outcome = judged.outcome
@@ -169,37 +153,32 @@ class Loader:
                 self._mark_synced(judged, incoming, state, None if is_open else settled)
             return outcome
 
-    def _state(self, incoming: Batch) -> _State:
-        ours = "WHERE data_flow_id = f.id"
-        rows = self._tx.read(
-            "SELECT settled::text, retired_at IS NOT NULL AS retired, "
-            "records_without_id, variants_without_id, synced_at, "
-            f"EXISTS (SELECT FROM catalog.hold {ours}) AS held, EXISTS (SELECT FROM catalog.reject {ours}) AS rejects, "
-            f"EXISTS (SELECT FROM catalog.held_change {ours} AND undone) AS undone, lacks_images, rejected_share, "
-            f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id:d}",
-            streamed=False,
-        )
-        if rows.is_empty():
-            raise CatalogError("The flow was deleted while it ran.")
-        settled, retired, records, variants, *rest = rows.row(0)
-        if self._ahead and self._ahead.settled == settled:
-            self._tables.read_ahead = self._ahead.hashes
-        if retired:
+    def _state(self) -> FlowState:
+        if (state := self._stored.state()).retired:
             raise CatalogError(RETIRED)
-        believed = WithoutId(records, WithoutId.of(incoming).variants if variants is None else variants)
-        return _State(settled, believed, *rest)
+        return state
 
-    def _is_superseded(self, state: _State) -> bool:
+    def _is_superseded(self, state: FlowState) -> bool:
         return state.synced_at is not None and self._started_at < state.synced_at
 
-    def _judge(self, incoming: Batch, state: _State, approved: Hold | None) -> _Judged:
+    def _judge_in_turn(self, incoming: Batch, state: FlowState) -> _Judged:
         if state.has_undone and incoming.skus["attributes_hash"].has_nulls():  # the undo came after the mapping
             raise UnmappedError
-        config, candidates = self._config, self._tables.compare(incoming)
+        ahead = self._ahead if self._ahead and self._ahead.state == state else None
+        if ahead and self._judged_ahead:
+            return self._judged_ahead
+        return self._judge(
+            self._stored.compare(incoming, ahead.hashes if ahead else None), incoming, state, self._approved
+        )
+
+    def _judge(
+        self, candidates: tuple[Candidates, Candidates], incoming: Batch, state: FlowState, approved: Hold | None
+    ) -> _Judged:
+        config = self._config
         changes = diff(
             *candidates,
             incoming,
-            believed=state.believed,
+            believed=_believed(state, incoming),
             complete=self._complete,
             config=config,
             earlier=self._tables.hold() if state.held else None,
@@ -216,12 +195,12 @@ class Loader:
         if not (of_values or of_rejects or of_undone):
             return _Judged(candidates, changes, None, recovered)
         if approved:  # nothing goes in, so what it covered waits too
-            return self._judge(incoming, state, None)
+            return self._judge(candidates, incoming, state, None)
         share = rejected_share(changes, incoming) if of_rejects else 0
         hold = holding_everything(changes.plan, [*of_values, *of_rejects, *of_undone])
         return _Judged(candidates, changes, replace(hold, undone=bool(of_undone), rejected_share=share), False)
 
-    def _write(self, changes: Changes, incoming: Batch, state: _State, timeline: Timeline, steps: ExitStack) -> None:
+    def _write(self, changes: Changes, incoming: Batch, state: FlowState, timeline: Timeline, steps: ExitStack) -> None:
         feed = ChangeFeed(self._tx, self._flow_id, timeline.flow_execution_id, state.last_seq)
         upserts = changes.counts.inserted or changes.counts.updated
         if upserts:
@@ -243,10 +222,10 @@ class Loader:
         elif not self._complete and not plan.archive:
             step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {self._verdict}."
 
-    def _mark_synced(self, judged: _Judged, incoming: Batch, state: _State, settled: Settled | None) -> None:
+    def _mark_synced(self, judged: _Judged, incoming: Batch, state: FlowState, settled: Settled | None) -> None:
         changes = judged.changes
         is_believed = self._complete and changes.plan.hold is None
-        believed = WithoutId.of(incoming) if is_believed else state.believed
+        believed = WithoutId.of(incoming) if is_believed else _believed(state, incoming)
         share = rejected_share(changes, incoming)
         # Only an approval raises it, or it could creep up from run to run.
         usual = share if self._approved and self._approved.rejected_share else state.rejected_share
@@ -265,3 +244,9 @@ class Loader:
             self._started_at.isoformat(),
             kept,
         )
+
+
+def _believed(state: FlowState, incoming: Batch) -> WithoutId:
+    """Of the last snapshot that was complete and not held."""
+    variants = state.variants_without_id
+    return WithoutId(state.records_without_id, WithoutId.of(incoming).variants if variants is None else variants)

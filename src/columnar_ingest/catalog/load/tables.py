@@ -1,33 +1,16 @@
 """The loader's SQL: one flow's rows, inside one transaction."""
 
-from typing import NamedTuple
-
 import polars as pl
 
 from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed
-from columnar_ingest.catalog.load.diff import Candidates, Changes, Hold, RowIds, among, is_in, look_up, where
+from columnar_ingest.catalog.load.diff import Changes, Hold, RowIds, among, look_up, where
 from columnar_ingest.catalog.load.fields import FIELD_CHANGES, PRICES, price_text
-from columnar_ingest.catalog.load.guard import GUARDED
 from columnar_ingest.catalog.load.incoming import further_images
+from columnar_ingest.catalog.load.stored import array
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, SKUS, Batch
 
 _COLUMNS = {table: ["content_hash", "attributes_hash", "external_id", *names] for table, names in VALUES.items()}
-_GUARDED = "".join(f", {name}{'::text' * (name in PRICES)} AS stored_{name}" for name in GUARDED)
-_FEW = 1000
-# An archived row matches nothing, so one that returns is written.
-_STORED_HASH = "CASE WHEN archived_at IS NULL THEN content_hash ELSE 0 END"
-
-
-class UnmappedError(Exception):
-    """A row that was recalled and not mapped is not stored, and so cannot be written."""
-
-
-class Hashes(NamedTuple):
-    """The `id` and `stored_hash` of every row."""
-
-    skus: pl.DataFrame
-    products: pl.DataFrame
 
 
 class FlowTables:
@@ -36,53 +19,11 @@ class FlowTables:
     def __init__(self, transaction: Transaction, data_flow_id: int) -> None:
         self._tx = transaction
         self._flow_id = int(data_flow_id)
-        self.read_ahead: Hashes | None = None
         self._ours = f"data_flow_id = {self._flow_id}"
-
-    def compare(self, incoming: Batch) -> tuple[Candidates, Candidates]:
-        """The products and the SKUs that may differ. A hash covers the external id, so an equal one is the same row.
-
-        The products include those that any of these SKUs belongs or belonged to. `read_ahead` serves once.
-        """
-        (of_skus, of_products), self.read_ahead = self.read_ahead or self.hashes(), None
-        differs = _unknown(incoming.skus, of_skus)
-        more = f", product_id AS stored_product_id{_GUARDED}"
-        more += ", options AS stored_options" * bool(incoming.gaps["capped"].any())
-        skus = self._candidates("sku", incoming.skus, differs, of_skus, more)
-
-        former_parents = among(of_products, "id", skus.stored["stored_product_id"])["stored_hash"]
-        differs = (
-            _unknown(incoming.products, of_products)
-            | is_in(incoming.products["content_hash"], former_parents)
-            | is_in(incoming.products["external_id"], skus.incoming["product_external_id"])
-        )
-        return self._candidates("product", incoming.products, differs, of_products), skus
-
-    def hashes(self) -> Hashes:
-        # As arrays: sent row by row, they take twice as long.
-        arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}')"
-        tables = (
-            f"(SELECT {arrays} FROM catalog.{table} WHERE {self._ours}) {table} ({table}_ids, {table}_hashes)"
-            for table in ("sku", "product")
-        )
-        found = [column[0] for column in self._tx.read(f"SELECT * FROM {', '.join(tables)}", streamed=False)]
-        return Hashes(*(pl.DataFrame({"id": found[n], "stored_hash": found[n + 1]}) for n in (0, 2)))
-
-    def _candidates(
-        self, table: str, rows: pl.DataFrame, differs: pl.Series, hashes: pl.DataFrame, more: str = ""
-    ) -> Candidates:
-        identical = rows["content_hash"].filter(~differs)
-        ids = among(hashes, "stored_hash", identical, keep=False)["id"]
-        stored = self._tx.read(
-            f"SELECT id, external_id, {_STORED_HASH} AS stored_hash, attributes_hash AS stored_attributes_hash, "
-            f"archived_at IS NULL AS live{more} FROM catalog.{table} WHERE id = ANY({_array(ids)})",
-            streamed=len(ids) > _FEW,
-        )
-        return Candidates(where(rows, differs), stored, len(identical))
 
     def stored(self, ids: RowIds) -> Batch:
         """These rows and their own attributes, as a snapshot would bring them."""
-        products, skus = f"p.id = ANY({_array(ids.products)})", f"s.id = ANY({_array(ids.skus)})"
+        products, skus = f"p.id = ANY({array(ids.products)})", f"s.id = ANY({array(ids.skus)})"
         own = ", ".join(f"s.{name}{'::text' * (name in PRICES)}" for name in SKUS if name != "product_external_id")
         parent, sku = (
             "p.external_id AS product_external_id",
@@ -151,9 +92,7 @@ class FlowTables:
     def archive(self, ids: RowIds, feed: ChangeFeed) -> None:
         update = "UPDATE catalog.{} SET archived_at = now(), updated_at = now() WHERE id = ANY({})"
         rows = (("sku", ids.skus), ("product", ids.products))
-        self._tx.script(
-            *(feed.archived(table, update.format(table, _array(gone))) for table, gone in rows if len(gone))
-        )
+        self._tx.script(*(feed.archived(table, update.format(table, array(gone))) for table, gone in rows if len(gone)))
 
     def replace_hold(self, hold: Hold | None) -> None:
         self._tx.execute(f"DELETE FROM catalog.held_change WHERE {self._ours} AND NOT undone")
@@ -161,8 +100,8 @@ class FlowTables:
             self._tx.execute(f"DELETE FROM catalog.hold WHERE {self._ours}")
             return
         values = {
-            "product_ids": _array(hold.ids.products),
-            "sku_ids": _array(hold.ids.skus),
+            "product_ids": array(hold.ids.products),
+            "sku_ids": array(hold.ids.skus),
             "reason": "nullif($1, '')",
             **{name: str(getattr(hold, name)) for name in ("inserts", "everything", "undone", "rejected_share")},
         }
@@ -219,17 +158,10 @@ class FlowTables:
 
     def _where_id(self, statement: str, ids: pl.Series) -> None:
         if len(ids):
-            self._tx.defer(f"{statement} = ANY({_array(ids)})")
+            self._tx.defer(f"{statement} = ANY({array(ids)})")
 
     def _owned(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(data_flow_id=pl.lit(self._flow_id, pl.Int64))
-
-
-def _unknown(rows: pl.DataFrame, hashes: pl.DataFrame) -> pl.Series:
-    unknown = ~is_in(rows["content_hash"], hashes["stored_hash"])
-    if rows["attributes_hash"].has_nulls() and rows["attributes_hash"].filter(unknown).has_nulls():
-        raise UnmappedError
-    return unknown
 
 
 def _attributes_of(products: pl.DataFrame, skus: pl.DataFrame, attributes: pl.DataFrame) -> pl.DataFrame:
@@ -253,7 +185,3 @@ def _listed(table: str, owners: pl.Series, attributes: pl.DataFrame) -> pl.DataF
 
 def _stored_ids(rows: pl.DataFrame) -> pl.Series:
     return rows["id"].filter(rows["stored_hash"].is_not_null())
-
-
-def _array(ids: pl.Series) -> str:
-    return f"'{{{','.join(map(str, ids.to_list()))}}}'::bigint[]"

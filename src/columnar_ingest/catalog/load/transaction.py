@@ -1,7 +1,7 @@
 """A transaction on the Arrow connection, which another thread can stop."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -25,6 +25,7 @@ T = TypeVar("T")
 _ROWS_A_COPY = 50_000
 # Small enough for the socket's buffer, so that the server stores one batch while the next is encoded.
 _ROWS_A_BATCH = 1_000
+_FEW = 1_000
 _IDLE = "idle_in_transaction_session_timeout"
 _SETTINGS = {
     # Without these, a killed or vanished client keeps the writer's lock until its statement ends, or for hours.
@@ -54,15 +55,15 @@ class Transaction:
         self._unsent: list[str] = []
 
     @contextmanager
-    def begun(self, mode: str) -> Iterator[None]:
+    def begun(self, mode: str, **settings: str) -> Iterator[None]:
         """Whatever the block has not committed is rolled back."""
+        # Even a reader, cut off or frozen, would block a migration, and every load behind that.
+        settings.setdefault(_IDLE, f"{self._database.idle_timeout.total_seconds()}s")
         with self._database.session() as session:
             self._session = session
             try:
-                self._unsent = [f"BEGIN {mode}"]
-                # Even a reader, cut off or frozen, would block a migration, and every load behind that.
-                limit = f"set_config('{_IDLE}', '{self._database.idle_timeout.total_seconds()}s', true)"
-                session.pid = self.read(f"SELECT pg_backend_pid(), {limit}", streamed=False).item(0, 0)
+                self._unsent = [f"BEGIN {mode}", *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())]
+                [session.pid] = self.row("SELECT pg_backend_pid()")
                 yield
             except BaseException:
                 self._let_go()
@@ -76,9 +77,10 @@ class Transaction:
     @contextmanager
     def writing(self, timeline: Timeline, idle_timeout: timedelta) -> Iterator[ExitStack]:
         """As the only writer of products. The block is committed, and yields a place for the timeline's steps."""
+        settings = {**_SETTINGS, _IDLE: f"{idle_timeout.total_seconds()}s"}
         # The steps end after the transaction does, so the timeline never calls done what was rolled back.
-        with ExitStack() as steps, self.begun("ISOLATION LEVEL READ COMMITTED"):
-            self._become_writer(idle_timeout)
+        with ExitStack() as steps, self.begun("ISOLATION LEVEL READ COMMITTED", **settings):
+            self._become_writer()
             timeline.fail_abandoned_load()
             yield steps
             self.execute("COMMIT")
@@ -107,15 +109,17 @@ class Transaction:
         """For a quick statement. It is sent ahead of the next call, which saves a wait for the connection's thread."""
         self._unsent.append(sql)
 
-    def read(self, sql: str, *, streamed: bool = True) -> pl.DataFrame:
-        """A few rows come sooner if they are not `streamed`."""
+    def read(self, sql: str) -> pl.DataFrame:
+        return pl.DataFrame(self._table(sql, streamed=True).to_reader())
 
-        def fetch(cursor: Cursor) -> pa.Table:
-            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": str(streamed).lower()})
-            cursor.execute(sql)
-            return cursor.fetch_arrow_table()
+    def rows(self, sql: str, schema: Mapping[str, pl.DataType], count: int) -> pl.DataFrame:
+        """A few rows come sooner if they are not streamed."""
+        return pl.DataFrame(self._table(sql, streamed=count > _FEW).to_reader())
 
-        return pl.DataFrame(self._call(fetch).to_reader())
+    def row(self, sql: str) -> Sequence[Any]:
+        """The values of the only row, if there is one. An array is a Series."""
+        cells = (cell for column in self._table(sql, streamed=False) for cell in column)
+        return [pl.Series(cell.values) if isinstance(cell, pa.ListScalar) else cell.as_py() for cell in cells]
 
     def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
         """Stream `rows` by binary COPY. Their types must be exactly the columns'."""
@@ -124,10 +128,16 @@ class Transaction:
                 batches = part.to_arrow().to_reader(max_chunksize=_ROWS_A_BATCH)
                 self._call(methodcaller("adbc_ingest", table, batches, mode="append", db_schema_name=schema))
 
-    def _become_writer(self, idle_timeout: timedelta) -> None:
-        settings = {**_SETTINGS, _IDLE: f"{idle_timeout.total_seconds()}s"}
-        calls = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
-        self.script(f"SELECT {calls}", f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+    def _become_writer(self) -> None:
+        self.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+
+    def _table(self, sql: str, *, streamed: bool) -> pa.Table:
+        def fetch(cursor: Cursor) -> pa.Table:
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": str(streamed).lower()})
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table()
+
+        return self._call(fetch)
 
     def _let_go(self) -> None:
         with self._mutex:
