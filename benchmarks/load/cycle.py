@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from benchmarks.load.bench import CHANGED, Bench, fresh_bench, require
 from benchmarks.load.peers import require_agreement, sqlalchemy_upserts
+from columnar_ingest.catalog import DataFlow
 from columnar_ingest.testing.servers import Servers
 from columnar_ingest.worker.jobs import enqueue_due_flows, open_queue
 
@@ -37,22 +38,27 @@ def hourly_cycle(
 ) -> Cycle:
     with fresh_bench(servers, format) as bench:
         flows = [bench.add_flow(f"feed-{number}", products, seed=number) for number in range(merchants)]
-        sampled = flows[:sample]
+        sampled = flows[: 2 * sample]
         with _workers(bench, servers) as workers:
             _cycle(bench, workers, merchants)
             upsert = sqlalchemy_upserts(bench)
-            for flow in sampled:
-                upsert(flow, bench.mapped(flow))
+            # With a store of its own, the peer lands each new snapshot too.
+            bench.settings = bench.settings.model_copy(update={"store": str(bench.folder / "peer")})
+
+            def peer(some: list[DataFlow]) -> float:
+                return bench.cost(lambda: [upsert(flow, bench.mapped(flow)) for flow in some]).seconds
+
+            peer(sampled)
             for number, flow in enumerate(flows):
                 bench.offer(flow.name, products, changed=CHANGED, seed=number)
+            # Half before and half after, since the machine's speed drifts.
+            theirs = peer(sampled[:sample])
             bench.settle()
             ours, peak = _cycle(bench, workers, merchants)
+            theirs += peer(sampled[sample:])
         [(updated,)] = bench.sql("SELECT count(*) FROM catalog.product WHERE updated_at > created_at")
         require(updated == merchants * round(products * CHANGED), f"{updated} products were updated")
         bench.require_changes(inserted=merchants * products, updated=updated)
-        # With a store of its own, the peer lands each new snapshot too.
-        bench.settings = bench.settings.model_copy(update={"store": str(bench.folder / "peer")})
-        theirs = bench.cost(lambda: [upsert(flow, bench.mapped(flow)) for flow in sampled]).seconds
         require_agreement(bench, "sqlalchemy")
     return Cycle(ours, theirs * merchants / len(sampled), peak)
 
