@@ -21,6 +21,7 @@ from columnar_ingest.catalog.formats.base import (
     clean,
     computed,
     fault,
+    selected,
 )
 from columnar_ingest.catalog.gaps import find_gaps
 from columnar_ingest.catalog.images import product_images
@@ -107,7 +108,8 @@ def _in_order(frame: pl.DataFrame, *, explicit: bool) -> bool:
         return keys.n_unique() == keys.len()
 
     first_describes = pl.col(IS_FIRST) == pl.col(_DESCRIBES) if explicit else ~pl.col(IS_FIRST) | pl.col(_DESCRIBES)
-    return all(frame.select(a=unique(PRODUCT, IS_FIRST), b=unique(SKU, IS_SKU), c=first_describes.all()).row(0))
+    checks = selected(frame, a=unique(PRODUCT, IS_FIRST), b=unique(SKU, IS_SKU), c=first_describes.all())
+    return all(checks.collect(engine="in-memory").row(0))
 
 
 def _repeated(key: str, among: str) -> pl.Expr:
@@ -224,9 +226,10 @@ def _products(rows: Rows) -> pl.DataFrame:
     main = pl.col("image_url") if "image_url" in rows.fields else pl.col("images").list.first()
     status = recoded(texts["status"], STATUS, keep_unknown=True)[0]
     tags = _TAGS_IN_TEXT if texts["tags"].dtype == pl.String else _TAGS_IN_LIST
-    products = texts.hstack([images]).lazy()
-    products = products.with_columns(*_TEXTS, tags, image_url=clean(main), status=pl.lit(status).fill_null(ACTIVE))
-    return products.with_columns(_ANY_TAGS).collect(engine="in-memory")[PRODUCTS.names()]
+    products = computed(
+        texts.hstack([images]), *_TEXTS, tags, image_url=clean(main), status=pl.lit(status).fill_null(ACTIVE)
+    )
+    return products.with_columns(_ANY_TAGS)[PRODUCTS.names()]
 
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -234,7 +237,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         clean(rows.field(name)).alias(name)
         for name in (*SKU_FIELDS, *(name for name in ADJUSTMENTS if name in rows.fields))
     )
-    texts = rows.frame.lazy().select(PRODUCT, SKU, IS_SKU, *fields).collect(engine="in-memory")
+    texts = selected(rows.frame, PRODUCT, SKU, IS_SKU, *fields).collect(engine="in-memory")
     texts = texts if texts[IS_SKU].all() else texts.filter(IS_SKU)
     unreadable = []
 
@@ -293,7 +296,8 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
             checked("discount", on_sale, _reasons(texts.select(pl.lit(on_sale) & (sale < 0)).to_series(), _BELOW_ZERO))
         price = pl.when(on_sale).then(sale).otherwise(usual)
     status = pl.col("sku_status").fill_null(ACTIVE)
-    skus = texts.select(
+    skus = selected(
+        texts,
         pl.col(SKU).alias("external_id"),
         pl.col(PRODUCT).alias("product_external_id"),
         "code",
@@ -309,7 +313,7 @@ def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]
         quantity=checked("quantity", *_quantities(texts["quantity"], rows, locale)),
         status=status,
     )
-    return skus, unreadable
+    return skus.collect(engine="in-memory"), unreadable
 
 
 def _without_grouping(barcodes: pl.Series) -> pl.Series:
@@ -349,7 +353,8 @@ def _attributes(rows: Rows) -> pl.DataFrame:
 
 def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.LazyFrame:
     of_sku = attribute.of_sku if isinstance(attribute.of_sku, pl.Expr) else pl.lit(attribute.of_sku)
-    pairs = frame.lazy().select(
+    pairs = selected(
+        frame,
         owner=pl.int_range(pl.len(), dtype=pl.UInt64) * 2 + of_sku.cast(pl.UInt64),
         product_external_id=PRODUCT,
         sku_external_id=pl.when(of_sku).then(SKU),

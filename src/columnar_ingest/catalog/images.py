@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, NO_LIST, Rows, clean, references
+from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, NO_LIST, Rows, clean, references, selected
 from columnar_ingest.catalog.lists import gathered
 from columnar_ingest.catalog.syntax.base import NO_TEXT
 
@@ -38,6 +38,6 @@ def _found(frame: pl.DataFrame, urls: pl.Expr, *, is_gallery: bool) -> pl.LazyFr
     """A row for each of `urls`, with the number of its `product` and its `place` in the order."""
     place = pl.lit(0, pl.UInt32) if is_gallery else pl.int_range(pl.len(), dtype=pl.UInt32) + 1
     counts = is_gallery or pl.col(IS_FIRST) | pl.col(IS_SKU)  # and so not a record that a later one replaced
-    found = frame.lazy().select(product=pl.col(IS_FIRST).cum_sum(), place=place, url=urls, counts=counts)
+    found = selected(frame, product=pl.col(IS_FIRST).cum_sum(), place=place, url=urls, counts=counts)
     found = found.filter("counts", pl.col("url").is_not_null()).drop("counts")
     return found if found.collect_schema()["url"] == pl.String else found.explode("url", empty_as_null=False)

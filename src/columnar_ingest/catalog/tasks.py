@@ -46,8 +46,10 @@ async def alongside(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[
     try:
         yield task
     finally:
-        task.cancel()
-        await uninterrupted(asyncio.gather(task, return_exceptions=True))
+        if task.cancel():
+            await uninterrupted(asyncio.gather(task, return_exceptions=True))
+        elif not task.cancelled():
+            task.exception()  # or asyncio would log it
 
 
 async def in_thread(work: Callable[[], T], stop: Callable[[], None] = lambda: None, *, stopping: bool = False) -> T:

@@ -3,12 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from columnar_ingest.http.errors import AttemptTimeoutError, FetchCancelledError
-from columnar_ingest.threads import in_background
+from columnar_ingest.threads import has_ended, in_background
 
 # How long a blocking call may run before it looks for a cancellation.
 POLL = 0.1
@@ -66,7 +65,7 @@ def interruptibly(call: Callable[[], T], deadline: Deadline, discard: Callable[[
     """Make a call that cannot be interrupted on a thread that can be left behind. `discard` gets a late result."""
     outcome = in_background(call)
     try:
-        while not wait([outcome], min(POLL, deadline.remaining())).done:
+        while not has_ended(outcome, min(POLL, deadline.remaining())):
             pass
     except BaseException:
         if discard:

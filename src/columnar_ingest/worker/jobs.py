@@ -30,6 +30,7 @@ from columnar_ingest.worker.locks import LockBusyError, RedisLock
 log = logging.getLogger(__name__)
 
 FLOW_JOB = "run_product_flow_job"
+_RUN, _EARLIER = "flow_execution_id", "earlier_executions"
 _SECOND_LOOK = 2.0
 
 
@@ -94,6 +95,12 @@ class FlowQueue(RedisQueue):
             await asyncio.sleep(1)
             return None
         self.dequeue_error = None
+        if job and job.function == FLOW_JOB:
+            # SAQ stores this as it starts the job, so that the next attempt can say if this one was killed.
+            job.meta = {
+                _RUN: str(uuid4()),
+                _EARLIER: [*job.meta.get(_EARLIER, ()), *filter(None, [job.meta.get(_RUN)])],
+            }
         return job
 
     async def disconnect(self) -> None:
@@ -207,11 +214,10 @@ async def run_product_flow_job(ctx: JobContext, *, flow: str) -> dict[str, Any]:
 
 
 async def _begin_attempt(job: Job, database: Database, data_flow: DataFlow) -> UUID:
-    """A new run's id, kept on the job so that, should this worker be killed, the next attempt can say so."""
-    run_id = uuid4()
-    if earlier := job.meta.get("flow_execution_id"):
-        await in_thread(lambda: Timeline(database, data_flow.id, run_id).fail_open_steps(UUID(earlier)))
-    await job.update(meta={"flow_execution_id": str(run_id)})
+    """The run's id."""
+    run_id = UUID(job.meta[_RUN]) if _RUN in job.meta else uuid4()
+    for earlier in job.meta.get(_EARLIER, ()):
+        await in_thread(partial(Timeline(database, data_flow.id, run_id).fail_open_steps, UUID(earlier)))
     return run_id
 
 

@@ -61,7 +61,8 @@ def option_names(model: type[BaseModel]) -> list[str]:
     return [*model.model_fields, *_file_twins(model)]
 
 
-def _file_twins(model: type[BaseModel]) -> dict[str, str]:
+@cache
+def _file_twins(model: type[BaseModel]) -> Mapping[str, str]:
     """For each option `NAME_file` that is understood and not declared, its `NAME_env`."""
     twins = {f"{name.removesuffix('env')}file": name for name in model.model_fields if name.endswith("_env")}
     return {twin: name for twin, name in twins.items() if twin not in model.model_fields}

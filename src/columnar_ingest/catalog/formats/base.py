@@ -35,6 +35,9 @@ ADJUSTMENTS = ("surcharge", "discount", "discount_percent")
 # Columns that `arrange` adds: the two keys, and whether the row is its product's first and whether it is a SKU.
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
 
+# Up to here, waking Polars' threads costs more than it saves.
+_FEW_ROWS = 10_000
+
 EVERY_ROW = pl.lit(True)
 NO_LIST = pl.lit(None, pl.List(pl.String))
 # Built once, since that takes longer than cleaning a small feed's column.
@@ -198,7 +201,12 @@ def of_product(text: pl.Expr) -> pl.Expr:
 
 def computed(frame: pl.DataFrame, *unnamed: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
     """As `with_columns`, but what several expressions share is worked out once."""
-    return frame.lazy().with_columns(*unnamed, **named).collect(engine="in-memory")
+    add = frame.lazy().with_columns if frame.height > _FEW_ROWS else frame.lazy().with_columns_seq
+    return add(*unnamed, **named).collect(engine="in-memory")
+
+
+def selected(frame: pl.DataFrame, *unnamed: pl.Expr | str, **named: pl.Expr | pl.Series | str | bool) -> pl.LazyFrame:
+    return (frame.lazy().select if frame.height > _FEW_ROWS else frame.lazy().select_seq)(*unnamed, **named)
 
 
 def among_fields(names: Iterable[str]) -> dict[str, pl.Expr]:

@@ -1,7 +1,8 @@
 """PrestaShop's import template and its catalogue's export: a row is a product and its one SKU."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -75,14 +76,15 @@ _FEATURE = r"[^:,;|][^:]*:[^:]+(?::[0-9]*){1,2}"
 _OWN_PRICES = {"pricetaxexcluded", "pricetaxincluded", "pricetaxexcl", "pricetaxincl", "pricetex", "pricetin"}
 
 
-def _columns(table: Table) -> dict[str, str]:
-    """The header for each meaning."""
+@lru_cache(maxsize=64)
+def _columns(header: tuple[str, ...]) -> Mapping[str, str]:
+    """The header for each meaning. Every table is asked for these."""
     meanings = (
         (_MEANINGS.get(plain_name(name)) or _MEANINGS.get(plain_name(re.split("[(（]", name)[0])), name)
-        for name in reversed(table.header)
+        for name in reversed(header)
     )
     named = {meaning: name for meaning, name in meanings if meaning}
-    placed = {meaning: name for meaning, name in _by_place(table.header).items() if name not in named.values()}
+    placed = {meaning: name for meaning, name in _by_place(header).items() if name not in named.values()}
     return placed | named
 
 
@@ -105,7 +107,7 @@ def _by_place(header: Sequence[str]) -> dict[str, str]:
 
 def _recognises(table: Table) -> bool:
     """The templates for categories and brands have the same hints, but no price."""
-    found = _columns(table)
+    found = _columns(tuple(table.header))
     if "name" not in found or not found.keys() & {"net", "gross", "price"}:
         return False
     if [found.get(meaning) for meaning in _EXPORTED] == list(table.header[: len(_EXPORTED)]):
@@ -117,7 +119,7 @@ def _recognises(table: Table) -> bool:
 
 
 def _rows(table: Table) -> Rows:
-    found, cells = _columns(table), Cells(table)
+    found, cells = _columns(tuple(table.header)), Cells(table)
 
     def headers(*meanings: str) -> list[str]:
         return [found[meaning] for meaning in meanings if meaning in found]

@@ -59,7 +59,7 @@ def odd_values(
         return []
     jumps = config.max_price_factor < _FACTOR
     live = where(changes.skus, changes.skus["live"].fill_null(False))
-    odd = live.filter(jumps | _NEW_CURRENCY | _SOLD_OUT)
+    odd = where(live, live.select(jumps | _NEW_CURRENCY | _SOLD_OUT).to_series())
     if odd.is_empty():
         return []
 

@@ -16,6 +16,7 @@ from typing import IO
 import polars as pl
 import polars_hash
 
+from columnar_ingest.catalog.formats.base import selected
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
 
 log = logging.getLogger(__name__)
@@ -39,12 +40,13 @@ def further_images(products: pl.DataFrame) -> pl.DataFrame:
 
 def _with_hashes(batch: Batch) -> Batch:
     products, skus, attributes, rejects = map(_exactly, batch[:4], (PRODUCTS, SKUS, ATTRIBUTES, REJECTS))
-    owners = attributes.lazy().select(_OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
+    owners = selected(attributes, _OWNER, _PAIR).group_by("owner").sum().collect(engine="in-memory").lazy()
     plans = [
-        rows.lazy().select(own).join(owners, on="owner", how="left", maintain_order="left").select(_BOTH)
+        selected(rows, *own).join(owners, on="owner", how="left", maintain_order="left").select_seq(_BOTH)
         for rows, own in ((products, _OF_PRODUCT), (skus, _OF_SKU))
     ]
-    of_products, of_skus = pl.collect_all(plans, engine="in-memory")
+    # There is nothing to optimise, and finding that out takes a small flow a sixth of the time.
+    of_products, of_skus = pl.collect_all(plans, engine="in-memory", optimizations=pl.QueryOptFlags.none())
     return Batch(products.hstack(of_products), skus.hstack(of_skus), attributes, rejects, batch.gaps)
 
 

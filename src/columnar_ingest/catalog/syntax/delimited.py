@@ -209,7 +209,7 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
     try:
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
-        return pl.DataFrame(read(body[header.end :]))
+        return pl.DataFrame(read(body[header.end :]).to_reader())
     except pa.ArrowInvalid:
         return None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Self
 
 import polars as pl
@@ -65,8 +65,8 @@ class Shape:
         rows = list(takewhile(lambda row: len(row) >= min(width, 2) and not _MACHINE.match(row[0]), first_rows))
         rows = rows[: max(len(rows) - (len(rows) < len(first_rows)), 1)]  # an error may be glued to the last
         rows = [row for row in rows if not _TOTAL.fullmatch(_label(row)[1].strip())] or rows
-        columns = [[row[n] for row in rows if n < len(row) and row[n]] for n in range(width)]
-        figures = [n for n, cells in enumerate(columns) if sum(map(_is_figure, cells)) * 2 > len(cells)]
+        columns = [[*filter(None, cells)] for cells in zip_longest([""] * width, *rows)][:width]
+        figures = [n for n, cells in enumerate(columns) if len([*filter(_FIGURE.fullmatch, cells)]) * 2 > len(cells)]
         filled = [n for n, cells in enumerate(columns) if len(cells) == len(rows)]
         keyed = not any(" " in row[0].strip() for row in rows)
         return cls(width, figures, filled, all(len(row) == width for row in rows), keyed)
