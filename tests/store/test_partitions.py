@@ -72,6 +72,25 @@ def test_superseded_raw_is_kept(any_store):
     assert partitions.table(KEY, DAY, first, layout.DATA)["value"].to_list() == ["a"] * 3
 
 
+def test_a_commit_that_is_tried_again_keeps_every_version_as_it_was(tmp_path, monkeypatch):
+    partitions, link, others = Partitions(tmp_path), Path.hardlink_to, []
+    first = commit(partitions, "a")
+
+    def overtaken(copy, target):
+        link(copy, target)
+        monkeypatch.undo()
+        others.append(commit(partitions, "b", replacing=first))
+
+    monkeypatch.setattr(Path, "hardlink_to", overtaken)
+    with partitions.draft(KEY, DAY) as draft:
+        draft.frame(pl.DataFrame({"value": ["c"]}))
+        with pytest.raises(ConflictError):
+            draft.commit(footer := Footer(Verdict.COMPLETE), replacing=first)
+        draft.commit(footer, replacing=others[0])
+    kept = [partitions.table(KEY, DAY, one, layout.DATA)["value"][0] for one in (first, *others)]
+    assert (kept, values(partitions)) == (["a", "b"], ["c"])
+
+
 def test_whoever_holds_a_rebuilt_tiers_old_footer_still_finds_its_tables(any_store):
     partitions = Partitions(any_store)
     first = overwrite(partitions, pl.DataFrame({"value": [1]}))

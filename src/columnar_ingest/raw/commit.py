@@ -109,14 +109,20 @@ def commit(
     day: date,
     write: Callable[[Draft], Footer],
     keeps: Callable[[Footer, Footer], bool],
+    expected: Footer | None = None,
 ) -> Footer:
     """Store a new version of a partition, and return the footer that stands afterwards. No version is ever lost.
 
     `write` fills the draft. `keeps(current, new)` says whether the version that is there is the better one: the new
-    one is then set aside. If another run commits first, it is asked again about that one.
+    one is then set aside. If another run commits first, it is asked again about that one. The version that
+    is `expected` to be there need not be looked for first.
     """
     with partitions.draft(key, day) as draft:
         footer = write(draft)
+        if expected and not keeps(expected, footer):
+            with suppress(ConflictError):
+                draft.commit(footer, replacing=expected)
+                return footer
         while not ((current := partitions.footer(key, day)) and keeps(current, footer)):
             with suppress(ConflictError):
                 draft.commit(footer, replacing=current)

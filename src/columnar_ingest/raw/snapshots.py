@@ -96,7 +96,14 @@ def land(
                 rows.append(raw_row(response, query=query, headers=_KEPT_HEADERS))
         return footer
 
-    commit(partitions, key, _day(footer.fingerprint), write, lambda current, new: current.fingerprint > new.fingerprint)
+    commit(
+        partitions,
+        key,
+        _day(footer.fingerprint),
+        write,
+        lambda current, new: current.fingerprint > new.fingerprint,
+        newest,
+    )
     return _snapshot(fetched, footer.fingerprint)
 
 

@@ -128,17 +128,25 @@ class DiskBlobs:
 
     def swap(self, path: str, file: Path, *, tag: str | None, keep_as: str | None) -> None:
         target = self.root / path
-        _flush(file)  # the slow part, kept outside the lock
-        with FileLock(self.root / "_tmp" / "commit"):
+
+        def require_unchanged() -> None:
             if (_tag(target.stat()) if target.exists() else None) != tag:
                 raise ConflictError(f"Another run wrote {target} first.")
-            if keep_as and tag:
-                copy = file.with_name("superseded")
-                try:
-                    copy.hardlink_to(target)  # no stored file is ever written to again
-                except OSError:
-                    shutil.copyfile(target, copy)
-                self.put(keep_as, copy)
+
+        # The slow parts are kept outside the lock, which all writers share.
+        _flush(file)
+        if keep_as and tag:
+            require_unchanged()
+            copy = file.with_name("superseded")
+            copy.unlink(missing_ok=True)  # after a conflict, it may still be a link to a stored file
+            try:
+                copy.hardlink_to(target)  # no stored file is ever written to again
+            except OSError:
+                shutil.copyfile(target, copy)
+            require_unchanged()
+            self.put(keep_as, copy)
+        with FileLock(self.root / "_tmp" / "commit", poll_interval=0.003):
+            require_unchanged()
             self.put(path, file)
 
     def list(self, folder: str, between: Names | None = None) -> list[str]:
