@@ -20,6 +20,7 @@ class Relay:
             self.url = target.replace(f":{parts.port}", f":{self._listener.getsockname()[1]}")
         self.fell_silent = threading.Event()
         self.pause = 0.0
+        self.rewrite = bytes  # what the server sends
         self._trigger, self._everything, self._delivered = None, False, False
         self._sockets = [self._listener]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -66,4 +67,4 @@ class Relay:
                     return
                 if len(data) > 2**12:
                     time.sleep(self.pause)
-                sink.sendall(data)
+                sink.sendall(data if upward else self.rewrite(data))

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +12,7 @@ from columnar_ingest.catalog.database import REVISION
 from columnar_ingest.errors import ConfigurationError, IngestError
 from columnar_ingest.store.layout import asset_folder
 from columnar_ingest.worker.process import lock_state
+from tests.relay import Relay
 from tests.servers import create_database, sql
 
 
@@ -31,6 +33,16 @@ def test_threads_that_migrate_at_once_keep_to_their_own_databases(servers):
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(migrations.migrate, databases)) == [(None, REVISION)] * 3
     assert [Registry(database).flows() for database in databases] == [[]] * 3
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_statements_are_prepared_only_on_a_direct_connection(database_url, pooled):
+    """PgBouncer sends a BackendKeyData message of its own making, since a client has no one server process."""
+    with Relay(database_url) as relay, Database(relay.url) as database:
+        if pooled:
+            relay.rewrite = lambda data: re.sub(rb"(?s)(?<=K\0\0\0\x0c)....", b"\x7f\0\0\1", data)
+        counts = [database.query("SELECT count(*) FROM pg_prepared_statements")[0]["count"] for _ in range(10)]
+    assert counts[-1] == (0 if pooled else 1)
 
 
 def test_a_database_from_a_newer_release_is_left_alone(database_url):

@@ -154,15 +154,18 @@ class Database:
         return connection
 
     def _connect_checked(self) -> psycopg.Connection[DictRow]:
-        # Prepared statements would fail behind a transaction pooler.
-        connection = self._connect(self._row_patience, autocommit=True, row_factory=dict_row, prepare_threshold=None)
-        if not self._checked:
-            try:
+        connection = self._connect(self._row_patience, autocommit=True, row_factory=dict_row)
+        try:
+            # Prepared statements would fail behind a transaction pooler, which greets with a process id of its own.
+            [session] = connection.execute("SELECT pg_backend_pid() AS pid")
+            if session["pid"] != connection.info.backend_pid:
+                connection.prepare_threshold = None
+            if not self._checked:
                 _require_current(connection)
-            except BaseException:
-                connection.close()
-                raise
-            self._checked = True
+                self._checked = True
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
 
