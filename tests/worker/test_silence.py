@@ -22,6 +22,7 @@ from tests.relay import Relay
 from tests.servers import create_database, sql
 
 IN_COPY = b"PGCOPY"
+IN_TIMELINE = b'["load", "started"'
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def run(cluster, shop, url, **limits):
         (b"pg_type", False, False),
         (b"BEGIN ISOLATION", False, False),
         (b"array_agg", True, False),
-        (b"step = 'load'", False, False),
+        (IN_TIMELINE, False, False),
         (IN_COPY, False, False),
         (b"COMMIT\0", False, False),
         (b"COMMIT\0", True, True),
@@ -100,7 +101,7 @@ def test_a_silent_rollback_hides_neither_the_error_nor_the_lock(cluster, postgre
     assert writers(cluster.url) == 0
 
 
-@pytest.mark.parametrize("at", [IN_COPY, b"step = 'load'"], ids=["copy", "timeline"])
+@pytest.mark.parametrize("at", [IN_COPY, IN_TIMELINE], ids=["copy", "timeline"])
 def test_the_hold_ends_a_silence_that_is_not_yet_noticed(cluster, postgres, at):
     shop = cluster.shop("shop").offer([item(1)])
     postgres.silence(at)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 _MAX_MESSAGE = 4000
 # A load records its end just after its transaction's, so one that only lost its Redis lock needs a moment to do so.
 _LAST_WORD = 2.0
-_LAST_LOAD = """
-SELECT flow_execution_id, status FROM catalog.data_flow_timeline WHERE step = 'load' ORDER BY id DESC LIMIT 1
-"""
+_LAST = "FROM catalog.data_flow_timeline WHERE step = 'load' ORDER BY id DESC LIMIT 1"
+_LAST_LOAD = f"SELECT flow_execution_id, status {_LAST}"
+A_LOAD_IS_OPEN = f"coalesce((SELECT status = 'started' {_LAST}), false)"
 # Only a run's last row waits for the disk, and it takes the earlier ones with it.
 _INSERT = """
 INSERT INTO catalog.data_flow_timeline (data_flow_id, flow_execution_id, step, status, message, details, seconds)
@@ -94,6 +94,12 @@ class Timeline:
             self._end(step, error)
             raise
         self._end(step)
+
+    def load_step(self, *, another_is_open: bool) -> AbstractContextManager[TimelineStep]:
+        """For the holder of the writer's lock."""
+        if another_is_open:
+            self.fail_abandoned_load()
+        return self.blocking_step("load")
 
     @asynccontextmanager
     async def step(self, name: str, *, brief: bool = False) -> AsyncIterator[TimelineStep]:

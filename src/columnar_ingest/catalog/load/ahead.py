@@ -34,8 +34,8 @@ class Statements(NamedTuple):
 
     database: Database
 
-    def row(self, sql: str) -> Sequence[Any]:
-        return [value for row in self.database.query(sql) for value in row.values()]
+    def row(self, sql: str, *numbers: int) -> Sequence[Any]:
+        return [value for row in self.database.query(sql, numbers) for value in row.values()]
 
     def rows(self, sql: str, schema: Mapping[str, pl.DataType], count: int) -> pl.DataFrame:
         rows = self.database.query(sql)

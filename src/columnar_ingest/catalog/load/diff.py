@@ -15,7 +15,7 @@ from columnar_ingest.catalog.model import Batch
 _RENUMBERED = 0.9
 
 _EXAMPLES = 10
-_FEW = 20_000
+_HANDFUL, _FEW = 100, 20_000
 
 
 @dataclass(frozen=True)
@@ -265,6 +265,8 @@ def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
 def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
     if values.is_empty() or others.is_empty():
         return pl.Series([False]).new_from_index(0, len(values))
+    if len(values) + len(others) <= _HANDFUL:
+        return pl.Series([*map({*others.to_list()}.__contains__, values.to_list())], dtype=pl.Boolean)
     if len(values) + len(others) <= _FEW:
         return pl.Series(pc.is_in(values.to_arrow(), others.to_arrow()))
     return values.is_in(others.implode())

@@ -18,7 +18,7 @@ from columnar_ingest.catalog.load.guard import holding_everything, many_rejects,
 from columnar_ingest.catalog.load.preview import SHOWN, field_changes
 from columnar_ingest.catalog.load.stored import FlowState, StoredFlow, UnmappedError
 from columnar_ingest.catalog.load.tables import FlowTables
-from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.load.transaction import Transaction, literal
 from columnar_ingest.catalog.load.undone import relapse
 from columnar_ingest.catalog.model import Batch
 from columnar_ingest.catalog.settled import Settled
@@ -43,12 +43,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class _Judged:
-    """What a snapshot changes. A `hold` is of everything. `recovered`: what was undone may be forgotten."""
+    """What a snapshot changes. A `hold` is of everything. `recovered`: what was undone may be forgotten.
+
+    `checksum` is the XOR of the hashes of all rows that are live after the load, if nothing is held.
+    """
 
     candidates: tuple[Candidates, Candidates]
     changes: Changes
     hold: Hold | None
     recovered: bool
+    checksum: int = 0
 
     @property
     def outcome(self) -> Outcome:
@@ -64,13 +68,6 @@ class _Judged:
             held_updates=counts.updated,
         )
         return Outcome(waiting, held=self.hold.reason, changes=self.hold.changes.head(SHOWN).to_dicts())
-
-    def checksum(self, incoming: Batch) -> int:
-        """The XOR of the hashes of all rows that are live after the load, if nothing is held."""
-        (products, skus), archived = self.candidates, self.changes.plan.archive
-        came = incoming.products["content_hash"], incoming.skus["content_hash"]
-        hashes = pl.concat([*came, products.left_alone(archived.products), skus.left_alone(archived.skus)])
-        return cast(int, hashes.bitwise_xor() or 0)
 
 
 class Loader:
@@ -103,7 +100,7 @@ class Loader:
     def preview(self, incoming: Batch) -> Outcome:
         """What `load` would do, with old and new values."""
         with self._tx.begun("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
-            state = self._state()
+            state = self._stored.state()
             outcome = Outcome(skipped=_SUPERSEDED)
             if not self._is_superseded(state):
                 judged = self._judge(self._stored.compare(incoming), incoming, state, self._approved)
@@ -124,9 +121,9 @@ class Loader:
 
         Returns None, and writes nothing, if `incoming` has to be mapped in full.
         """
-        with self._tx.writing(timeline, idle_timeout) as steps:
-            step = steps.enter_context(timeline.blocking_step("load"))
-            state = self._state()
+        with self._tx.writing(idle_timeout) as steps:
+            state = self._stored.state()
+            step = steps.enter_context(timeline.load_step(another_is_open=state.a_load_is_open))
             if self._is_superseded(state):
                 step.status, step.message = "skipped", _SUPERSEDED
                 return Outcome(skipped=_SUPERSEDED)
@@ -153,12 +150,10 @@ class Loader:
                 self._mark_synced(judged, incoming, state, None if is_open else settled)
             return outcome
 
-    def _state(self) -> FlowState:
-        if (state := self._stored.state()).retired:
-            raise CatalogError(RETIRED)
-        return state
-
     def _is_superseded(self, state: FlowState) -> bool:
+        """Raises if no snapshot at all may be loaded."""
+        if state.retired:
+            raise CatalogError(RETIRED)
         return state.synced_at is not None and self._started_at < state.synced_at
 
     def _judge_in_turn(self, incoming: Batch, state: FlowState) -> _Judged:
@@ -193,7 +188,7 @@ class Loader:
             is_news = state.synced_at is None or self._started_at > state.synced_at
             of_undone, recovered = found.objections, found.is_over and is_news and changes.plan.hold is None
         if not (of_values or of_rejects or of_undone):
-            return _Judged(candidates, changes, None, recovered)
+            return _Judged(candidates, changes, None, recovered, _checksum(candidates, changes, incoming))
         if approved:  # nothing goes in, so what it covered waits too
             return self._judge(candidates, incoming, state, None)
         share = rejected_share(changes, incoming) if of_rejects else 0
@@ -231,19 +226,23 @@ class Loader:
         usual = share if self._approved and self._approved.rejected_share else state.rejected_share
         if self._complete and share <= self._config.max_reject_fraction:
             usual = 0
-        kept = ""
+        kept = "NULL"
         if settled and is_believed and share < 1:
-            kept = settled.model_copy(update={"checksum": judged.checksum(incoming)}).model_dump_json()
+            kept = literal(settled.model_copy(update={"checksum": judged.checksum}).model_dump_json())
         # A worker whose clock runs ahead must not make every later snapshot look old.
-        self._tx.execute(
-            "UPDATE catalog.data_flow SET synced_at = least($2::text::timestamptz, clock_timestamp()), "
+        self._tx.defer(
+            f"UPDATE catalog.data_flow SET synced_at = least('{self._started_at.isoformat()}', clock_timestamp()), "
             f"records_without_id = {believed.records:d}, variants_without_id = {believed.variants:d}, "
             f"rejected_share = {usual}, lacks_images = {state.lacks_images and not self._complete}, "
-            f"snapshot_id = $1, settled = nullif($3, '')::jsonb WHERE id = {self._flow_id:d}",
-            self._snapshot_id,
-            self._started_at.isoformat(),
-            kept,
+            f"snapshot_id = {literal(self._snapshot_id)}, settled = {kept}::jsonb WHERE id = {self._flow_id:d}"
         )
+
+
+def _checksum(candidates: tuple[Candidates, Candidates], changes: Changes, incoming: Batch) -> int:
+    (products, skus), archived = candidates, changes.plan.archive
+    came = incoming.products["content_hash"], incoming.skus["content_hash"]
+    hashes = pl.concat([*came, products.left_alone(archived.products), skus.left_alone(archived.skus)])
+    return cast(int, hashes.bitwise_xor() or 0)
 
 
 def _believed(state: FlowState, incoming: Batch) -> WithoutId:

@@ -12,6 +12,7 @@ from columnar_ingest.catalog.load.diff import Candidates, among, is_in, where
 from columnar_ingest.catalog.load.fields import PRICES
 from columnar_ingest.catalog.load.guard import GUARDED
 from columnar_ingest.catalog.model import SKUS, Batch
+from columnar_ingest.catalog.timeline import A_LOAD_IS_OPEN
 from columnar_ingest.errors import CatalogError
 
 Columns = Mapping[str, tuple[str, pl.DataType]]
@@ -40,8 +41,8 @@ class UnmappedError(Exception):
 
 
 class Reader(Protocol):
-    def row(self, sql: str) -> Sequence[Any]:
-        """The values of the only row; none if there is no row."""
+    def row(self, sql: str, *numbers: int) -> Sequence[Any]:
+        """The values of the only row; none if there is no row. `sql` has a `%s` for each of `numbers`."""
 
     def rows(self, sql: str, schema: Mapping[str, pl.DataType], count: int) -> pl.DataFrame:
         """About `count` of them."""
@@ -61,7 +62,9 @@ class FlowState:
     has_undone: bool
     lacks_images: bool
     rejected_share: float
+    # Of all flows.
     last_seq: int = field(compare=False)
+    a_load_is_open: bool = field(compare=False)
 
 
 class Hashes(NamedTuple):
@@ -82,7 +85,8 @@ class StoredFlow:
             "records_without_id, variants_without_id, synced_at, "
             f"EXISTS (SELECT FROM catalog.hold {ours}) AS held, EXISTS (SELECT FROM catalog.reject {ours}) AS rejects, "
             f"EXISTS (SELECT FROM catalog.held_change {ours} AND undone) AS undone, lacks_images, rejected_share, "
-            f"{LAST_SEQ} AS last_seq FROM catalog.data_flow f WHERE id = {self._flow_id}"
+            f"{LAST_SEQ} AS last_seq, {A_LOAD_IS_OPEN} AS is_open FROM catalog.data_flow f WHERE id = %s",
+            self._flow_id,
         )
         if not values:
             raise CatalogError("The flow was deleted while it ran.")
@@ -92,10 +96,10 @@ class StoredFlow:
         # As arrays: sent row by row, they take twice as long.
         arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}')"
         tables = (
-            f"(SELECT {arrays} FROM catalog.{name} WHERE data_flow_id = {self._flow_id}) {name} ({name}s, of_{name}s)"
+            f"(SELECT {arrays} FROM catalog.{name} WHERE data_flow_id = %s) {name} ({name}s, of_{name}s)"
             for name in ("sku", "product")
         )
-        found = self._reader.row(f"SELECT * FROM {', '.join(tables)}")
+        found = self._reader.row(f"SELECT * FROM {', '.join(tables)}", self._flow_id, self._flow_id)
         return Hashes(*(pl.DataFrame({"id": found[n], "stored_hash": found[n + 1]}, _HASHES) for n in (0, 2)))
 
     def compare(self, incoming: Batch, hashes: Hashes | None = None) -> tuple[Candidates, Candidates]:

@@ -7,7 +7,7 @@ from columnar_ingest.catalog.load.diff import Changes, Hold, RowIds, among, look
 from columnar_ingest.catalog.load.fields import FIELD_CHANGES, PRICES, price_text
 from columnar_ingest.catalog.load.incoming import further_images
 from columnar_ingest.catalog.load.stored import array
-from columnar_ingest.catalog.load.transaction import Transaction
+from columnar_ingest.catalog.load.transaction import Transaction, literal
 from columnar_ingest.catalog.model import ATTRIBUTES, EMPTY, PRODUCTS, SKUS, Batch
 
 _COLUMNS = {table: ["content_hash", "attributes_hash", "external_id", *names] for table, names in VALUES.items()}
@@ -102,14 +102,13 @@ class FlowTables:
         values = {
             "product_ids": array(hold.ids.products),
             "sku_ids": array(hold.ids.skus),
-            "reason": "nullif($1, '')",
+            "reason": literal(hold.reason) if hold.reason else "NULL",
             **{name: str(getattr(hold, name)) for name in ("inserts", "everything", "undone", "rejected_share")},
         }
         self._tx.execute(
             f"INSERT INTO catalog.hold (data_flow_id, {', '.join(values)}) "
             f"VALUES ({self._flow_id}, {', '.join(values.values())}) "
-            f"ON CONFLICT (data_flow_id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)}",
-            hold.reason or "",
+            f"ON CONFLICT (data_flow_id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)}"
         )
         self._tx.copy(self._owned(hold.changes).with_columns(undone=False), "held_change")
 

@@ -15,7 +15,6 @@ from adbc_driver_manager.dbapi import Connection, Cursor
 
 from columnar_ingest.catalog.connections import ArrowSession
 from columnar_ingest.catalog.database import WRITER_LOCK, Database, SilentError, explained
-from columnar_ingest.catalog.timeline import Timeline
 from columnar_ingest.catalog.watch import NoAnswerError
 from columnar_ingest.errors import CatalogError
 
@@ -45,7 +44,7 @@ _SETTINGS = {
 
 
 class Transaction:
-    """Statements are built from names of ours and numbers; outside text goes only through `values` and `copy`."""
+    """Statements are built from names of ours and numbers; outside text goes only through `literal` and `copy`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -75,15 +74,23 @@ class Transaction:
                 self._let_go()
 
     @contextmanager
-    def writing(self, timeline: Timeline, idle_timeout: timedelta) -> Iterator[ExitStack]:
-        """As the only writer of products. The block is committed, and yields a place for the timeline's steps."""
+    def writing(self, idle_timeout: timedelta) -> Iterator[ExitStack]:
+        """As the only writer of products, from the first statement on.
+
+        The block is committed, and yields a place for the timeline's steps.
+        """
         settings = {**_SETTINGS, _IDLE: f"{idle_timeout.total_seconds()}s"}
         # The steps end after the transaction does, so the timeline never calls done what was rolled back.
         with ExitStack() as steps, self.begun("ISOLATION LEVEL READ COMMITTED", **settings):
             self._become_writer()
-            timeline.fail_abandoned_load()
             yield steps
-            self.execute("COMMIT")
+            unsent, self._unsent = self._unsent, []
+            try:
+                self.script(*unsent, "COMMIT")
+            except SilentError as error:
+                raise SilentError(
+                    f"{error} The load was committed whole or not at all; the next run settles it."
+                ) from None
 
     def stop(self) -> None:
         """Cancel the statement that is running, and refuse any later one. It does not block."""
@@ -92,13 +99,8 @@ class Transaction:
             if self._session:
                 self._session.cancel()
 
-    def execute(self, sql: str, *values: Any) -> None:
-        try:
-            self._call(lambda cursor: cursor.executemany(sql, [values]) if values else cursor.executescript(sql))
-        except SilentError as error:
-            if sql != "COMMIT":
-                raise
-            raise SilentError(f"{error} The load was committed whole or not at all; the next run settles it.") from None
+    def execute(self, sql: str) -> None:
+        self._call(lambda cursor: cursor.executescript(sql))
 
     def script(self, *statements: str) -> None:
         """In one round trip."""
@@ -116,9 +118,9 @@ class Transaction:
         """A few rows come sooner if they are not streamed."""
         return pl.DataFrame(self._table(sql, streamed=count > _FEW).to_reader())
 
-    def row(self, sql: str) -> Sequence[Any]:
+    def row(self, sql: str, *numbers: int) -> Sequence[Any]:
         """The values of the only row, if there is one. An array is a Series."""
-        cells = (cell for column in self._table(sql, streamed=False) for cell in column)
+        cells = (cell for column in self._table(sql % numbers, streamed=False) for cell in column)
         return [pl.Series(cell.values) if isinstance(cell, pa.ListScalar) else cell.as_py() for cell in cells]
 
     def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
@@ -129,7 +131,7 @@ class Transaction:
                 self._call(methodcaller("adbc_ingest", table, batches, mode="append", db_schema_name=schema))
 
     def _become_writer(self) -> None:
-        self.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+        self.defer(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
 
     def _table(self, sql: str, *, streamed: bool) -> pa.Table:
         def fetch(cursor: Cursor) -> pa.Table:
@@ -163,6 +165,11 @@ class Transaction:
 
         with explained():
             return session.call(with_cursor, lambda: self._stopped)
+
+
+def literal(text: str) -> str:
+    """As SQL, in hexadecimal digits, which no setting of the server can read otherwise."""
+    return f"convert_from(decode('{text.encode().hex()}', 'hex'), 'UTF8')"
 
 
 def _roll_back(connection: Connection) -> None:

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.change_feed import LAST_SEQ, VALUES, ChangeFeed, attributes_of
+from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed, attributes_of
 from columnar_ingest.catalog.load.diff import Counts
 from columnar_ingest.catalog.load.fields import ATTRIBUTE
+from columnar_ingest.catalog.load.stored import StoredFlow
 from columnar_ingest.catalog.load.transaction import Transaction
 from columnar_ingest.catalog.timeline import Timeline
 from columnar_ingest.errors import CatalogError
@@ -115,10 +116,10 @@ class Reverter:
         return self._write(self._retire)
 
     def _write(self, work: Callable[[ChangeFeed], str]) -> tuple[Counts, str]:
-        with self._tx.writing(self._timeline, self._idle_timeout) as steps:
-            step = steps.enter_context(self._timeline.blocking_step("load"))
-            after_seq = self._tx.read(f"SELECT {LAST_SEQ}").item()
-            feed = ChangeFeed(self._tx, self._flow_id, self._timeline.flow_execution_id, after_seq)
+        with self._tx.writing(self._idle_timeout) as steps:
+            state = StoredFlow(self._tx, self._flow_id).state()
+            step = steps.enter_context(self._timeline.load_step(another_is_open=state.a_load_is_open))
+            feed = ChangeFeed(self._tx, self._flow_id, self._timeline.flow_execution_id, state.last_seq)
             message = work(feed)
             counts = Counts(**self._tx.read(_COUNTS.format(ours=feed.ours)).row(0, named=True))
             step.message, step.details = str(counts), asdict(counts)
