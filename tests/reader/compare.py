@@ -92,9 +92,9 @@ def check_lines(body, nesting=ANY_DEPTH):
 
 
 def check_columns(bodies, requests, records, fields):
-    """`fields` has each column's path, and whether it is marked. Returns how many rows there were."""
-    parsed = [(Wanted.parse(path), marked) for path, marked in fields]
-    wanted = {f"c{n}": Wanted(one.scope, one.path, marked) for n, (one, marked) in enumerate(parsed)}
+    """`fields` has each column's path, and its spelling. Returns how many rows there were."""
+    parsed = [(Wanted.parse(path), spelling) for path, spelling in fields]
+    wanted = {f"c{n}": Wanted(one.scope, one.path, spelling) for n, (one, spelling) in enumerate(parsed)}
     found = ColumnReader(records, wanted)(Texts.of(bodies), requests=Texts.of(requests))
     rows, flaws = model.columns(bodies, requests, parse_path(records).steps, wanted)
     assert found.records.to_dicts() == rows

@@ -4,6 +4,7 @@ import json
 import re
 
 from columnar_ingest.paths import Values, parse_path
+from columnar_ingest.reader.kernel import Spelling
 from tests.reader import model
 
 KEYS = ("a", "b", "id", "1", "true", "é", "😀", "", "a.b", 'q"\\', "\n", "\ufffd", "a_key_of_over_sixteen_bytes")
@@ -92,7 +93,12 @@ def questions(random, body, request):
     origins["$request.json"] = model.parsed(request).root
     scopes = [random.choice(["$", "$", *origins]) for _ in range(random.randint(0, 5))]
     fields = [scope + path(random, origins[scope])[1:] for scope in scopes] + ["$key"] * (Values() in steps)
-    return records, ids, [(field, not field.startswith("$request") and random.randrange(4) == 3) for field in fields]
+    spellings = [one.value for one in (Spelling.PLAIN, *Spelling)]  # as numbers, so that a case can be saved
+    return (
+        records,
+        ids,
+        [(f, spellings[0] if f.startswith("$request") else spellings[random.randrange(4)]) for f in fields],
+    )
 
 
 def _all(node):

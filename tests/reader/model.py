@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 from columnar_ingest.paths import Elements, Index, Key, NamedBy, Pick, Values
 from columnar_ingest.reader.flaws import REASONS, Fault
-from columnar_ingest.reader.kernel import Flaw, Oddity
+from columnar_ingest.reader.kernel import Flaw, Oddity, Spelling
 
 _BLANKS = re.compile(rb"[ \t\r\n]*")
 _SPACES = re.compile(rb"[ \t]*")
@@ -323,15 +323,18 @@ def _cell(origin, wanted, flaws, record=None):
     found = ends(origin, steps, record=record)
     if not found or _wildcards(steps[: len(found[0].trail) - 1]):
         kept = [end for end in found if end.node or not _wildcards(steps[len(end.trail) - 1 :])]
-        return [_text(end, wanted.marked, flaws) for end in kept]
-    return _text(found[0], wanted.marked, flaws)
+        return [_text(end, wanted.spelling, flaws) for end in kept]
+    return _text(found[0], wanted.spelling, flaws)
 
 
-def _text(end, marked, flaws):
+def _text(end, spelling, flaws):
     if end.is_null:
         return None
-    flaw = end.flaw or {dict: Flaw.IS_OBJECT, list: Flaw.IS_LIST}.get(end.node.kind)
+    refused = {} if spelling == Spelling.VERBATIM else {dict: Flaw.IS_OBJECT, list: Flaw.IS_LIST}
+    flaw = end.flaw or refused.get(end.node.kind)
     if flaw or not is_utf8(end.node.source):
         flaws.append((flaw or Flaw.NOT_UNICODE, end.node))
         return None
-    return '"' * (marked and end.node.kind is str) + end.node.text.decode()
+    if spelling == Spelling.VERBATIM:
+        return end.node.source.decode()
+    return '"' * (spelling == Spelling.MARKED and end.node.kind is str) + end.node.text.decode()

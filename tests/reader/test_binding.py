@@ -24,7 +24,7 @@ RUNS = {
     "Step": "kind name path level position",
     "Place": "first_key key_count other_members elements",
     "PlaceKey": "name size place",
-    "ColumnPlan": "kind level path marked",
+    "ColumnPlan": "kind level path spelling",
     "FlawRow": "column row flaw offset",
 }
 elf = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("nm"), reason="needs Linux and binutils")
@@ -46,7 +46,7 @@ def symbols(*options):
 
 def test_the_constants_and_layouts_match_the_header(tmp_path):
     claims = [f"CI_NO_COLUMN == {kernel.NO_COLUMN}U"]
-    assert len(ENUMS) == 6
+    assert len(ENUMS) == 7
     for enum, names in ENUMS.items():
         members = {name: name.split("_", 1)[1] for name in names if name != "FLAW_NONE"}
         assert list(members.values()) == list(getattr(kernel, enum).__members__)
@@ -69,8 +69,9 @@ def test_the_build_has_this_machines_vector_path():
 
 
 @elf
-def test_the_library_exports_only_its_three_functions():
-    assert set(symbols("--dynamic", kernel.LIBRARY)) - {"_init", "_fini"} == {"ci_read", "ci_free", "ci_vectors"}
+def test_the_library_exports_only_its_four_functions():
+    exported = set(symbols("--dynamic", kernel.LIBRARY)) - {"_init", "_fini"}
+    assert exported == {"ci_read", "ci_free", "ci_free_data", "ci_vectors"}
 
 
 @elf

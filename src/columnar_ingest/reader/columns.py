@@ -24,6 +24,7 @@ from columnar_ingest.reader.kernel import (
     Flaw,
     Level,
     Mode,
+    Spelling,
     Texts,
     address_of,
     spans,
@@ -41,6 +42,9 @@ _LEVELS = {"": Level.RECORD, "$envelope": Level.DOCUMENT, "$key": Level.MEMBER}
 _SCOPES = ("$envelope", "$parent", "$request", "$key")
 _REQUEST_PARTS = ("url", "method", "params", "json", "context", "fetched_at")
 _NO_FLAWS = pl.DataFrame(schema=FLAWS)
+# A larger buffer changes hands, with its spare room.
+_COPIED = 2**16
+_NULLS_KEPT = 2**16
 _NOT_JSON = "not JSON: "
 
 _REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
@@ -50,12 +54,12 @@ _REASONS = pl.Series([REASONS[flaw] for flaw in Flaw])
 class Wanted:
     """A path, and where it starts: at the record (scope ""), at one of `_SCOPES`, or at `$parent.$parent` and so on.
 
-    If it is `marked`, a string keeps its opening quote, which tells it from a number.
+    A `MARKED` string keeps its opening quote, which tells it from a number. A `VERBATIM` value is JSON, of any shape.
     """
 
     scope: str
     path: Path
-    marked: bool = False
+    spelling: Spelling = Spelling.PLAIN
 
     @classmethod
     def parse(cls, text: str, *, as_list: bool = False) -> "Wanted":
@@ -215,7 +219,7 @@ class _Lookup:
         self.head = (*steps[:cut], Values()) if self._joins else steps[:cut]
         further = (NamedBy(Path("", (Key("keys"), Index(n)))) for n in count(self._joins))
         tail = [next(further) if isinstance(step, NamedBy) else step for step in steps[len(self.head) :]]
-        self._tail = ColumnReader("$", {name: Wanted("", Path("", (Key("value"), *tail)), wanted.marked)})
+        self._tail = ColumnReader("$", {name: Wanted("", Path("", (Key("value"), *tail)), wanted.spelling)})
 
     def __call__(self, found: Columns, starts: pl.Series, table: pl.DataFrame) -> Columns:
         """`starts` has, for each record, the address of the object that the path starts at."""
@@ -266,7 +270,7 @@ def texts_in(bodies: pa.ChunkedArray) -> Texts:
 
 def _column(wanted: Wanted) -> ColumnPlan:
     kind = ColumnKind.KEY if wanted.scope == "$key" else ColumnKind.LIST if wanted.path.many else ColumnKind.TEXT
-    return ColumnPlan(wanted.path.steps, kind, Level.PARENT if wanted.up else _LEVELS[wanted.scope], wanted.marked)
+    return ColumnPlan(wanted.path.steps, kind, Level.PARENT if wanted.up else _LEVELS[wanted.scope], wanted.spelling)
 
 
 def _side_by_side(found: Columns, more: Columns) -> Columns:
@@ -293,16 +297,31 @@ def _renumbered(found: Columns, numbers: pl.Series) -> Columns:
 
 
 def _buffer(buffer: CBuffer) -> pa.Buffer:
-    return pa.py_buffer(buffer.copy())
+    if buffer.size <= _COPIED:
+        return pa.py_buffer(buffer.copy())
+    taken = kernel.Taken(buffer)
+    return pa.foreign_buffer(taken.address, taken.size, taken)
 
 
 def _numbers(buffer: CBuffer) -> pa.Array:
     return pa.Array.from_buffers(pa.uint32(), buffer.size // 4, [None, _buffer(buffer)])
 
 
+def _nulls(count: int) -> pa.Array:
+    return _kept_nulls()[:count] if count <= _NULLS_KEPT else pa.nulls(count, pa.string_view())
+
+
+@cache
+def _kept_nulls() -> pa.Array:
+    return pa.nulls(_NULLS_KEPT, pa.string_view())
+
+
 def _array(column: CColumn) -> pa.Array:
-    buffers = [_buffer(column.valid), _buffer(column.views), _buffer(column.text)]
-    texts = pa.Array.from_buffers(pa.string_view(), column.views.size // 16, buffers)
+    if column.first_nulls:
+        texts = _nulls(column.first_nulls)
+    else:
+        buffers = [_buffer(column.valid), _buffer(column.views), _buffer(column.text)]
+        texts = pa.Array.from_buffers(pa.string_view(), column.views.size // 16, buffers)
     if not column.offsets.size:
         return texts
     buffers = [_buffer(column.list_valid), _buffer(column.offsets)]

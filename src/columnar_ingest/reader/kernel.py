@@ -24,6 +24,7 @@ Mode = IntEnum("Mode", "VALUES RECORDS IDS LINES COLUMNS", start=0)
 StepKind = IntEnum("StepKind", "END ROW KEY NAMED_BY VALUES INDEX PICK ELEMENTS", start=0)
 Level = IntEnum("Level", "DOCUMENT PARENT MEMBER RECORD", start=0)
 ColumnKind = IntEnum("ColumnKind", "TEXT LIST KEY", start=0)
+Spelling = IntEnum("Spelling", "PLAIN MARKED VERBATIM", start=0)
 Oddity = IntFlag("Oddity", "BOM CONTROL NOT_FINITE SURROGATE NOT_UTF8 NUL WIDE_NUMBER ESCAPE")
 Flaw = IntEnum(
     "Flaw",
@@ -49,8 +50,19 @@ class CBuffer(Structure):
         return ctypes.string_at(self.data, self.size)
 
 
+class Taken:
+    """The memory of a buffer, which the result then no longer has. It is freed with this object."""
+
+    def __init__(self, buffer: CBuffer) -> None:
+        self._free = libraries()[0].ci_free_data
+        self.address, self.size, buffer.data = buffer.data, buffer.size, 0
+
+    def __del__(self) -> None:
+        self._free(self.address)
+
+
 class CColumn(Structure):
-    _fields_ = _fields("valid views text list_valid offsets", CBuffer)
+    _fields_ = (*_fields("valid views text list_valid offsets", CBuffer), ("first_nulls", c_size_t))
 
 
 class CPlan(Structure):
@@ -161,5 +173,6 @@ def libraries() -> tuple[ctypes.CDLL, ctypes.CDLL]:
         library.ci_read.argtypes = POINTER(CPlan), c_void_p, c_size_t, c_size_t
         library.ci_read.restype = POINTER(CResult)
         library.ci_free.argtypes, library.ci_free.restype = (POINTER(CResult),), None
+        library.ci_free_data.argtypes, library.ci_free_data.restype = (c_void_p,), None
         library.ci_vectors.restype = ctypes.c_char_p
     return loaded

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from columnar_ingest.errors import DeclarationError
 from columnar_ingest.paths import Elements, Index, Key, NamedBy, Pick, Step, Values
-from columnar_ingest.reader.kernel import ColumnKind, CPlan, Level, Mode, StepKind, Texts
+from columnar_ingest.reader.kernel import ColumnKind, CPlan, Level, Mode, Spelling, StepKind, Texts
 
 Steps = tuple[Step, ...]
 
@@ -24,7 +24,7 @@ class ColumnPlan(NamedTuple):
     steps: Steps
     kind: ColumnKind = ColumnKind.TEXT
     level: Level = Level.RECORD
-    marked: bool = False
+    spelling: Spelling = Spelling.PLAIN
 
 
 def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = (), up: int = 1) -> CPlan:
@@ -48,7 +48,7 @@ def compile_plan(mode: Mode, records: Steps, columns: Sequence[ColumnPlan] = (),
         with_rows.insert(depth, level)
     tables.add_path(with_rows)
     for column in columns:
-        tables.columns.extend((column.kind, column.level, tables.add_path(column.steps), column.marked))
+        tables.columns.extend((column.kind, column.level, tables.add_path(column.steps), column.spelling))
     tables.add_places(document)
     if len(tables.names) > _MAX_NAMES:
         raise DeclarationError(f"The paths name more than {_MAX_NAMES:,} different keys.")

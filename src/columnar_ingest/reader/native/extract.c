@@ -144,8 +144,16 @@ static Text named_key(Run *run, const Step *step, const Node *origin) {
 static const Node *member(Run *run, const Node *object, const Step *step, const Node *origin) {
     const Node *found = NULL;
     if (step->kind == STEP_KEY) {
+        if ((object->names & name_bit(step->name)) == 0) {
+            return NULL;
+        }
         FOR_CHILDREN(run, child, object) {
-            found = child->name == step->name ? child : found;
+            if (child->name == step->name) {
+                found = child;
+                if ((object->names & MAY_REPEAT) == 0) {
+                    break;
+                }
+            }
         }
         return found;
     }
@@ -213,6 +221,17 @@ static void add_bit(Run *run, Buffer *bits, size_t index, bool bit) {
 
 /* A text that starts nowhere is a null. */
 static void add_text(Run *run, Column *column, Text text) {
+    if (column->views.size == 0 && text.start == NULL) {
+        column->first_nulls++;
+        return;
+    }
+    if (column->first_nulls != 0) {
+        const size_t bits = (column->first_nulls + 7) / 8;
+        const size_t views = column->first_nulls * sizeof(View);
+        memset(append(&run->scanner, &column->valid, bits), 0, bits);
+        memset(append(&run->scanner, &column->views, views), 0, views);
+        column->first_nulls = 0;
+    }
     add_bit(run, &column->valid, column->views.size / sizeof(View), text.start != NULL);
     View *view = &APPEND(run, &column->views, View);
     *view = (View){.size = (uint32_t)text.size};
@@ -251,17 +270,32 @@ static void add_value_flaw(Run *run, uint32_t column, uint32_t flaw, const Node 
     add_flaw(run, (FlawRow){column, row, flaw, node->start}, source_of(run, node));
 }
 
+static bool is_utf8(const Run *run, const Node *node) {
+    if ((run->scanner.oddities & ODD_NOT_UTF8) == 0 || !is_container(run, node)) {
+        return (node->oddities & ODD_NOT_UTF8) == 0;
+    }
+    const Text source = source_of(run, node);
+    size_t length = 1;
+    for (size_t taken = 0; taken < source.size && length != 0; taken += length) {
+        length = utf8_length(source.start + taken, source.start + source.size);
+    }
+    return length != 0;
+}
+
 static void add_value(Run *run, uint32_t column, const Node *node, uint32_t flaw) {
+    const uint32_t spelling = run->plan->columns[column].spelling;
     Text text = {NULL, 0};
     if (node == NULL || is_null(run, node)) {
         /* A null, and nothing to report. */
     } else if (flaw != FLAW_NONE) {
         add_value_flaw(run, column, flaw, node);
-    } else if (is_container(run, node)) {
+    } else if (spelling != SPELLING_VERBATIM && is_container(run, node)) {
         add_value_flaw(run, column, first_byte(run, node) == '{' ? FLAW_IS_OBJECT : FLAW_IS_LIST, node);
-    } else if ((node->oddities & ODD_NOT_UTF8) != 0) {
+    } else if (!is_utf8(run, node)) {
         add_value_flaw(run, column, FLAW_NOT_UNICODE, node);
-    } else if (run->plan->columns[column].marked != 0) {
+    } else if (spelling == SPELLING_VERBATIM) {
+        text = source_of(run, node);
+    } else if (spelling == SPELLING_MARKED) {
         text = marked_text_of(run, node);
     } else {
         text = text_of(run, node);
@@ -289,7 +323,7 @@ static void add_list(Run *run, uint32_t column, Reached at, const Node *origin) 
     }
     const size_t row = (lists->offsets.size / sizeof(uint64_t)) - 1;
     add_bit(run, &lists->list_valid, row, at.flaw == FLAW_NONE && at.node != NULL);
-    APPEND(run, &lists->offsets, uint64_t) = lists->views.size / sizeof(View);
+    APPEND(run, &lists->offsets, uint64_t) = lists->first_nulls + (lists->views.size / sizeof(View));
 }
 
 static void add_row(Run *run, uint32_t level, const Node *node) {
@@ -568,3 +602,5 @@ void ci_free(Result *result) {
     free(result->numbers.data);
     free(result);
 }
+
+void ci_free_data(void *data) { free(data); }

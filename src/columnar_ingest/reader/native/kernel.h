@@ -104,9 +104,11 @@ enum Level { LEVEL_DOCUMENT, LEVEL_PARENT, LEVEL_MEMBER, LEVEL_RECORD };
 
 enum ColumnKind { COLUMN_TEXT, COLUMN_LIST, COLUMN_KEY };
 
-/* In a `marked` column a string keeps its opening quote, which tells it from a number. */
+/* A marked string keeps its opening quote, which tells it from a number. A verbatim value is JSON, of any shape. */
+enum Spelling { SPELLING_PLAIN, SPELLING_MARKED, SPELLING_VERBATIM };
+
 typedef struct {
-    uint32_t kind, level, path, marked;
+    uint32_t kind, level, path, spelling;
 } ColumnPlan;
 
 /* The records' path starts at `steps[0]`. Name 0 is unused, and there are fewer than 65,536. */
@@ -123,6 +125,7 @@ typedef struct {
 /* The buffers of an Arrow string view array and, for COLUMN_LIST, of the large list around it. */
 typedef struct {
     Buffer valid, views, text, list_valid, offsets;
+    size_t first_nulls; /* are only counted until a text comes, which in many columns is never */
 } Column;
 
 /* A flaw of a document has the column CI_NO_COLUMN, and its `row` is the document's or the line's number. */
@@ -149,6 +152,8 @@ typedef struct {
 /* Returns NULL if memory runs out, or if one column's text would pass 2 GiB. */
 CI_EXPORT Result *ci_read(const Plan *plan, const Text *documents, size_t count, size_t nesting);
 CI_EXPORT void ci_free(Result *result);
+/* For the data of a buffer that the caller has taken out of a result. */
+CI_EXPORT void ci_free_data(void *data);
 /* The instructions that this build uses unless a plan asks for the portable path: "sse2", "neon" or "portable". */
 CI_EXPORT const char *ci_vectors(void);
 

@@ -27,6 +27,7 @@
 typedef struct {
     uint32_t node, place;
     uint8_t closer;
+    uint64_t names;
 } Open;
 
 const char *ci_vectors(void) { return VECTORS; }
@@ -331,6 +332,7 @@ INLINE Open close_container(Scanner *scanner, Open inner, uint32_t end) {
     if (inner.node != NO_NODE) {
         Node *node = (Node *)(void *)scanner->tape.data + inner.node;
         node->end = end;
+        node->names = inner.names;
         node->after = tape_length(scanner);
     }
     scanner->open.size -= sizeof(Open);
@@ -368,7 +370,7 @@ static void drop_cut_number(Scanner *scanner) {
 /* NOLINTNEXTLINE(readability-function-cognitive-complexity): one loop keeps its state in registers */
 INLINE void scan_from(Scanner *scanner, const uint8_t *at, bool vectors) {
     const uint8_t *end = scanner->end;
-    Open inner = {NO_NODE, 0, 0};
+    Open inner = {NO_NODE, 0, 0, 0};
     Node node = {0};
     uint32_t place = 1;
     while (at != NULL) {
@@ -381,7 +383,8 @@ INLINE void scan_from(Scanner *scanner, const uint8_t *at, bool vectors) {
                 break;
             }
             *(Open *)append(scanner, &scanner->open, sizeof(Open)) = inner;
-            inner = (Open){place == 0 ? NO_NODE : add_node(scanner, &node, start, 0), place, first == '{' ? '}' : ']'};
+            const uint32_t added = place == 0 ? NO_NODE : add_node(scanner, &node, start, 0);
+            inner = (Open){added, place, first == '{' ? '}' : ']', 0};
             at = skip_blanks(at + 1, end);
             opened = peek(at, end) != inner.closer;
         } else {
@@ -409,6 +412,9 @@ INLINE void scan_from(Scanner *scanner, const uint8_t *at, bool vectors) {
         place = inner.place;
         if (at != NULL && inner.closer == '}') {
             at = scan_key(scanner, at, end, vectors, &node, &place);
+            if (place != 0) {
+                inner.names |= (inner.names & name_bit(node.name)) == 0 ? name_bit(node.name) : MAY_REPEAT;
+            }
         } else if (place != 0) {
             node = (Node){0};
             place = scanner->plan->places[place].elements;

@@ -8,12 +8,18 @@
 #include "kernel.h"
 
 /* A value that some path reads, as offsets in its document. Its children follow it on the tape, and `after` is
- * the node after them all. A container that is still open at a fault has no `end`. */
+ * the node after them all. A container that is still open at a fault has no `end`. An object's `names` has the
+ * `name_bit` of each child, and MAY_REPEAT if two of them share one. */
 typedef struct {
+    uint64_t names;
     uint32_t start, end, key_start, key_end, after;
     uint16_t name;
     uint8_t oddities, key_oddities;
 } Node;
+
+enum { MAY_REPEAT = 1 };
+
+static inline uint64_t name_bit(uint32_t name) { return (uint64_t)1 << (name % 64); }
 
 typedef struct {
     const Plan *plan;
