@@ -234,7 +234,7 @@ def _products(rows: Rows) -> pl.DataFrame:
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     fields = (
-        clean(rows.field(name)).alias(name)
+        (rows.field(name) if name in _UNKNOWN_WORDS else clean(rows.field(name))).alias(name)
         for name in (*SKU_FIELDS, *(name for name in ADJUSTMENTS if name in rows.fields))
     )
     texts = selected(rows.frame, PRODUCT, SKU, IS_SKU, *fields).collect(engine="in-memory")

@@ -1,12 +1,23 @@
 """WooCommerce's JSON: REST v3 and the Store API, with the variations beside their products or inside them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references, word
-from columnar_ingest.catalog.syntax.base import NO_TEXT, examples
+from columnar_ingest.catalog.formats.base import (
+    Attribute,
+    Format,
+    Rows,
+    among_fields,
+    clean,
+    computed,
+    listed,
+    references,
+    word,
+)
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
 from columnar_ingest.reader.document import read_document
@@ -25,6 +36,7 @@ _COMMON = {
     "tags": "tags[*].name",
     "gallery": "images[*].src",
     "image": "image.src",
+    "attributes": "attributes",
 }
 _REST = {
     "parent": "parent_id",
@@ -74,14 +86,15 @@ _OPTIONAL = (
     "described",
     "in_stock",
     "visible",
+    "attributes",
     *_IMAGES,
 )
 _NUMERIC = ("charged", "regular", "regular_price", "sale", "quantity")
 # What a variation inside its product does not need, or would only repeat.
-_OF_PRODUCT = ("type", "title", "description", "summary", "url", "brand", "category", "tags", "variations")
+_OF_PRODUCT = {"type", "title", "description", "summary", "url", "brand", "category", "tags", "variations"}
+_OF_PRODUCT |= {"gallery", "parent", "up"}
 # Older versions give a variation no type.
 _IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
-_KEYED = re.compile(rb'"attributes"\s*:\s*\{')
 _OTHER_KEY = re.compile(r"(?!variations$)\w*[vV]aria(?:tion|nt)\w*", re.ASCII)
 _NONE_TO_BUY = pl.lit("out_of_stock")
 
@@ -124,23 +137,18 @@ def _rest_rows(records: Records) -> Rows:
             paths |= {"gallery": "images[*]", "image_url": "images[0]"}
     frame = _read(records, paths, values="options[*]")
     others = references(_filled(frame, "all_images"))
-    parent = pl.col("parent")
-    frame = frame.with_columns(
-        pl.coalesce(
-            parent.replace("0", None),
-            pl.col("up").str.extract(r"/products/([0-9]+)"),
-            pl.col(SOURCE).str.extract(r"/products/([0-9]+)/variations"),
-        )
-    )
+    source = pl.col(SOURCE) if any("/variations" in url for url in {*records.sources}) else NO_TEXT
+    up = _filled(frame, "up").str.extract(r"/products/([0-9]+)")
+    frame = _with_parents(frame, up, source.str.extract(r"/products/([0-9]+)/variations"))
     # PHP has false for no value.
-    sale, starts, ends = (clean(pl.col(name)).replace("false", None) for name in ("sale", "starts", "ends"))
+    sale, starts, ends = (clean(_filled(frame, name)).replace("false", None) for name in ("sale", "starts", "ends"))
     # `price` was right when it was fetched, and may be a plugin's. Only a dated sale is worked out again.
     regular = clean(pl.col("regular_price"))
     dated = sale.is_not_null() & regular.is_not_null() & pl.coalesce(starts, ends).is_not_null()
     dated |= pl.col("charged").is_null() & regular.is_not_null()  # or one that was saved without `price`
     price = pl.when(dated).then(regular).otherwise("charged")
     stock = pl.coalesce("availability", "in_stock")
-    is_variation = _IS_VARIATION & parent.is_not_null()
+    is_variation = pl.col("is_variation")
     fields = {
         "image_url": pl.coalesce("image_url", clean(pl.col("main_image")), others.list.first()),
         "images": listed(
@@ -159,7 +167,7 @@ def _rest_rows(records: Records) -> Rows:
         frame = frame.with_columns(pl.col("category").str.replace(r"\s*(?:; |\||, ).*", ""))
     if isinstance(_first(records, "tags"), str):
         fields["tags"] = pl.col("tags").list.join(",").str.replace_all(r"[;|]", ",")
-    return _rows(frame, parent, fields)
+    return _rows(frame, fields)
 
 
 def _in_gmt(moment: pl.Expr) -> pl.Expr:
@@ -185,7 +193,7 @@ def _store_rows(records: Records) -> Rows:
         .then(pl.lit("backorder"))
         .otherwise("in_stock"),
     }
-    return _rows(frame, pl.col("parent").replace("0", None), fields)
+    return _rows(_with_parents(frame), fields)
 
 
 def _options_in_parents(records: Records) -> pl.DataFrame:
@@ -207,36 +215,39 @@ def _major_units(minor: pl.Expr) -> pl.Expr:
 
 def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFrame:
     """A row for each product and variation, with the `names` and `values` of its attributes."""
-    frame, keys = _with_variations(records, paths)
-    holders = ["attributes", *(f"{key}[*].attributes" for key in keys)]
-    wanted = {"id": "$parent.id", "name": "name", "option": "option", "all": values}
-    pairs = pl.concat(records.read_children(holder, wanted) for holder in holders)
-    pairs = pairs.select("id", "name", value=pl.coalesce("option", pl.col("all").list.join(", ")))
+    frame = _with_variations(records, paths)
+    # Most variations have the same attributes as many others.
+    distinct = frame["attributes"].drop_nulls().unique()
+    pairs = records.read_inside(distinct, {"name": "name", "option": "option", "all": values})
+    pairs = pairs.select("attributes", "name", value=pl.coalesce("option", pl.col("all").list.join(", ")))
     nothing = pl.lit(None, pl.List(pl.String))
-    frame = _with_attributes(frame.with_columns(names=nothing, values=nothing), pairs)
-    lacks_options = (_IS_VARIATION & pl.col("names").is_null()).any()
+    frame = _with_attributes(frame.with_columns(names=nothing, values=nothing, options=NO_TEXT), pairs)
+    lacks_options = _IS_VARIATION & pl.col("names").is_null()
     if "described" in paths and frame["described"].str.contains(":").any():
-        frame = _with_attributes(frame, _described_options(frame, ","))
-    elif keys and frame.select(lacks_options).item():
-        texts = pl.concat(records.read_children(key, {"id": "id", "described": "attributes"}) for key in keys)
-        frame = _with_attributes(frame, _described_options(texts, r",|;| \|"))
-    if frame.select(lacks_options).item():
-        frame = _with_attributes(frame, _keyed_options(records))
-    return frame
+        frame = _with_attributes(frame, _described_options(frame.select("id", "described"), ","))
+    elif (lacking := frame.select(pl.col("attributes").filter(lacks_options)).to_series().drop_nulls().unique()).len():
+        texts = [(text, value.replace("\0", "")) for text, value in _loaded(lacking, '"')]
+        described = pl.DataFrame(texts, dict.fromkeys(("attributes", "described"), pl.String), orient="row")
+        frame = _with_attributes(frame, _described_options(described, r",|;| \|"))
+    if frame.select(lacks_options.any()).item():
+        frame = _with_attributes(frame, _keyed_options(distinct))
+    return frame.drop("attributes")
 
 
-def _keyed_options(records: Records) -> pl.DataFrame:
+def _loaded(texts: pl.Series, opening: str) -> Iterator[tuple[str, Any]]:
+    """Each JSON text with that `opening`, and its value."""
+    return ((text, read_document(text.encode())[0].load()) for text in texts.filter(texts.str.starts_with(opening)))
+
+
+def _keyed_options(texts: pl.Series) -> pl.DataFrame:
     """Those of an object such as `{"attribute_pa_color": "red"}`, which is how WooCommerce's PHP holds them."""
-    pairs = []
-    for text in filter(_KEYED.search, records.texts):
-        record = read_document(text)[0].load()
-        inline = record.get("variations")
-        for one in [record, *(inline if isinstance(inline, list) else ())]:
-            if isinstance(one, dict) and isinstance(options := one.get("attributes"), dict):
-                pairs += [
-                    (str(one.get("id")), k, str(v)) for k, v in options.items() if isinstance(v, str | int | float)
-                ]
-    frame = pl.DataFrame(pairs, dict.fromkeys(("id", "name", "value"), pl.String), orient="row")
+    pairs = [
+        (text, name, str(value))
+        for text, options in _loaded(texts, "{")
+        for name, value in options.items()
+        if isinstance(value, str | int | float)
+    ]
+    frame = pl.DataFrame(pairs, dict.fromkeys(("attributes", "name", "value"), pl.String), orient="row")
     frame = frame.with_columns(pl.all().str.replace_all("\0", "")).remove(value="")
     return frame.with_columns(pl.col("name").str.strip_prefix("attribute_").str.strip_prefix("pa_"))
 
@@ -255,35 +266,49 @@ def _other_variations_key(records: Records) -> str | None:
     return None
 
 
-def _with_variations(records: Records, paths: Mapping[str, str]) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each record, and below it one for each variation inside it; and the keys that hold those."""
+def _with_variations(records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+    """A row for each record, and below it one for each variation inside it."""
+    own, other = dict(paths), _other_variations_key(records)
+    keys = [other] if other else []
     match _first(records, "variations"):
         case [dict(), *_] if paths["variations"].endswith("[*]"):  # looking for ids among objects is slow
-            own = {name: path for name, path in paths.items() if name != "variations"}
-        case _:
-            own = dict(paths)
-    frame = records.read(own, optional=_OPTIONAL, numeric=_NUMERIC).with_columns(word(pl.col("type")))
-    frame, inside = frame.with_row_index("record"), {}
-    if key := _other_variations_key(records):
-        inside[key] = _inside(key, records, paths, None)
+            del own["variations"]
+            keys.append("variations")
+    frame = _read_with(records, own, paths, keys).with_columns(word(pl.col("type")))
+    inside = {other: _inside(other, frame, records, None)} if other else {}
     came = pl.concat(part["id"] for part in (frame, *inside.values())).implode()
     named = frame.get_column("variations", default=None)
     if named is None or not named.drop_nulls().explode(empty_as_null=False).is_in(came).fill_null(False).all():
-        inside["variations"] = _whole(_inside("variations", records, paths, named), came, records, paths)
+        lists = frame if "variations" in keys else _read_with(records, {"id": "id"}, paths, ["variations"])
+        inside["variations"] = _whole(_inside("variations", lists, records, named), came, records, paths)
+    frame = frame.select("record", *own, SOURCE, FAULT)
     if not inside:
-        return frame, []
+        return frame
     variations = (part.drop_nulls("parent").with_columns(type=pl.lit("variation")) for part in inside.values())
     frame = pl.concat([frame, *variations], how="diagonal")
     # A shop fills in few of the paths, and an empty column needs no sorting.
     empty = {column.name: pl.lit(None, column.dtype) for column in frame if not column.count()}
-    return frame.drop(*empty).rechunk().sort("record", maintain_order=True).with_columns(**empty), list(inside)
+    return frame.drop(*empty).rechunk().sort("record", maintain_order=True).with_columns(**empty)
 
 
-def _inside(key: str, records: Records, paths: Mapping[str, str], named: pl.Series | None) -> pl.DataFrame:
+def _read_with(records: Records, own: Mapping[str, str], paths: Mapping[str, str], keys: list[str]) -> pl.DataFrame:
+    """Each `record`'s `own` paths, and the `paths` in its lists at `keys`, as lists named like `variations.id`."""
+    inner = {
+        f"{key}.{name}": f"{key}[*].{path}" for key in keys for name, path in paths.items() if name not in _OF_PRODUCT
+    }
+    wanted = {**own, **inner}
+
+    def among(*names: str) -> list[str]:
+        return [name for name in wanted if name.rpartition(".")[2] in names]
+
+    found = records.read(wanted, optional=among(*_OPTIONAL), numeric=among(*_NUMERIC), verbatim=among("attributes"))
+    return found.with_row_index("record")
+
+
+def _inside(key: str, found: pl.DataFrame, records: Records, named: pl.Series | None) -> pl.DataFrame:
     """A row for each element of the records' lists at `key`, with the id by which it is only `named`, if it is."""
-    skipped = (*_OF_PRODUCT, "gallery", "parent", "up")
-    own = {name: f"{key}[*].{path}" for name, path in paths.items() if name not in skipped}
-    lists = records.read({**own, "parent": "id"}, optional=_OPTIONAL, numeric=_NUMERIC).with_row_index("record")
+    own = {name.removeprefix(f"{key}."): name for name in found.columns if name.startswith(f"{key}.")}
+    lists = found.select("record", SOURCE, FAULT, parent="id", **own)
     if named is None and lists["id"].drop_nulls().explode(empty_as_null=False).has_nulls():
         named = records.read({"named": f"{key}[*]"}, optional=["named"])["named"]
     if named is None:
@@ -311,37 +336,45 @@ def _described_options(frame: pl.DataFrame, separator: str) -> pl.DataFrame:
     parts = parts.str.replace_all(rf"(?:{separator}) ((?:&[#\w]+;|[^,;|:])+: )", "\0$1")
     parts = parts.str.replace_all("\x01", " ").str.split("\0")
     pair = pl.col("described").str.extract_groups(r"^(?P<name>[^:]+):\s*(?P<value>.*)$")
-    return frame.select("id", parts).explode("described").with_columns(pair).unnest("described").drop_nulls()
+    return frame.with_columns(parts).explode("described").with_columns(pair).unnest("described").drop_nulls()
 
 
 def _with_attributes(frame: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Gives `pairs`, each an `id`, a `name` and a `value`, to the rows that have no attributes yet."""
-    lists = (
-        pairs.drop_nulls("value")
-        .unique(["id", "name"], keep="last", maintain_order=True)
-        .group_by("id")
-        .agg(more_names="name", more_values="value")
-    )
-    frame = frame.join(lists, on="id", how="left", maintain_order="left")
-    both = {name: pl.coalesce(name, f"more_{name}") for name in ("names", "values")}
-    return frame.with_columns(**both).drop("more_names", "more_values")
+    """Gives `pairs`, each a key, a `name` and a `value`, to the rows with that key that have no attributes yet."""
+    key = pairs.columns[0]
+    pairs = pairs.drop_nulls("value").unique([key, "name"], keep="last", maintain_order=True)
+    lists = without_entities(pairs, "name", "value").group_by(key).agg(more_names="name", more_values="value")
+    lists = lists.with_columns(more_options=pl.col("more_values").list.join(" / "))
+    frame = frame.join(lists, on=key, how="left", maintain_order="left")
+    added = {name: f"more_{name}" for name in ("names", "values", "options")}
+    if not frame["names"].count():
+        return frame.drop(*added).rename({more: name for name, more in added.items()})
+    return frame.with_columns(pl.coalesce(*pair) for pair in added.items()).drop(*added.values())
 
 
-def _rows(frame: pl.DataFrame, parent: pl.Expr, fields: dict[str, pl.Expr]) -> Rows:
-    is_variation = _IS_VARIATION & parent.is_not_null()
-    # A round through a data frame adds ".0".
-    key, parent = pl.col("id").str.strip_suffix(".0"), parent.str.strip_suffix(".0")
-    is_parent = key.is_in(parent.filter(is_variation).implode())
+def _with_parents(frame: pl.DataFrame, *elsewhere: pl.Expr) -> pl.DataFrame:
+    """With each row's `parent`, if it has one, and whether it `is_variation` of that."""
+    parent = pl.coalesce(pl.col("parent").replace("0", None), *elsewhere)
+    return computed(frame, parent, is_variation=_IS_VARIATION & parent.is_not_null())
+
+
+def _rows(frame: pl.DataFrame, fields: dict[str, pl.Expr]) -> Rows:
+    is_variation, key, parent = pl.col("is_variation"), pl.col("id"), pl.col("parent")
+    if frame.select((key.str.ends_with(".0") | parent.str.ends_with(".0")).any()).item():  # from a data frame
+        key, parent = key.str.strip_suffix(".0"), parent.str.strip_suffix(".0")
+    is_sku = is_variation | ~pl.col("type").str.contains("^(variable|grouped)").fill_null(False)
+    if frame.select((is_sku & ~is_variation).any()).item():
+        is_sku &= is_variation | ~key.is_in(parent.filter(is_variation).implode()).fill_null(False)
     return Rows(
-        without_entities(frame, "title", "brand", "category", "tags", "names", "values"),
+        without_entities(frame, "title", "brand", "category", "tags"),
         product=pl.when(is_variation).then(parent).otherwise(key),
         sku=key,
         is_product=~is_variation,
-        is_sku=is_variation | ~(is_parent | pl.col("type").str.contains("^(variable|grouped)")).fill_null(False),
+        is_sku=is_sku,
         fields={
             **among_fields(frame.columns),
             "description": pl.coalesce(pl.col("description").replace("", None), "summary"),
-            "options": pl.when(is_variation).then(pl.col("values").list.join(" / ")),
+            "options": pl.when(is_variation).then("options"),
             **fields,
         },
         attributes=[Attribute(pl.col("names"), pl.col("values"), of_sku=is_variation)],

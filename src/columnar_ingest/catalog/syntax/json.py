@@ -9,6 +9,7 @@ from math import ceil
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Envelope, Findings, UnknownLayoutError, examples
 from columnar_ingest.catalog.syntax.messages import is_error_object, report_error
@@ -18,9 +19,9 @@ from columnar_ingest.http.limits import Limits
 from columnar_ingest.http.signs import NO_SIGNS, read_signs
 from columnar_ingest.paths import parse_path
 from columnar_ingest.reader import flaws
-from columnar_ingest.reader.columns import DOCUMENT, RECORD, ColumnReader, Columns, Wanted
+from columnar_ingest.reader.columns import DOCUMENT, RECORD, ColumnReader, Columns, Wanted, texts_in
 from columnar_ingest.reader.document import Json, read_document, read_lines, read_list
-from columnar_ingest.reader.kernel import Flaw, Oddity, Texts
+from columnar_ingest.reader.kernel import Flaw, Oddity, Spelling, Texts
 
 SOURCE = "_source"
 _WRAPPERS = ("products", "data", "items", "results")
@@ -67,8 +68,9 @@ class Records:
         for one in faults.values():
             if one.flaw is Flaw.TOO_DEEP:
                 raise self.limits.too_deep(one.offset)
-        objects = [index for index, first in enumerate(document.first_bytes(found)) if first == ord("{")]
-        if len(objects) < len(found):
+        objects, firsts = found, document.first_bytes(found)
+        if firsts.strip(b"{"):
+            objects = found.take([index for index, first in enumerate(firsts) if first == ord("{")])
             odd = examples(other.decode()[:80] for other in found if not other.startswith(b"{"))
             self.findings.reasons.append(f"The list of records also holds other things: {odd}.")
         if 0 in faults:
@@ -81,7 +83,7 @@ class Records:
         if document.oddities & Oddity.NUL:
             self.findings.notes.append("NUL characters were dropped.")
         self._oddities |= document.oddities
-        self.texts.extend(found.take(objects))
+        self.texts.extend(objects)
         self.sources += [source] * len(objects)
         return envelope
 
@@ -117,21 +119,24 @@ class Records:
         *,
         optional: Collection[str] = (),
         numeric: Collection[str] = (),
+        verbatim: Collection[str] = (),
         lone: Collection[str] = ("tags",),
     ) -> pl.DataFrame:
         """A row for each record, with the text at each path (a list where it has a wildcard), `SOURCE` and `FAULT`.
 
         A value of the wrong shape is a fault, unless its field is `optional`. In a `numeric` field, a JSON number is
-        spelt so that no way of writing amounts can read it otherwise. A `lone` field's list may also be a single value.
+        spelt so that no way of writing amounts can read it otherwise. A `verbatim` field is JSON, of any shape.
+        A `lone` field's list may also be a single value.
         """
         numeric = tuple(name for name in paths if name in numeric)
-        found = self._columns("$", paths, numeric)
+        spellings = dict.fromkeys(numeric, Spelling.MARKED) | dict.fromkeys(verbatim, Spelling.VERBATIM)
+        found = self._columns("$", paths, spellings)
         for name in lone:
             if paths.get(name, "").endswith("[*]") and paths[name].count("*") == 1 and name in found.flaws["column"]:
                 found = self._with_lone_values(found, name, paths[name].removesuffix("[*]"))
-        frame = found.records.with_columns(
-            *(_unmarked(found.records[name]) for name in numeric), pl.Series(SOURCE, self.sources, pl.String)
-        )
+        # A Series would have every column's chunks joined.
+        sources = pl.lit(self.sources[0] if len({*self.sources}) == 1 else pl.Series(self.sources, dtype=pl.String))
+        frame = found.records.with_columns(*(_unmarked(found.records[name]) for name in numeric), sources.alias(SOURCE))
         if found.flaws.is_empty():
             return frame.drop(DOCUMENT, RECORD).with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT))
         fault = pl.struct(field=pl.col("column").replace(dict(paths)), text="text", reason="reason").alias(FAULT)
@@ -141,17 +146,23 @@ class Records:
 
     def read_children(self, key: str, paths: Mapping[str, str]) -> pl.DataFrame:
         """A row for each element of each record's list `key`. Paths reach the record as `$parent`."""
-        return self._columns(key, paths, ()).records
+        return self._columns(key, paths).records
+
+    def read_inside(self, lists: pl.Series, paths: Mapping[str, str]) -> pl.DataFrame:
+        """A row for each element of `lists`, which were read `verbatim`, with the list that it is in."""
+        inner = replace(self, texts=texts_in(pa.chunked_array([lists.to_arrow().cast(pa.binary())])))
+        found = inner._columns("$", paths).records
+        return found.hstack([lists[found[DOCUMENT]]])
 
     def _with_lone_values(self, found: Columns, name: str, path: str) -> Columns:
         """A shop that lists its tags may write a single one without the brackets."""
-        lone = self._columns("$", {name: path}, ()).records[name]
+        lone = self._columns("$", {name: path}).records[name]
         values = pl.when(lone.is_null()).then(name).otherwise(pl.concat_list(lone)).alias(name)
         mended = (pl.col("column") == name) & pl.col("document").is_in(lone.is_not_null().arg_true().implode())
         return Columns(found.records.with_columns(values), found.flaws.remove(mended))
 
-    def _columns(self, records: str, paths: Mapping[str, str], numeric: tuple[str, ...]) -> Columns:
-        reader = _reader(records, tuple(paths.items()), numeric)
+    def _columns(self, records: str, paths: Mapping[str, str], spellings: Mapping[str, Spelling] = {}) -> Columns:
+        reader = _reader(records, *((name, path, spellings.get(name, Spelling.PLAIN)) for name, path in paths.items()))
         size = _CHUNK
         if len(self.texts) > size:  # as many equal chunks for each thread
             size = ceil(len(self.texts) / (ceil(len(self.texts) / (size * self.threads)) * self.threads))
@@ -162,7 +173,7 @@ class Records:
             return reader(texts, pl.int_range(start, start + len(texts), dtype=pl.UInt32, eager=True))
 
         with ThreadPoolExecutor(self.threads, thread_name_prefix="transform") as pool:
-            found = Columns.concat(pool.map(chunk, range(0, len(self.texts), size)))
+            found = Columns.concat(pool.map(chunk, range(0, len(self.texts) or 1, size)))
         if not self._oddities & Oddity.NUL:
             return found
         return Columns(*(_without_nul(frame) for frame in (found.records, found.flaws)))
@@ -233,8 +244,8 @@ def _unwrapped(document: Json, path: str | None, *, is_whole: bool) -> tuple[Tex
 
 
 @lru_cache(maxsize=256)
-def _reader(records: str, paths: tuple[tuple[str, str], ...], numeric: tuple[str, ...]) -> ColumnReader:
-    return ColumnReader(records, {name: replace(Wanted.parse(path), marked=name in numeric) for name, path in paths})
+def _reader(records: str, *columns: tuple[str, str, Spelling]) -> ColumnReader:
+    return ColumnReader(records, {name: replace(Wanted.parse(path), spelling=how) for name, path, how in columns})
 
 
 def _unmarked(marked: pl.Series) -> pl.Expr:
