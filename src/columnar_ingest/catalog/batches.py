@@ -26,7 +26,7 @@ from columnar_ingest.catalog.formats.base import (
 from columnar_ingest.catalog.gaps import find_gaps
 from columnar_ingest.catalog.images import product_images
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRICE, PRODUCTS, Batch
-from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples, is_clean, known_clean
 from columnar_ingest.catalog.values import (
     EITHER_WAY,
     NOT_A_DATE,
@@ -151,7 +151,9 @@ def _with_sku_fields(rows: Rows) -> Rows:
     """With those that are read more than once as columns."""
     names = [name for name in (*NUMERIC_FIELDS, "availability", "sku_status") if rows.field(name) is not NO_TEXT]
     frame = computed(rows.frame, *(rows.fields[name].alias(f"_{name}") for name in names))
-    return replace(rows, frame=frame, fields={**rows.fields, **{name: pl.col(f"_{name}") for name in names}})
+    columns = {name: pl.col(f"_{name}") for name in names}
+    columns |= {name: known_clean(column) for name, column in columns.items() if is_clean(rows.fields[name])}
+    return replace(rows, frame=frame, fields={**rows.fields, **columns})
 
 
 def _with_words(rows: Rows) -> Rows:
@@ -161,7 +163,7 @@ def _with_words(rows: Rows) -> Rows:
         if rows.field(name) is not NO_TEXT:
             texts = frame.select(pl.when(IS_SKU).then(fields[name])).to_series()
             meanings, unknown = recoded(texts, vocabulary, keep_unknown=name == "sku_status")
-            frame, fields[name] = frame.with_columns(meanings.alias(f"_{name}")), pl.col(f"_{name}")
+            frame, fields[name] = frame.with_columns(meanings.alias(f"_{name}")), known_clean(pl.col(f"_{name}"))
             if unknown:
                 rows.findings.notes.append(_UNKNOWN_WORDS[name].format(examples(unknown)))
     return replace(rows, frame=frame, fields=fields)
@@ -234,7 +236,7 @@ def _products(rows: Rows) -> pl.DataFrame:
 
 def _skus(rows: Rows, locale: Locale) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
     fields = (
-        (rows.field(name) if name in _UNKNOWN_WORDS else clean(rows.field(name))).alias(name)
+        clean(rows.field(name)).alias(name)
         for name in (*SKU_FIELDS, *(name for name in ADJUSTMENTS if name in rows.fields))
     )
     texts = selected(rows.frame, PRODUCT, SKU, IS_SKU, *fields).collect(engine="in-memory")
@@ -348,7 +350,7 @@ def _attributes(rows: Rows) -> pl.DataFrame:
         return pairs[ATTRIBUTES.names()]
     # One number for an owner and a name is several times quicker to tell apart than their three texts.
     key = pl.col("owner") * 2**32 + pl.col("name").cast(pl.Enum(pairs["name"].unique())).to_physical()
-    return pairs.filter(key.is_first_distinct())[ATTRIBUTES.names()]
+    return pairs[ATTRIBUTES.names()][pairs.select(key.arg_unique()).to_series()]
 
 
 def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.LazyFrame:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, Table
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, Table, is_clean, known_clean
 from columnar_ingest.catalog.syntax.json import Records
 from columnar_ingest.errors import DeclarationError, nearest
 
@@ -153,7 +153,13 @@ class Format(Generic[Content]):
 
 def clean(text: pl.Expr) -> pl.Expr:
     """Without the space around it, and null if nothing is left."""
-    return NO_TEXT if text is NO_TEXT else text.str.strip_chars().replace(*_BLANK_TO_NULL)
+    return text if is_clean(text) else known_clean(text.str.strip_chars().replace(*_BLANK_TO_NULL))
+
+
+def first_filled(*texts: pl.Expr) -> pl.Expr:
+    """The first that is not blank, as by `clean`."""
+    given = [clean(text) for text in texts if text is not NO_TEXT]
+    return known_clean(pl.coalesce(given)) if len(given) > 1 else next(iter(given), NO_TEXT)
 
 
 def word(text: pl.Expr) -> pl.Expr:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, fault, listed, of_product
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, fault, listed, of_product
 from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     Cells,
@@ -18,7 +18,7 @@ from columnar_ingest.catalog.formats.parts import (
     split_pairs,
     with_pairs,
 )
-from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, known_clean
 from columnar_ingest.errors import InputError
 
 _KINDS = ["product", "variant", "image", "video"]
@@ -74,14 +74,10 @@ def _rows(table: Table) -> Rows:
             *(one.first(ignore_nulls=True).over("_block") for one in (thumbnail, url) if url is not NO_TEXT), NO_TEXT
         ),
     ).remove(owner.is_null() & kind.is_in(["image", "video"]))
-    listing = cell("Options").str.replace_all(_NEXT_OPTION, "\0").str.split("\0")
-    options = frame.lazy().with_columns(_options=listing).select("_options").collect(engine="streaming").to_series()
-    pairs = split_pairs(each_of(options), "|Value=").drop_nulls()
-    pairs = pairs.with_columns(pl.col("value").str.replace(_SWATCH, "").str.strip_chars())
-    frame = with_pairs(frame, pairs).with_columns(_options=as_options(pairs, frame.height))
+    frame = _with_options(frame, cell.raw("Options"))
 
     def inherited(name: str) -> pl.Expr:
-        return pl.coalesce(cell(name), filled(of_product(cell(name))))
+        return known_clean(pl.coalesce(cell(name), filled(of_product(cell(name)))))
 
     sale, stock = inherited("Sale Price"), cell("Current Stock")
     level = of_product(pl.col("_level"))
@@ -89,25 +85,25 @@ def _rows(table: Table) -> Rows:
     counted = pl.when(is_pooled).then(of_product(stock)).otherwise(stock)
     return Rows(
         frame,
-        product=owner,
+        product=known_clean(owner),
         # Products and variants are numbered apart.
-        sku=pl.when(is_product & ids.is_not_null()).then("product/" + key).otherwise(key),
+        sku=pl.coalesce("product/" + pl.when(is_product & ids.is_not_null()).then(key), key),
         lacks_id=lacking(ids, is_product),
         lacks_sku_id=lacking(ids, is_variant & key.is_not_null()),
         is_product=is_product,
         is_sku=pl.col("_is_sku"),
         gallery=url,
         fields={
-            "title": cell("Name"),
+            "title": cell.raw("Name"),
             "description": cell.raw("Description"),
             "brand": cell.number("Brand Name", "Brand", "Brand ID"),
             "category": first_item(cell.number("Categories"), ";"),
             "status": cell.number("Is Visible"),
             "sku_status": pl.when(is_variant).then(cell.number("Is Visible")),
-            "url": cell("Product URL"),
+            "url": cell.raw("Product URL"),
             "image_url": pl.coalesce("_main", cell("Variant Image URL")),
             "images": listed(cell("Variant Image URL")),
-            "tags": cell("Search Keywords"),
+            "tags": cell.raw("Search Keywords"),
             "code": code,
             "options": pl.col("_options"),
             "price": pl.when(sale.str.contains("^[^-]*[1-9]|^[^0-9]+$")).then(sale).otherwise(inherited("Price")),
@@ -124,6 +120,17 @@ def _rows(table: Table) -> Rows:
         continued=True,
         used=cell.used,
     )
+
+
+def _with_options(frame: pl.DataFrame, listing: pl.Expr) -> pl.DataFrame:
+    """Most variants have the same options as many others, and each such text is read once."""
+    frame = frame.with_columns(_listing=listing)
+    distinct = frame.select(pl.col("_listing").drop_nulls().unique())
+    options = distinct.select(clean(pl.col("_listing")).str.replace_all(_NEXT_OPTION, "\0").str.split("\0"))
+    pairs = split_pairs(each_of(options.to_series()), "|Value=").drop_nulls()
+    pairs = pairs.with_columns(pl.col("value").str.replace(_SWATCH, "").str.strip_chars())
+    distinct = with_pairs(distinct, pairs).with_columns(_options=as_options(pairs, distinct.height))
+    return frame.join(distinct, on="_listing", how="left", maintain_order="left")
 
 
 FORMATS = [Format("bigcommerce_csv", Table, _recognises, _rows)]

@@ -9,6 +9,7 @@ from columnar_ingest.catalog.formats.base import (
     Format,
     Rows,
     clean,
+    first_filled,
     joined,
     listed,
     references,
@@ -90,7 +91,7 @@ def _rows(table: Table) -> Rows:
     images = [_images(table, name, header, skip=name == first) for name, header in (main | further).items()]
     return Rows(
         table.frame.with_columns(_images=listed(*images)),
-        product=pl.coalesce(group, item),
+        product=first_filled(group, item),
         sku=item,
         is_sku=EVERY_ROW if group is NO_TEXT else _not_parents(table, item, group, options),
         fields={

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, first_filled, listed
 from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, group_id, with_params
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
@@ -53,7 +53,7 @@ def _rows(table: Table) -> Rows:
     }
     return Rows(
         frame,
-        product=pl.coalesce(group, item),
+        product=first_filled(group, item),
         sku=item,
         fields=fields,
         attributes=[Attribute(pl.col("_names"), pl.col("_values"), of_sku=True)],

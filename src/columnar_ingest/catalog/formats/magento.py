@@ -1,8 +1,11 @@
 """Magento 2's product CSV: every product is a row, and a configurable one names its children."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, listed, references
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, first_filled, listed, references
 from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
@@ -19,12 +22,14 @@ from columnar_ingest.catalog.formats.parts import (
     with_pairs,
 )
 from columnar_ingest.catalog.lists import spread
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, Table, examples, known_clean
 from columnar_ingest.errors import InputError
 
 _STARTS, _ENDS = ("special_price_from_date", "special_from_date"), ("special_price_to_date", "special_to_date")
 _OTHER_DATES = ("created_at", "updated_at", "new_from_date", "new_to_date")
 _DAY = r"^[0-9A-Za-z]+[-/., ]+[0-9A-Za-z]+[-/., ]+[0-9]+"
+_AMONG_PAIRS = {"_brand": ["manufacturer", "brand"], "_gtin": ["gtin", "ean", "ean13", "upc"]}
+_NAME = "[A-Za-z][A-Za-z0-9_]*"
 # Files for import may have a pipe before the next path. A name may have one too, between spaces.
 _NEXT_PATH = r"\|[^\s/|][^/|]*/.*"
 
@@ -39,56 +44,88 @@ def _recognises(table: Table) -> bool:
 def _rows(table: Table) -> Rows:
     if not table.has("price"):
         raise InputError("The Magento CSV has no price column. Export the products with all attributes.")
-    cell, key, parent = Cells(table), pl.col("_key"), pl.col("_parent")
-    kind = cell("product_type").str.to_lowercase().str.strip_suffix(" product").fill_null("simple")
+    cell, key, parent = Cells(table), known_clean(pl.col("_key")), known_clean(pl.col("_parent"))
     frame = _without_store_views(cell, table.frame.rechunk().with_columns(_key=cell.code("sku")))
-    frame = _with_parents(cell, frame)
-    is_child, is_hidden = parent.is_not_null(), cell("visibility").str.contains("(?i)^(?:not visible|1$)")
+    texts = frame.select("_key", named=cell.raw("configurable_variations"), more=cell.raw("additional_attributes"))
+    # Each of the three keeps only one core busy.
+    with ThreadPoolExecutor(2, thread_name_prefix="transform") as pool:
+        more = pool.submit(_additional, texts)
+        arranged = pool.submit(_with_parents, frame, texts, more, table.findings)
+        rows = _described(cell, frame, key, parent)
+        frame = arranged.result()
     if table.findings.cut:  # their parents may be in the part that is missing
-        frame = frame.remove(is_hidden & ~is_child)
+        frame = frame.remove(_is_hidden(cell) & parent.is_null())
+    return replace(rows, frame=frame, lacks_id=_under_nameless(cell, frame))
+
+
+def _is_hidden(cell: Cells) -> pl.Expr:
+    return cell.raw("visibility").str.contains(r"(?i)^\s*(?:not visible|1\s*$)")
+
+
+def _described(cell: Cells, frame: pl.DataFrame, key: pl.Expr, parent: pl.Expr) -> Rows:
+    """What the columns mean, and those that `_with_parents` adds to `frame`."""
+    table, is_child, is_hidden = cell.table, parent.is_not_null(), _is_hidden(cell)
+    written = cell.raw("product_type")
+    spellings = frame.select(written.unique().alias("type")).to_series().drop_nulls().to_list()
+
+    def is_of_kind(*kinds: str) -> pl.Expr:
+        found = (written.eq_missing(one) for one in spellings if one.strip().lower().removesuffix(" product") in kinds)
+        return pl.any_horizontal(False, *found)
+
     online = cell.number("product_online", "status")
     is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
     is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
     in_stock, sold_out = cell("is_in_stock"), ~above_zero(cell("qty"))
     # For a bundle, it is the percentage of the price that is paid.
-    special, is_bundle = cell("special_price"), kind == "bundle"
-    paid = special.str.strip_chars("'% \xa0").str.replace(",", ".").cast(pl.Decimal(20, 6), strict=False)
+    special, is_bundle = cell("special_price"), is_of_kind("bundle")
+    paid = (
+        pl.when(is_bundle)
+        .then(special)
+        .str.strip_chars("'% \xa0")
+        .str.replace(",", ".")
+        .cast(pl.Decimal(20, 6), strict=False)
+    )
     percent_off = pl.when(paid.is_between(0, 100)).then((100 - paid).cast(pl.String)).otherwise(special)
-    if (dynamic := frame.filter(is_bundle, cell("bundle_price_type") == "dynamic")["_key"]).len():
+    if (dynamic := frame.select(key.filter(is_bundle, cell("bundle_price_type") == "dynamic")).to_series()).len():
         table.findings.notes.append(
             f"{dynamic.len():,} bundles cost what the buyer's choices add up to ({examples(dynamic)}). "
             "Their own `price` was taken, which may be empty."
         )
     starts, ends = _sale_dates(cell, frame)
-    base, *others = cell("base_image", "image"), cell("small_image"), cell("thumbnail_image", "thumbnail")
+    base, own = cell("base_image", "image"), cell.raw("base_image")
     # These are nearly always the base image again.
-    others = [image for image in others if frame.select((image.is_not_null() & image.ne_missing(base)).any()).item()]
+    others = [
+        cell(*names)
+        for names in (("small_image",), ("thumbnail_image", "thumbnail"))
+        if frame.select(
+            pl.any_horizontal(one.is_not_null() & one.ne_missing(own) for one in map(cell.raw, names)).any()
+        ).item()
+    ]
     images = [pl.when(image != "no_selection").then(image) for image in (base, *others)]
     return Rows(
         frame,
-        product=pl.coalesce(parent, key),
+        product=first_filled(parent, key),
         sku=key,
         is_product=~is_child,
-        is_sku=~kind.is_in(["configurable", "grouped"]),
-        has_variants=kind == "configurable",
-        lacks_id=_under_nameless(cell, frame),
+        is_sku=~is_of_kind("configurable", "grouped"),
+        has_variants=is_of_kind("configurable"),
         fields={
-            "title": cell("name"),
+            "title": cell.raw("name"),
             "description": pl.coalesce(cell.raw("description"), cell.raw("short_description")),
             "brand": pl.coalesce(cell("manufacturer", "brand"), "_brand"),
-            "category": first_item(cell("categories"), ",").str.replace(_NEXT_PATH, ""),
+            "category": first_item(clean(cell.raw("categories")), ",").str.replace(_NEXT_PATH, ""),
             "status": pl.when(is_off).then(pl.lit("draft")).when(is_hidden).then(pl.lit("unlisted")),
             "sku_status": pl.when(is_child & is_off).then(pl.lit("disabled")),
             "images": listed(*images, references(cell("additional_images"))),
             "code": key,
             "options": pl.col("_options"),
             "price": cell("price"),
-            "sale_price": pl.when(~is_bundle).then(special),
+            "sale_price": known_clean(pl.when(~is_bundle).then(special)),
             "discount_percent": pl.when(is_bundle).then(percent_off),
             "sale_starts": starts,
             "sale_ends": ends,
             "gtin": pl.coalesce(cell.number("gtin", "ean", "upc"), "_gtin"),
-            "quantity": pl.when(~is_unmanaged & ~is_bundle).then(cell("qty")),
+            "quantity": known_clean(pl.when(~is_unmanaged & ~is_bundle).then(cell("qty"))),
             "availability": pl.when(is_unmanaged)
             .then(IN_STOCK)
             .when(is_no(in_stock) | in_stock.str.contains("(?i)^out"))
@@ -132,34 +169,42 @@ def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
 def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
     """Of each `text` such as `size=S,note=Wash, then dry`, where a value may be quoted."""
     is_typed = pl.col("text").str.contains(r";\s*\w+=|,\s\w+=|^\s")  # by hand, for import
-    if texts.lazy().select(is_typed.any()).collect(engine="streaming").item():
+    if texts.select(is_typed.any()).item():
         texts = texts.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"[,;]\s*(\w+=)", ",$1"))
-    split = texts.lazy().with_columns(pl.col("text").str.split(",")).explode("text")
-    is_named = pl.col("text").str.contains(r"^[A-Za-z][A-Za-z0-9_]*=")
-    parts = split.with_columns(starts=is_named).collect(engine="streaming")
-    starts = parts.drop_in_place("starts")
-    if not starts.all():
-        starts |= parts["record"].ne_missing(parts["record"].shift())
+    parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
+    pairs = split_pairs(parts, "=")
+    if pairs["value"].has_nulls() or not pairs["name"].unique().str.contains(f"^{_NAME}$").all():
+        starts = parts["text"].str.contains(f"^{_NAME}=") | parts["record"].ne_missing(parts["record"].shift())
         whole_parts = parts.group_by(starts.cum_sum().alias("pair"), maintain_order=True)
         parts = whole_parts.agg(pl.exclude("text").first(), pl.col("text").str.join(",")).drop("pair")
-    pairs = split_pairs(parts, "=").drop_nulls()
+        pairs = split_pairs(parts, "=").drop_nulls()
     if not pairs["value"].str.starts_with('"').any():
         return pairs
     unquoted = pl.col("value").str.extract(r'(?s)^"(.*)"$').str.replace_many({'""': '"', '"|"': "|"})
     return pairs.with_columns(pl.coalesce(unquoted, "value"))
 
 
-def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
+def _additional(texts: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """The pairs in `additional_attributes`, and a column for each field that may stand among them."""
+    pairs = _pairs(texts.select(text=clean(pl.col("more"))).with_row_index("record").drop_nulls())
+    return pairs, {column: _first_named(pairs, names, texts.height) for column, names in _AMONG_PAIRS.items()}
+
+
+def _with_parents(
+    frame: pl.DataFrame,
+    texts: pl.DataFrame,
+    further: Future[tuple[pl.DataFrame, dict[str, pl.Series]]],
+    findings: Findings,
+) -> pl.DataFrame:
     """By product, with each child's `_parent` and `_options`, and each row's attributes."""
-    findings, keys = cell.table.findings, frame["_key"]
-    texts = frame.select("_key", named=cell("configurable_variations"), more=cell("additional_attributes"))
-    variations = each_of(texts["named"].str.split("|")).rename({"record": "owner"}).with_row_index("record")
+    keys, lists = frame["_key"], texts.select(clean(pl.col("named")).str.split("|")).to_series()
+    variations = each_of(lists).rename({"record": "owner"}).with_row_index("record")
     named = _pairs(variations)
     children = named.filter(name="sku").select(
         "record", "owner", _key=pl.col("value").str.strip_chars(), _parent=pl.lit(keys).gather("owner")
     )
     children = children.drop_nulls().remove(pl.col("_key") == pl.col("_parent"))
-    if children["_key"].n_unique() < children.height:
+    if has_repeats := children["_key"].n_unique() < children.height:
         shared = children.unique(["_key", "_parent"]).filter(pl.col("_key").is_duplicated())["_key"].unique().sort()
         if shared.len():
             findings.notes.append(
@@ -171,26 +216,25 @@ def _with_parents(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
     if (absent := found.filter(pl.col("row").is_null())["_key"]).len() and not findings.cut:
         findings.notes.append(f"Configurable products name {absent.len():,} SKUs that have no row: {examples(absent)}.")
     found = found.drop_nulls("row")
-    owners = found.unique("row", keep="last").sort("row")
+    owners = (found.unique("row", keep="last") if has_repeats else found).sort("row")
     parents = spread(owners["_parent"], owners["row"], frame.height)
     options = named.remove(pl.col("name").is_in(["sku", "price", "display", "image", "default"]))
     options = options.join(found.select("record", "row"), on="record", maintain_order="left")
     options = options.select(record="row", name="name", value="value").sort("record", maintain_order=True)
-    more = _pairs(texts.select(text="more").with_row_index("record").drop_nulls())
+    more, fields = further.result()
     # Where the named options leave two children alike, the others are among their attributes.
     names = pl.DataFrame({"group": parents, "name": as_options(options, frame.height)})
-    alike = names.drop_nulls("group").filter(pl.struct(pl.all()).hash().is_duplicated())["group"].implode()
-    further = more.with_columns(group=parents.gather(more["record"])).filter(pl.col("group").is_in(alike))
-    further = (
-        telling_apart(further).drop("group").join(options, on=["record", "name"], how="anti", maintain_order="left")
-    )
-    options = pl.concat([options, further]).sort("record", maintain_order=True)
+    members = names.drop_nulls("group")
+    if has_alike := (hashes := members.hash_rows()).n_unique() < members.height:
+        alike = members["group"].filter(hashes.is_duplicated()).implode()
+        others = more.with_columns(group=parents.gather(more["record"])).filter(pl.col("group").is_in(alike))
+        others = telling_apart(others).drop("group").join(options, ["record", "name"], "anti", maintain_order="left")
+        options = pl.concat([options, others]).sort("record", maintain_order=True)
     frame = with_pairs(frame, pl.concat([options, more]).sort("record", maintain_order=True))
     frame = frame.with_columns(
         _parent=parents,
-        _options=as_options(options, frame.height) if further.height else names["name"],
-        _brand=_first_named(more, ["manufacturer", "brand"], frame.height),
-        _gtin=_first_named(more, ["gtin", "ean", "ean13", "upc"], frame.height),
+        _options=as_options(options, frame.height) if has_alike else names["name"],
+        **fields,
     )
     # Each parent before its children, which by their rows' numbers is quicker than by their codes.
     place = (spread(owners["owner"], owners["row"], frame.height) * 2 + 1).fill_null(rows["row"] * 2)

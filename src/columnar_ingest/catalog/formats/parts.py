@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import clean, unguarded, whole
+from columnar_ingest.catalog.formats.base import clean, first_filled, unguarded, whole
 from columnar_ingest.catalog.lists import gathered, spread
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table
-from columnar_ingest.catalog.syntax.xml_table import XmlTable
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, is_clean, known_clean
 from columnar_ingest.catalog.words import NO, YES
 
 IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), pl.lit("backorder")
@@ -29,21 +28,20 @@ class Cells:
 
     def __call__(self, *names: Column) -> pl.Expr:
         """The first of the named columns that is filled in, without the space around it."""
-        found = [self._clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT]
-        return pl.coalesce(found) if len(found) > 1 else next(iter(found), NO_TEXT)
+        return first_filled(*(self._clean(column) for name in names if (column := self.raw(name)) is not NO_TEXT))
 
     def number(self, *names: Column) -> pl.Expr:
         """An id or a coded value, as by `whole`."""
-        return whole(self(*names)) if self._is_respelt(names) else self(*names)
+        return clean(whole(self(*names))) if self._is_respelt(names) else self(*names)
 
     def unguarded(self, *names: Column) -> pl.Expr:
-        return unguarded(self(*names)) if self._is_respelt(names) else self(*names)
+        return clean(unguarded(self(*names))) if self._is_respelt(names) else self(*names)
 
     def code(self, *names: Column) -> pl.Expr:
         """An article's code. A long number never ends in ".0" by itself, though a size may."""
         if not self._is_respelt(names):
             return self(*names)
-        return unguarded(self(*names)).str.replace(r"^([0-9]{5,})\.0$", "$1")
+        return known_clean(clean(unguarded(self(*names))).str.replace(r"^([0-9]{5,})\.0$", "$1"))
 
     def _is_respelt(self, names: tuple[Column, ...]) -> bool:
         if (text := self(*names)) is NO_TEXT:
@@ -54,9 +52,8 @@ class Cells:
     def _clean(self, column: pl.Expr) -> pl.Expr:
         """Most columns are clean, and an expression may read one many times."""
         if (name := column.meta.output_name()) not in self._cleaned:
-            texts = self.table.frame[name].drop_nulls()
-            is_clean = isinstance(self.table, XmlTable) or _is_stripped(texts)
-            self._cleaned[name] = column if is_clean else clean(column)
+            is_stripped = is_clean(column) or _is_stripped(self.table.frame[name].drop_nulls())
+            self._cleaned[name] = known_clean(pl.col(name)) if is_stripped else clean(column)
         return self._cleaned[name]
 
     def raw(self, name: Column) -> pl.Expr:
@@ -131,7 +128,7 @@ def lacking(ids: pl.Expr, among: pl.Expr) -> pl.Expr | None:
 
 def group_id(text: pl.Expr) -> pl.Expr:
     """Some shops write 0 for an item that is in no group."""
-    return text if text is NO_TEXT else pl.when(text != "0").then(text)
+    return text if text is NO_TEXT else known_clean(pl.when(text != "0").then(clean(text)))
 
 
 def first_item(text: pl.Expr, separator: str) -> pl.Expr:
@@ -148,6 +145,8 @@ def telling_apart(pairs: pl.DataFrame) -> pl.DataFrame:
 
 def as_options(pairs: pl.DataFrame, height: int) -> pl.Series:
     """The `value`s of each `record` as a variant's name."""
+    if (pairs["record"][1:] > pairs["record"][:-1]).all():
+        return spread(pairs["value"], pairs["record"], height)
     names = pairs.group_by(pl.col("record").set_sorted(), maintain_order=True).agg("value")
     return spread(names["value"].list.join(" / "), names["record"], height)
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, first_filled
 from columnar_ingest.catalog.formats.parts import (
     IN_STOCK,
     OUT_OF_STOCK,
@@ -55,7 +55,7 @@ def _rows(table: Table) -> Rows:
     category = cell("categoryId").replace_strict(names["id"], names["name"], default=None, return_dtype=pl.String)
     return Rows(
         frame,
-        product=pl.coalesce(group, offer),
+        product=first_filled(group, offer),
         sku=offer,
         fields={
             "title": pl.coalesce(cell("name", "name_ua"), pl.when(cell("model", "title").is_not_null()).then(model)),

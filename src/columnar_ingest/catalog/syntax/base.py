@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import polars as pl
 
@@ -21,6 +22,19 @@ MAX_RECORDS = 5_000_000
 FAULT = "_fault"
 FAULT_TYPE = pl.Struct({"field": pl.String, "text": pl.String, "reason": pl.String})
 NO_TEXT = pl.lit(None, pl.String)
+
+# By identity, since `==` on expressions builds another.
+_CLEAN: WeakValueDictionary[int, pl.Expr] = WeakValueDictionary({id(NO_TEXT): NO_TEXT})
+
+
+def known_clean(text: pl.Expr) -> pl.Expr:
+    """Vouch that it is never blank and has no space around it, which saves copying it to make sure."""
+    _CLEAN[id(text)] = text
+    return text
+
+
+def is_clean(text: pl.Expr) -> bool:
+    return id(text) in _CLEAN
 
 
 class UnknownLayoutError(InputError):

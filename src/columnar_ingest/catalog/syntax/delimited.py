@@ -209,7 +209,8 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
     try:
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
-        return pl.DataFrame(read(body[header.end :]).to_reader())
+        table = read(body[header.end :])
+        return pl.DataFrame(table if len(text) > _BLOCK_BYTES else table.to_reader())  # the one on this thread alone
     except pa.ArrowInvalid:
         return None
 

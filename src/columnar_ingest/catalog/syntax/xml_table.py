@@ -9,7 +9,7 @@ from typing import Self
 import polars as pl
 
 from columnar_ingest.catalog.lists import gathered, spread
-from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, column_names
+from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, column_names, known_clean
 from columnar_ingest.catalog.syntax.xml_records import VALUES, local_name, why_unread
 
 _NO_VALUES = pl.DataFrame(schema=VALUES)
@@ -47,7 +47,7 @@ class XmlTable(Table):
 
     def column(self, *names: str) -> pl.Expr:
         name = next(filter(None, map(self._name, names)), None)
-        return pl.col(name) if name and self.frame[name].count() else NO_TEXT
+        return known_clean(pl.col(name)) if name and self.frame[name].count() else NO_TEXT
 
     def every(self, path: str, per: str | None = None) -> pl.Series:
         """For each record, a list of all values at `path`, or null.
