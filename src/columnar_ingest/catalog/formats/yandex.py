@@ -49,6 +49,7 @@ def _rows(table: Table) -> Rows:
     if table.has("discount"):
         is_unread = above_zero(table.column("discount")) & regular.is_null()
         _report(table, frame, offer, is_unread, "a `discount` and no former price", "It was not taken off `price`.")
+    barcode = cell.number("barcode")
     by_count = IN_STOCK if count is NO_TEXT else by_quantity(count).fill_null(IN_STOCK)
     categories = table.beside("categories.category")
     names = categories.inside("", id="@id", name="").drop_nulls().unique("id")
@@ -70,7 +71,9 @@ def _rows(table: Table) -> Rows:
             "regular_price": regular,
             "sale_price": cell("price_promo", "promo_price"),
             "currency": _currency(table, cell("currencyId")).str.to_uppercase().replace(_CURRENCIES),
-            "gtin": cell.number("barcode").str.extract(r"^[^,]*", 0),
+            "gtin": barcode.str.extract(r"^[^,]*", 0)
+            if frame.select(barcode.str.contains(",").any()).item()
+            else barcode,
             "quantity": count,
             "availability": pl.when(is_no(available))
             .then(OUT_OF_STOCK)

@@ -44,7 +44,7 @@ def as_utf8(body: bytes, content_type: str | None, findings: Findings, *, encodi
     return body
 
 
-def as_octets(text: bytes | pa.Buffer) -> pl.Series:
+def as_octets(text: bytes | memoryview | pa.Buffer) -> pl.Series:
     """A number for each byte, without a copy."""
     return pl.Series(pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)]))
 

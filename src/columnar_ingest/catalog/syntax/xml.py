@@ -19,7 +19,7 @@ from columnar_ingest.catalog.syntax.xml_tags import check_fields, read_tags
 from columnar_ingest.errors import InputError, counted
 from columnar_ingest.http.redaction import excerpt
 
-_BLOCK = 24 * 2**20
+_BLOCK = 32 * 2**20
 _LEAST_BLOCK = 2**21
 _HEAD = 2**16
 _SAMPLE = 2**19
@@ -244,7 +244,9 @@ def _pieces(
     def read(span: tuple[int, int]) -> Piece | None:
         findings.check_cancelled()
         tags, is_last = read_tags(memoryview(text)[span[0] : span[1]]), span[1] == end
-        hides_more = tags.unfinished and bool(re.search(rb"</?%b[\s/>]" % _any_of(names), tags.written[-1].as_buffer()))
+        hides_more = tags.unfinished and bool(
+            re.search(rb"</?%b[\s/>]" % _any_of(names), tags.content[tags.edges[-4] :])
+        )
         piece = read_records(tags, plain, is_cut=(is_cut and is_last) or hides_more)
         piece.hides_more = hides_more
         return piece if is_last or (piece.balanced and not tags.unfinished) else None

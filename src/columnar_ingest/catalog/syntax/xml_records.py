@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.catalog.syntax.base import plain_name
-from columnar_ingest.catalog.syntax.xml_tags import Tags, check_fields, where, within
+from columnar_ingest.catalog.syntax.xml_tags import Tags, TagShape, check_fields, where, within
 
 MAX_DEPTH = 8
 VALUES = pl.Schema({"record": pl.UInt32(), "place": pl.Int64(), "text": pl.String()})
@@ -61,8 +62,9 @@ def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
     """The outermost elements that have one of the plain `names`. After a cut, the last counts only if it is closed."""
     ids = {name: n for n, name in enumerate({shape.name for shape in tags.shapes})}
     kinds = [(ids[s.name], s.opens, s.closes, bool(s.name) and local_name(s.name) in names) for s in tags.shapes]
-    schema = {"name": pl.UInt32, "opens": pl.Boolean, "closes": pl.Boolean, "is_record": pl.Boolean}
-    frame = pl.DataFrame([column[tags.shape] for column in pl.DataFrame(kinds, schema, orient="row")])
+    schema = {"name": pl.UInt32, "opens": pl.UInt8, "closes": pl.UInt8, "is_record": pl.UInt8}
+    name, *flags = (column[tags.shape] for column in pl.DataFrame(kinds, schema, orient="row"))
+    frame = pl.DataFrame([name, *(flag == 1 for flag in flags)])  # numbers are gathered faster than booleans
     piece = Piece(flaws=tags.flaws)
     bounds = frame.filter(frame["is_record"]).with_columns(place=where(frame["is_record"]))
     bounds = bounds.with_columns(depth=_depths(bounds["opens"], bounds["closes"]))
@@ -88,7 +90,8 @@ def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
 def _note_overruns(tags: Tags, piece: Piece, starts: pl.Series, ends: pl.Series) -> None:
     """A CDATA section that has lost its end takes that of the next record's, and the two records read as one."""
     names = "|".join(pl.escape_regex(tags.shapes[shape].name) for shape in tags.shape[starts].unique())
-    for place in where(pl.Series(tags.texts).str.contains(rf"(?s)</(?:{names})\s*>.*<!\[CDATA\[")):
+    sections = where(tags.is_cdata)
+    for place in sections.filter(tags.source(sections).str.contains(rf"(?s)</(?:{names})\s*>.*<!\[CDATA\[")):
         if (record := int(starts.search_sorted(place)) - 1) >= 0 and place < ends[record]:
             piece.unclosed[record] = tags.shapes[tags.shape[place - 1]].name
             piece.unopened += 1
@@ -104,16 +107,28 @@ def _levels(frame: pl.DataFrame, starts: pl.Series, ends: pl.Series) -> list[tup
     """For each depth inside the records, where its elements start and end. None if the tags do not pair up."""
     inside = within(starts, ends, frame.height)
     opens, closes = frame["opens"] & inside, frame["closes"] & inside
-    depths, last = _depths(opens, closes), ends.filter(ends > starts + 1) - 1
-    if (depths < 0).any() or ((depths[last] > 0) | (opens[last] & ~closes[last])).any():
+    opening, closing = where(opens), where(closes)
+    opened = opening.search_sorted(ends)  # as many must have closed before each record ends
+    if opening.len() != closing.len() or (closing[opened.filter(opened > 0) - 1] > ends.filter(opened > 0)).any():
         return None
+    # The tags before the nth that opens are n that open, and else close.
+    turns = opens | closes
+    numbers = pl.int_range(0, 2 * opening.len(), 2, dtype=pl.Int32, eager=True)
+    of_opening = numbers - where(opens.filter(turns)).cast(pl.Int32)
+    of_closing = where(closes.filter(turns)).cast(pl.Int32) - numbers - 1
+    if (is_empty := opens & closes).any():
+        of_opening -= is_empty.filter(opens).shift(fill_value=False).cum_sum().cast(pl.Int32)
+        of_closing += is_empty.filter(closes).cum_sum().cast(pl.Int32)
+    if (of_closing < 0).any():
+        return None
+    names = frame["name"].filter(opens), frame["name"].filter(closes)
     levels = []
     for depth in range(MAX_DEPTH):
-        if not (opening := (here := depths == depth) & opens).any():
+        if not (here := of_opening == depth).any():
             break
-        if not frame["name"].filter(opening).equals(frame["name"].filter(here & closes)):
+        if not names[0].filter(here).equals(names[1].filter(there := of_closing == depth)):
             return None
-        levels.append((where(opening), where(here & closes)))
+        levels.append((opening.filter(here), closing.filter(there)))
     return levels
 
 
@@ -168,28 +183,39 @@ def _paired(
 
 
 def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[tuple[Path, pl.DataFrame]]:
+    """An element's kind is a number for its parent's path and its own shape."""
     paths: list[Path | None] = [()]
     records = pl.int_range(levels[0][0].len(), dtype=pl.UInt32, eager=True)
-    parents = numbers = (records * 0).cast(pl.Int64)  # places in `paths`
+    parents = (records * 0).cast(pl.Int64)  # places in `paths`
     for depth, (starts, ends) in enumerate(levels):
-        if depth:
-            above = levels[depth - 1][0].search_sorted(starts) - 1
-            records, parents = records[above], numbers[above]
         # A record's text matters only where it has no fields, as in a list of categories.
         texts = tags.between(starts, ends) if depth or len(levels) == 1 else pl.Series(dtype=pl.String)
-        kinds = (parents * len(tags.shapes) + tags.shape[starts]).to_arrow().dictionary_encode()
-        numbers = pl.Series(kinds.indices).cast(pl.Int64) + len(paths)
-        order = pl.Series(pc.array_sort_indices(kinds.indices)).cast(pl.UInt32)
+        kinds = parents * len(tags.shapes) + tags.shape[starts]
+        order = pl.Series(pc.array_sort_indices(kinds.to_arrow())).cast(pl.UInt32)
         columns = records[order], starts[order], texts[order] if texts.len() else texts.clear(order.len())
-        level, start = pl.DataFrame([column.alias(name) for column, name in zip(columns, VALUES, strict=True)]), 0
-        ends_of_kinds = pc.run_end_encode(kinds.indices.take(order.to_arrow())).run_ends
-        for kind, end in zip(kinds.dictionary.to_pylist(), ends_of_kinds.to_pylist(), strict=True):
-            path, shape = paths[kind // len(tags.shapes)], tags.shapes[kind % len(tags.shapes)]
-            if depth and path is not None:
-                path = None if path and shape.name.lower() in _HTML else (*path, shape.name)
-            values, start = level.slice(start, end - start), end
-            paths.append(path)
-            if path is not None:
+        level = pl.DataFrame([column.alias(name) for column, name in zip(columns, VALUES, strict=True)])
+        runs = pc.run_end_encode(kinds[order].to_arrow())
+        spans = pairwise([0, *runs.run_ends.to_pylist()])
+        groups = [(kind, level[slice(*span)]) for kind, span in zip(runs.values.to_pylist(), spans, strict=True)]
+        own = {
+            kind: _below(paths[kind // len(tags.shapes)], tags.shapes[kind % len(tags.shapes)], depth)
+            for kind, _ in groups
+        }
+        for kind, values in sorted(groups, key=lambda group: group[1]["place"][0]):
+            if (path := own[kind]) is not None:
                 yield path, values
+                shape = tags.shapes[kind % len(tags.shapes)]
                 for name, found in tags.attributes(values["place"], shape).items() if shape.attributes else ():
                     yield (*path, f"@{name}"), values.with_columns(text=found)
+        if depth + 1 < len(levels):
+            holds = ends > starts + 1
+            above = starts.filter(holds).search_sorted(levels[depth + 1][0]) - 1
+            parents = pl.Series(runs.values).search_sorted(kinds.filter(holds)).cast(pl.Int64)[above]
+            records, paths = records.filter(holds)[above], list(own.values())
+
+
+def _below(parent: Path | None, shape: TagShape, depth: int) -> Path | None:
+    """The path of an element; None for the markup inside a field."""
+    if not depth or parent is None:
+        return parent
+    return None if parent and shape.name.lower() in _HTML else (*parent, shape.name)

@@ -109,6 +109,6 @@ class XmlTable(Table):
 def firsts(found: pl.DataFrame, owner: str, height: int) -> pl.Series:
     """For each of `height` owners, the first `text` that it has."""
     found = found.drop_nulls("text")
-    is_first = found[owner].ne_missing(found[owner].shift())
-    found = found if is_first.all() else found.filter(is_first)
+    if (found[owner][1:] == found[owner][:-1]).any():
+        found = found.filter(found[owner].ne_missing(found[owner].shift()))
     return spread(found["text"], found[owner], height)

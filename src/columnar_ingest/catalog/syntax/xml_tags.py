@@ -9,9 +9,8 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache
 from html.entities import html5
-from operator import and_, or_
 from typing import NamedTuple
 
 import polars as pl
@@ -35,8 +34,10 @@ _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 _AMPERSAND = "\x01"
 _PREDEFINED = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": _AMPERSAND}
 _STEP = 2**20
+_KEPT_BITS = 21
 _MOST_BYTES = 2 * 10**9
 _CDATA = "<![CDATA["
+_NO_SECTIONS = pl.DataFrame(schema={"start": pl.UInt32, "end": pl.UInt32, "cdata": pl.Boolean})
 
 
 class TagShape(NamedTuple):
@@ -57,29 +58,47 @@ class Tags:
     """A piece of XML.
 
     Attributes:
-        written: Each tag as it stands.
+        content: Its bytes.
+        edges: Where each tag starts and where it ends, in turn; then the end of `content` twice.
+        written: Each tag as it stands, but empty for a comment, a declaration or a CDATA section, which count as tags.
         shape: The place of its shape in `shapes`.
         shapes: Those that occur.
-        texts: The text after each tag, with its entities.
+        is_cdata: Whether it is a whole CDATA section.
         has_entities: Whether there is any "&".
         flaws: What is not well-formed.
         unfinished: Whether the piece ends inside a comment or a CDATA section.
         nested: Whether one of those holds the start of another.
     """
 
+    content: pa.Buffer
+    edges: pl.Series
     written: pa.StringArray
     shape: pl.Series
     shapes: Sequence[TagShape]
-    texts: pa.StringArray
+    is_cdata: pl.Series
     has_entities: bool
     flaws: list[str]
     unfinished: bool
     nested: bool
 
+    def source(self, rows: pl.Series) -> pl.Series:
+        """The tags at `rows` as they stand, whatever their kind."""
+        return _texts(self.content, self.edges[rows * 2], self.edges[1:][rows * 2])
+
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
-        places = _places(self.texts)
-        return self._read(self.texts.buffers()[2], places[starts], places[ends])
+        first, holds = self.edges[1:][starts * 2], where(ends > starts + 1)
+        last = self.edges[ends * 2]
+        # Most are one run of text, or one CDATA section and nothing else. Those stay where they are.
+        inner = starts[holds] + 1
+        is_lone = (ends[holds] == inner + 1) & self.is_cdata[inner]
+        is_lone &= (self.edges[inner * 2] == first[holds]) & (self.edges[1:][inner * 2] == last[holds])
+        lone, mixed = holds.filter(is_lone), holds.filter(~is_lone)
+        first = first.scatter(lone, first[lone] + len(_CDATA))
+        last = last.scatter(lone, last[lone] - len("]]>"))
+        empty = pl.concat([mixed, where(last < first)], rechunk=True)
+        texts = self._read(self.content, first, last.scatter(empty, first[empty]), literal=lone)
+        return texts.scatter(mixed, self._joined(starts[mixed], ends[mixed])) if mixed.len() else texts
 
     def attributes(self, rows: pl.Series, shape: TagShape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
@@ -87,7 +106,7 @@ class Tags:
         octets = as_octets(content := written.buffers()[2])
         if (octets == ord("'")).any():
             quoted = pl.Series(written).str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
-            values = _plain(quoted.explode(empty_as_null=False), self.flaws)
+            values = _resolved(quoted.explode(empty_as_null=False), self.flaws)
         else:
             quotes = _find(octets, b'"')
             # One that has no partner is its tag's last.
@@ -101,20 +120,37 @@ class Tags:
             for name, value in shape.attributes
         }
 
-    def _read(self, content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
-        """Each range as by `_plain`. Most are that already, and stay where they are."""
-        texts, places = pl.Series(_slices(content, starts, ends)), _range(starts.len()) * 2
-        octets = as_octets(content or b" ")
+    def _joined(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
+        """As `between`, by copying the text after each tag and inside each CDATA section."""
+        rows = where(within(starts, ends, self.shape.len()).scatter(starts, True))
+        first, last = self.edges[1:][rows * 2], self.edges[2:][rows * 2]
+        if (cdata := rows.filter(self.is_cdata[rows])).len():
+            inside = self.edges[cdata * 2] + len(_CDATA)
+            first = pl.concat([first, inside], rechunk=True).sort()
+            last = pl.concat([last, self.edges[1:][cdata * 2] - len("]]>")], rechunk=True).sort()
+        pieces = _slices(self.content, first, last).take((_range(first.len()) * 2).to_arrow())
+        if cdata.len() and self.has_entities:
+            pieces = _with_plain_ampersands(pieces, _nowhere(first.len()).scatter(first.search_sorted(inside), True))
+        bounds = _places(pieces)[first.search_sorted(self.edges[1:][starts * 2]).extend_constant(first.len(), 1)]
+        return self._read(pieces.buffers()[2], bounds[:-1], bounds[1:])
+
+    def _read(
+        self, content: pa.Buffer, starts: pl.Series, ends: pl.Series, literal: pl.Series | None = None
+    ) -> pl.Series:
+        """Each range with its entities resolved, unless its row is `literal`; stripped; and null if nothing is left."""
+        texts, octets = _texts(content, starts, ends), as_octets(content or b" ")
         # An empty range may be at either end of `content`. Any space begins and ends with one of these bytes.
         first, last = octets[starts - (starts == octets.len())], octets[ends - (ends > 0)]
-        is_odd = (starts == ends) | (first <= 32) | (last <= 32) | (first > 127) | (last > 127)
+        is_odd = (starts == ends) | (first <= 32) | (last <= 32) | (first > 0xE0) | (first == 0xC2)
+        is_odd |= (last > 127) & (last <= 0xAF)
         if self.has_entities:
-            is_odd |= texts[places].str.contains(f"[&{_AMPERSAND}]")
-        if (odd := where(is_odd)).len():
-            plain = _plain(texts[odd * 2], self.flaws)
-            places = places.scatter(odd, _range(odd.len()) + texts.len())
-            texts = pl.concat([texts, plain], rechunk=True)
-        return texts[places]
+            has_any = texts.str.contains("&", literal=True)
+            if content is not self.content:
+                has_any |= texts.str.contains(_AMPERSAND, literal=True)
+            if (escaped := where(has_any if literal is None else has_any.scatter(literal, False))).len():
+                texts.scatter(escaped, _resolved(texts[escaped], self.flaws))
+                is_odd.scatter(escaped, False)
+        return texts.scatter(odd, _stripped(texts[odd])) if (odd := where(is_odd)).len() else texts
 
 
 def check_fields(count: int) -> None:
@@ -127,18 +163,20 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
     if len(block) > _MOST_BYTES:
         raise LimitError("The XML has 2 GB or more that cannot be parted into records. Check that its tags pair up.")
     flaws: list[str] = []
-    octets = as_octets(text := b"".join([block, b" " * len(_CDATA)]))  # so that looking ahead needs no bounds
-    if (controls := int((octets < 32).sum()) - int((octets == 10).sum())) and controls > (octets == 9).sum():
-        text = text.replace(b"\r\n", b"\n")
-        if len(plain := text.translate(None, _CONTROLS)) < len(text):
+    brackets = _brackets(as_octets(block))
+    if brackets.has_controls:
+        text = bytes(block).replace(b"\r\n", b"\n")
+        if len(block := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
-        octets = as_octets(text := plain)
-    starts, ends, unended, unfinished, nested = _spans(octets, flaws)
-    pieces, evens = _slices(pa.py_buffer(text), starts, ends, len(text)), _range(starts.len()) * 2
-    written, texts = (pc.take(pieces, rows.to_arrow(), boundscheck=False) for rows in (evens, evens + 1))
+        brackets = _brackets(as_octets(block))
+    content = pa.py_buffer(block)
+    edges, sections, cdata, unended, unfinished, nested = _spans(as_octets(content), brackets, flaws)
+    count = edges.len() // 2 - 1
+    pieces = pa.Array.from_buffers(pa.string(), edges.len() - 1, [None, edges.to_arrow().buffers()[1], content])
+    written = pc.take(pieces, (_range(count) * 2).scatter(sections, 2 * count).to_arrow(), boundscheck=False)
     places, distinct = _coded(written)
-    outlines = distinct.str.replace_all(_QUOTED, '""').zip_with(~distinct.str.contains("^<[!?]"), pl.Series(["<!"]))
-    kinds, outlines = _coded(outlines.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    kinds, outlines = _coded(_outlines(distinct))
+    outlines = pl.Series(outlines)
     if outlines.len() > MAX_FIELDS:  # before any is looked at, with a margin for the names that are no field's
         check_fields(outlines.str.extract(r"^<([\w:.-]+)").n_unique() // 10)
     shapes = list(map(_shape, outlines))
@@ -146,26 +184,29 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
     torn = [n for n, outline in enumerate(outlines) if re.search("[\"']", outline.replace('""', ""))]
     if not mended and (torn or unended.len()):
         # An attribute's value may have a "<" or a ">", which then is not the end of its tag.
-        escaped = _with_escaped_values(text, pl.concat([starts.filter(shape.is_in(torn)), unended]).sort())
-        if len(escaped) > len(text):
+        doubted = pl.concat([edges[where(shape.is_in(torn)) * 2], unended]).sort()
+        if len(escaped := _with_escaped_values(bytes(block), doubted)) > len(block):
             again = read_tags(escaped, mended=True)
             again.flaws.extend(flaws)
             return again
     flaws += filter(None, (one.flaw for one in shapes))
-    if (has_entities := b"&" in text) and (is_cdata := distinct == _CDATA).any():
-        texts = _with_plain_ampersands(texts, is_cdata[places])
-    return Tags(written, shape, shapes, texts, has_entities, flaws, unfinished, nested)
+    is_cdata = _nowhere(count).scatter(cdata, True)
+    return Tags(content, edges, written, shape, shapes, is_cdata, brackets.has_entities, flaws, unfinished, nested)
+
+
+def _nowhere(length: int) -> pl.Series:
+    return pl.repeat(False, length, eager=True)
 
 
 def _range(length: int) -> pl.Series:
-    if length > _STEP:
+    if length.bit_length() > _KEPT_BITS:
         return pl.int_range(length, dtype=pl.UInt32, eager=True)
     return _kept_range(length.bit_length())[:length]
 
 
 @cache
 def _kept_range(bits: int) -> pl.Series:
-    return pl.int_range(min(2**bits, _STEP), dtype=pl.UInt32, eager=True)
+    return pl.int_range(2**bits, dtype=pl.UInt32, eager=True)
 
 
 def where(mask: pl.Series) -> pl.Series:
@@ -176,59 +217,81 @@ def where(mask: pl.Series) -> pl.Series:
 def within(starts: pl.Series, ends: pl.Series, length: int) -> pl.Series:
     """For each of `length` rows, whether it is after one of `starts` and before the end of that range."""
     filled = ends > starts + 1
-    edges = _interleaved(starts.filter(filled) + 1, ends.filter(filled), length + 1)
+    starts, ends = (starts.filter(filled) + 1).extend_constant(length + 1, 1), ends.filter(filled).extend_constant(0, 1)
+    edges = pa.Array.from_buffers(pa.int32(), 2 * starts.len() - 1, [None, _interleaved(starts, ends)])
     is_inside = _range(len(edges)) % 2 == 1
     return pl.Series(pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(edges, is_inside.to_arrow())))[:length]
 
 
 def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
-    """Where any of the `wanted` bytes stand. Filtering a range that fits the cache is far quicker than `arg_true`."""
-    places, found = _range(min(octets.len(), _STEP)), []
+    """Where the `wanted` byte stands. Filtering a range that fits the cache is far quicker than `arg_true`."""
+    starts = range(0, octets.len() or 1, _STEP)
+    return pl.concat([where(octets.slice(start, _STEP) == ord(wanted)) + start for start in starts], rechunk=True)
+
+
+class _Brackets(NamedTuple):
+    """Each "<" and ">": the place `at` which its tag would start or end, and the byte that `follows` it."""
+
+    at: pl.Series
+    is_end: pl.Series
+    follows: pl.Series
+    has_controls: bool
+    has_entities: bool
+
+
+def _brackets(octets: pl.Series) -> _Brackets:
+    """All that looks at every byte, a piece that fits the cache at a time."""
+    parts, has_controls, has_entities = [], False, False
     for start in range(0, octets.len() or 1, _STEP):
-        part = octets.slice(start, _STEP)
-        found.append(places.slice(0, part.len()).filter(reduce(or_, (part == one for one in wanted))) + start)
-    return pl.concat(found, rechunk=True)
+        part, after = octets.slice(start, _STEP), octets.slice(start + 1, _STEP)
+        if after.len() < part.len():
+            after = after.extend_constant(ord(" "), 1)
+        closes = part == ord(">")
+        is_end = closes.filter(found := closes | (part == ord("<")))
+        parts.append((where(found) + start + is_end.cast(pl.UInt32), is_end, after.filter(found)))
+        if not has_controls and (others := (part < 32) ^ (part == ord("\n"))).any():
+            has_controls = (others ^ (part == ord("\t"))).any()
+        has_entities = has_entities or (part == ord("&")).any()
+    at, is_end, follows = (pl.concat(one, rechunk=True) for one in zip(*parts, strict=True))
+    return _Brackets(at, is_end, follows, has_controls, has_entities)
 
 
 class _Spans(NamedTuple):
-    """Where each tag starts and ends, and where those start that meet another "<" first. The rest is as in `Tags`."""
+    """Which tags are `sections` and which `cdata`, and where those start that meet another "<" first.
 
-    starts: pl.Series
-    ends: pl.Series
+    The rest is as in `Tags`.
+    """
+
+    edges: pl.Series
+    sections: pl.Series
+    cdata: pl.Series
     unended: pl.Series
-    unfinished: bool = False
-    nested: bool = False
+    unfinished: bool
+    nested: bool
 
 
-def _spans(octets: pl.Series, flaws: list[str]) -> _Spans:
-    """A comment counts as a tag, and so does either end of a CDATA section."""
-    at = _find(octets, b"<>")
-    is_end, first = octets[at] == ord(">"), octets[1:][at]
+def _spans(octets: pl.Series, brackets: _Brackets, flaws: list[str]) -> _Spans:
+    at, is_end, first, *_ = brackets
     letter, is_start = first | 32, ~is_end
     is_name = ((letter >= ord("a")) & (letter <= ord("z"))) | (first == ord("/")) | (first == ord("_")) | (first > 127)
     is_tag = is_start & is_name & is_end.shift(-1, fill_value=False)
-    sections = None
-    if (special := at.filter(is_start & ((first == ord("!")) | (first == ord("?"))))).len():
-        sections = _sections(octets, special, at.filter(is_end))
-        opening, closing = at.search_sorted(sections["start"]), at.search_sorted(sections["end"] - 1)
+    special = at.filter(is_start & ((first == ord("!")) | (first == ord("?"))))
+    start, end, is_cdata = _sections(octets, special, at.filter(is_end) - 1) if special.len() else _NO_SECTIONS
+    # A ">" and a "<" right after it are at the same place.
+    opening, closing = at.search_sorted(start, "right") - 1, at.search_sorted(end)
+    if special.len():
         is_start &= ~within(opening, closing, at.len()).scatter(opening, True)
         is_tag &= is_start
     unended = at.clear()
     if (is_stray := is_start & ~is_tag).any():
         flaws.append("a '<' starts no tag")
         unended = at.filter(is_stray & is_name)
-    following = pl.concat([at[1:], at[:1]], rechunk=True)
-    if sections is None:
-        return _Spans(at.filter(is_tag), following.filter(is_tag) + 1, unended)
-    start, end, _ = sections
-    cdata = sections["cdata"] & (end <= octets.len())
-    closing, last = closing.filter(cdata), end.filter(cdata) - 1
-    is_tag = is_tag.scatter(opening, True).scatter(closing, True)
-    following.scatter(opening, (start + len(_CDATA)).zip_with(cdata, end.clip(upper_bound=octets.len())) - 1)
-    following.scatter(closing, last)
-    at = at.scatter(closing, last - len("]]"))
-    unfinished, nested = end[-1] > octets.len(), special.len() > sections.height
-    return _Spans(at.filter(is_tag), following.filter(is_tag) + 1, unended, unfinished, nested)
+    is_edge, ended = is_tag | is_tag.shift(fill_value=False), end <= octets.len()
+    unfinished = not ended.all()
+    edges = at.filter(is_edge.scatter(opening, True).scatter(closing.filter(ended), True))
+    edges = edges.extend_constant(octets.len(), 2 + unfinished).rechunk()
+    rows = edges.search_sorted(start, "right") // 2
+    return _Spans(edges, rows, rows.filter(is_cdata & ended), unended, unfinished, special.len() > start.len())
 
 
 def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
@@ -242,10 +305,10 @@ def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataF
         found = pl.concat([found, beyond], rechunk=True)
         return found[found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)] + 1
 
-    def opens_with(expected: bytes) -> pl.Series:
-        return reduce(and_, (octets[n:][starts] == one for n, one in enumerate(expected, 2)))
-
-    cdata, comment, end = opens_with(b"[CDATA["), opens_with(b"--"), starts
+    # Each runs up to the next, and only its first bytes are looked at.
+    offsets = starts.extend_constant(octets.len(), 1).rechunk().to_arrow().buffers()[1]
+    heads = pl.Series(pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, octets.to_arrow().buffers()[1]]))
+    cdata, comment, end = heads.bin.starts_with(_CDATA.encode()), heads.bin.starts_with(b"<!--"), starts
     for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6), (~cdata & ~comment, b"", 0)):
         end = end_of(closing, least).zip_with(kind, end) if kind.any() else end
     sections = pl.DataFrame({"start": starts, "end": end, "cdata": cdata})
@@ -259,29 +322,47 @@ def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataF
     return sections[outermost]
 
 
-def _interleaved(starts: pl.Series, ends: pl.Series, last: int) -> pa.Int32Array:
-    """Each start and its end, and then `last`. Quickest as the halves of 64-bit numbers, the lower stored first."""
-    pairs = starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32
-    pairs = pairs.extend_constant(last, 1).rechunk().to_arrow()
-    return pa.Array.from_buffers(pa.int32(), 2 * len(pairs) - 1, [None, pairs.buffers()[1]])
+def _interleaved(starts: pl.Series, ends: pl.Series) -> pa.Buffer:
+    """Each start and its end, in 32 bits. Quickest as the halves of 64-bit numbers, the lower stored first."""
+    return (starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32).rechunk().to_arrow().buffers()[1]
 
 
-def _slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series, last: int | None = None) -> pa.StringArray:
-    """Without a copy: each range of `content`, and after it what lies before the next, or before `last`."""
-    offsets = _interleaved(starts, ends, last or (ends[-1] if ends.len() else 0))
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, offsets.buffers()[1], content])
+def _slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.StringArray:
+    """Without a copy: each range of `content`, and between two of them what lies there."""
+    if starts.is_empty():
+        return pa.array([], pa.string())
+    return pa.Array.from_buffers(pa.string(), 2 * starts.len() - 1, [None, _interleaved(starts, ends), content])
 
 
-def _coded(texts: pa.StringArray) -> tuple[pl.Series, pl.Series]:
+def _texts(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
+    return pl.Series(_slices(content, starts, ends))[_range(starts.len()) * 2]
+
+
+def _coded(texts: pa.StringArray) -> tuple[pl.Series, pa.StringArray]:
     """Each text's place among the distinct ones, and those."""
     coded = texts.dictionary_encode()
-    return pl.Series(coded.indices).cast(pl.UInt32), pl.Series(coded.dictionary)
+    return pl.Series(coded.indices).cast(pl.UInt32), coded.dictionary
+
+
+def _outlines(tags: pa.StringArray) -> pa.StringArray:
+    """Each tag with `""` for each quoted value."""
+    bounds = _places(tags)
+    octets = as_octets(tags.buffers()[2] or b"")[: bounds[-1]]
+    quotes = _find(octets, b'"')
+    before = quotes.search_sorted(bounds)
+    if (octets == ord("'")).any() or (before % 2 == 1).any() or quotes.is_empty():
+        return pl.Series(tags).str.replace_all(_QUOTED, '""').to_arrow(compat_level=pl.CompatLevel.oldest())
+    # Where every record has its id in a tag, this takes a third of the time.
+    starts, ends = quotes.gather_every(2), quotes.gather_every(2, 1)
+    kept = octets.filter(~within(starts, ends, octets.len())).rechunk().to_arrow().buffers()[1]
+    removed = pl.concat([starts[:1] * 0, (ends - starts - 1).cum_sum()], rechunk=True)[before // 2]
+    return pa.Array.from_buffers(pa.string(), len(tags), [None, (bounds - removed).to_arrow().buffers()[1], kept])
 
 
 @lru_cache(maxsize=4096)
 def _shape(outline: str) -> TagShape:
     if not (tag := _TAG.fullmatch(outline)):
-        return TagShape(flaw=None if outline in ("<!", "]]>") else f"{outline[:40]!r} is no tag")
+        return TagShape(flaw=f"{outline[:40]!r} is no tag" if outline else None)
     attributes: dict[str, int | str] = {}
     quoted = 0
     for name, unquoted, value in _ATTRIBUTE.findall(tag[3]):
@@ -318,12 +399,18 @@ def _places(texts: pa.StringArray) -> pl.Series:
     return pl.Series(pa.Array.from_buffers(pa.uint32(), len(texts) + 1, [None, texts.buffers()[1]]))
 
 
-def _plain(texts: pl.Series, flaws: list[str]) -> pl.Series:
-    """With entities resolved, stripped, and null if nothing is left."""
-    if texts.str.contains("&", literal=True).any():
-        texts = texts.str.replace_many(_PREDEFINED)
-    if (escaped := texts.filter(texts.str.contains(f"[&{_AMPERSAND}]"))).len():
-        texts = texts.str.replace_many({_AMPERSAND: "&", **_other_entities(escaped, flaws)})
+def _resolved(texts: pl.Series, flaws: list[str]) -> pl.Series:
+    """With the characters that entities stand for, and `_stripped`."""
+    # The items of a product often repeat its description.
+    is_new = texts.ne_missing(texts.shift())
+    distinct = texts.filter(is_new).str.replace_many(_PREDEFINED)
+    if (escaped := distinct.filter(distinct.str.contains(f"[&{_AMPERSAND}]"))).len():
+        distinct = distinct.str.replace_many({_AMPERSAND: "&", **_other_entities(escaped, flaws)})
+    return _stripped(distinct)[is_new.cum_sum() - 1]
+
+
+def _stripped(texts: pl.Series) -> pl.Series:
+    """Null if nothing is left."""
     texts = texts.str.strip_chars()
     return pl.select(pl.when(texts != "").then(texts)).to_series()
 
