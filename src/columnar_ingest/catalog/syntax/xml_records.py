@@ -186,11 +186,12 @@ def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[t
     """An element's kind is a number for its parent's path and its own shape."""
     paths: list[Path | None] = [()]
     records = pl.int_range(levels[0][0].len(), dtype=pl.UInt32, eager=True)
-    parents = (records * 0).cast(pl.Int64)  # places in `paths`
+    parents = records * 0  # places in `paths`
     for depth, (starts, ends) in enumerate(levels):
         # A record's text matters only where it has no fields, as in a list of categories.
         texts = tags.between(starts, ends) if depth or len(levels) == 1 else pl.Series(dtype=pl.String)
-        kinds = parents * len(tags.shapes) + tags.shape[starts]
+        wide = pl.UInt32 if len(paths) * len(tags.shapes) < 2**32 else pl.UInt64
+        kinds = parents.cast(wide) * len(tags.shapes) + tags.shape[starts]
         order = pl.Series(pc.array_sort_indices(kinds.to_arrow())).cast(pl.UInt32)
         columns = records[order], starts[order], texts[order] if texts.len() else texts.clear(order.len())
         level = pl.DataFrame([column.alias(name) for column, name in zip(columns, VALUES, strict=True)])
@@ -210,7 +211,7 @@ def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[t
         if depth + 1 < len(levels):
             holds = ends > starts + 1
             above = starts.filter(holds).search_sorted(levels[depth + 1][0]) - 1
-            parents = pl.Series(runs.values).search_sorted(kinds.filter(holds)).cast(pl.Int64)[above]
+            parents = pl.Series(runs.values).search_sorted(kinds.filter(holds))[above]
             records, paths = records.filter(holds)[above], list(own.values())
 
 

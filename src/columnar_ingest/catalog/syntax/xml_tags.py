@@ -307,8 +307,9 @@ def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataF
 
     # Each runs up to the next, and only its first bytes are looked at.
     offsets = starts.extend_constant(octets.len(), 1).rechunk().to_arrow().buffers()[1]
-    heads = pl.Series(pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, octets.to_arrow().buffers()[1]]))
-    cdata, comment, end = heads.bin.starts_with(_CDATA.encode()), heads.bin.starts_with(b"<!--"), starts
+    heads = pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, octets.to_arrow().buffers()[1]])
+    cdata, comment = (pl.Series(pc.starts_with(heads, opening)) for opening in (_CDATA, "<!--"))
+    end = starts
     for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6), (~cdata & ~comment, b"", 0)):
         end = end_of(closing, least).zip_with(kind, end) if kind.any() else end
     sections = pl.DataFrame({"start": starts, "end": end, "cdata": cdata})
@@ -335,7 +336,8 @@ def _slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.String
 
 
 def _texts(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
-    return pl.Series(_slices(content, starts, ends))[_range(starts.len()) * 2]
+    # Polars would make the views itself, but holds the interpreter lock meanwhile.
+    return pl.Series(_slices(content, starts, ends).cast(pa.string_view()))[_range(starts.len()) * 2]
 
 
 def _coded(texts: pa.StringArray) -> tuple[pl.Series, pa.StringArray]:
