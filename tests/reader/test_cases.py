@@ -216,3 +216,24 @@ def test_many_threads_share_one_plan():
     with ThreadPoolExecutor(16) as pool:
         found = list(pool.map(read, bodies))
     assert [frame.select("id", "price").rows() for frame in found] == [rows * 4 for rows in expected]
+
+
+@pytest.mark.parametrize("nulls", [0, 7, 9, 2**16 + 1])
+def test_a_column_may_start_with_any_number_of_nulls_or_have_nothing_else(nulls):
+    texts = [f"a text that is not inline {n}" for n in range(5000)]
+    cars = ["{}"] * nulls + [f'{{"late": "{text}"}}' for text in texts]
+    body = f'{{"cars": [{",".join(cars)}]}}'.encode()
+    found = columns([body], "cars", late="late", never="never").records
+    assert found["late"].to_list() == [None] * nulls + texts
+    assert found["never"].to_list() == [None] * len(cars)
+    lists = columns([body, b'{"cars": []}'], "$", late="cars[*].late", never="cars[*].never").records
+    assert lists["late"].to_list() == [[None] * nulls + texts, []]
+    assert lists["never"].to_list() == [[None] * len(cars), []]
+
+
+def test_the_last_of_a_repeated_key_counts_among_any_number_of_names():
+    names = [f"k{n}" for n in range(200)]
+    for first, second in ((0, 0), (63, 63), (64, 0), (1, 65), (199, 199)):
+        body = f'{{"k{first}": "a", "k{second}": "b", "k{first}": "c"}}'.encode()
+        row = columns([body], "$", **{name: name for name in names}).records.select(names).row(0, named=True)
+        assert {name: text for name, text in row.items() if text} == {f"k{second}": "b", f"k{first}": "c"}

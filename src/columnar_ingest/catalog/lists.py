@@ -5,6 +5,8 @@ import polars as pl
 
 def gathered(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
     """For each of `height` rows a list of its `values`, or null. `rows` has the row of each value, and is sorted."""
+    if (rows[1:] > rows[:-1]).all():
+        return spread(values.reshape((values.len(), 1)).arr.to_list(), rows, height)
     lists = pl.DataFrame({"row": rows.set_sorted(), "value": values}).group_by("row", maintain_order=True).agg("value")
     return spread(lists["value"], lists["row"], height)
 

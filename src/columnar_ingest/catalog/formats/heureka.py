@@ -27,14 +27,15 @@ def _rows(table: Table) -> Rows:
         item = cell("URL")
         table.findings.notes.append("No item has an ITEM_ID, so each is known by its URL.")
     frame = with_params(table.frame, _params(table), group)
-    frame = frame.with_columns(_main=table.every("IMGURL"), _others=table.every("IMGURL_ALTERNATIVE"))
+    images = {f"_{name}": table.every(name) for name in ("IMGURL", "IMGURL_ALTERNATIVE") if table.has(name)}
+    frame = frame.with_columns(**images)
     fields = {
         "title": cell("PRODUCTNAME", "PRODUCT"),
         "description": cell.raw("DESCRIPTION"),
         "brand": cell("MANUFACTURER", "BRAND"),
         "category": cell("CATEGORYTEXT").str.replace(r"(?i)^heureka\.\w+\s*\|", ""),
         "url": cell("URL"),
-        "images": listed(pl.col("_main"), pl.col("_others")),
+        "images": listed(*map(pl.col, images)),
         "code": cell("PRODUCTNO", "SKU"),
         "options": pl.col("_options"),
         "price": cell("PRICE_VAT"),

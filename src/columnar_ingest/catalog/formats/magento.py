@@ -47,12 +47,14 @@ def _rows(table: Table) -> Rows:
     cell, key, parent = Cells(table), known_clean(pl.col("_key")), known_clean(pl.col("_parent"))
     frame = _without_store_views(cell, table.frame.rechunk().with_columns(_key=cell.code("sku")))
     texts = frame.select("_key", named=cell.raw("configurable_variations"), more=cell.raw("additional_attributes"))
+    found = Findings(cut=table.findings.cut)  # apart, so that the notes have one order
     # Each of the three keeps only one core busy.
     with ThreadPoolExecutor(2, thread_name_prefix="transform") as pool:
         more = pool.submit(_additional, texts)
-        arranged = pool.submit(_with_parents, frame, texts, more, table.findings)
+        arranged = pool.submit(_with_parents, frame, texts, more, found)
         rows = _described(cell, frame, key, parent)
         frame = arranged.result()
+    table.findings.notes += found.notes
     if table.findings.cut:  # their parents may be in the part that is missing
         frame = frame.remove(_is_hidden(cell) & parent.is_null())
     return replace(rows, frame=frame, lacks_id=_under_nameless(cell, frame))

@@ -9,7 +9,8 @@ import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.catalog.syntax.base import plain_name
-from columnar_ingest.catalog.syntax.xml_tags import Tags, TagShape, check_fields, where, within
+from columnar_ingest.catalog.syntax.ranges import where, within
+from columnar_ingest.catalog.syntax.xml_tags import Tags, TagShape, check_fields
 
 MAX_DEPTH = 8
 VALUES = pl.Schema({"record": pl.UInt32(), "place": pl.Int64(), "text": pl.String()})

@@ -2,14 +2,13 @@
 
 It works on whole columns, since a parser that calls back for each element is several times slower than reading CSV,
 and it is lenient, since many real feeds are not well-formed.
-A Series is indexed as `series[rows]`, which takes a third of the time of `gather`.
 """
 
 import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from html.entities import html5
 from typing import NamedTuple
 
@@ -17,7 +16,18 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from columnar_ingest.catalog.syntax.ranges import (
+    all_false,
+    bounds_of,
+    places_of,
+    slices,
+    texts_at,
+    up_to,
+    where,
+    within,
+)
 from columnar_ingest.catalog.syntax.text import as_octets
+from columnar_ingest.catalog.syntax.xml_spans import CDATA, find_brackets, find_spans
 from columnar_ingest.errors import LimitError
 
 MAX_FIELDS = 1000
@@ -33,11 +43,7 @@ _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 # Stands for an "&" that starts no entity. The text has lost its own control characters by then.
 _AMPERSAND = "\x01"
 _PREDEFINED = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": _AMPERSAND}
-_STEP = 2**20
-_KEPT_BITS = 21
 _MOST_BYTES = 2 * 10**9
-_CDATA = "<![CDATA["
-_NO_SECTIONS = pl.DataFrame(schema={"start": pl.UInt32, "end": pl.UInt32, "cdata": pl.Boolean})
 
 
 class TagShape(NamedTuple):
@@ -83,7 +89,7 @@ class Tags:
 
     def source(self, rows: pl.Series) -> pl.Series:
         """The tags at `rows` as they stand, whatever their kind."""
-        return _texts(self.content, self.edges[rows * 2], self.edges[1:][rows * 2])
+        return texts_at(self.content, self.edges[rows * 2], self.edges[1:][rows * 2])
 
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
@@ -94,7 +100,7 @@ class Tags:
         is_lone = (ends[holds] == inner + 1) & self.is_cdata[inner]
         is_lone &= (self.edges[inner * 2] == first[holds]) & (self.edges[1:][inner * 2] == last[holds])
         lone, mixed = holds.filter(is_lone), holds.filter(~is_lone)
-        first = first.scatter(lone, first[lone] + len(_CDATA))
+        first = first.scatter(lone, first[lone] + len(CDATA))
         last = last.scatter(lone, last[lone] - len("]]>"))
         empty = pl.concat([mixed, where(last < first)], rechunk=True)
         texts = self._read(self.content, first, last.scatter(empty, first[empty]), literal=lone)
@@ -108,13 +114,13 @@ class Tags:
             quoted = pl.Series(written).str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
             values = _resolved(quoted.explode(empty_as_null=False), self.flaws)
         else:
-            quotes = _find(octets, b'"')
+            quotes = places_of(octets, b'"')
             # One that has no partner is its tag's last.
             if quotes.len() // rows.len() % 2:
-                quotes = quotes.filter((_range(quotes.len()) + 1) % (quotes.len() // rows.len()) > 0)
+                quotes = quotes.filter((up_to(quotes.len()) + 1) % (quotes.len() // rows.len()) > 0)
             values = self._read(content, quotes.gather_every(2) + 1, quotes.gather_every(2, 1))
         return {
-            name: values[_range(rows.len()) * (values.len() // rows.len()) + value]
+            name: values[up_to(rows.len()) * (values.len() // rows.len()) + value]
             if isinstance(value, int)
             else pl.repeat(value, rows.len(), eager=True)
             for name, value in shape.attributes
@@ -122,23 +128,23 @@ class Tags:
 
     def _joined(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """As `between`, by copying the text after each tag and inside each CDATA section."""
-        rows = where(within(starts, ends, self.shape.len()).scatter(starts, True))
+        rows = pl.int_ranges(starts, ends, dtype=pl.UInt32, eager=True).explode(empty_as_null=False)
         first, last = self.edges[1:][rows * 2], self.edges[2:][rows * 2]
         if (cdata := rows.filter(self.is_cdata[rows])).len():
-            inside = self.edges[cdata * 2] + len(_CDATA)
+            inside = self.edges[cdata * 2] + len(CDATA)
             first = pl.concat([first, inside], rechunk=True).sort()
             last = pl.concat([last, self.edges[1:][cdata * 2] - len("]]>")], rechunk=True).sort()
-        pieces = _slices(self.content, first, last).take((_range(first.len()) * 2).to_arrow())
+        pieces = slices(self.content, first, last).take((up_to(first.len()) * 2).to_arrow())
         if cdata.len() and self.has_entities:
-            pieces = _with_plain_ampersands(pieces, _nowhere(first.len()).scatter(first.search_sorted(inside), True))
-        bounds = _places(pieces)[first.search_sorted(self.edges[1:][starts * 2]).extend_constant(first.len(), 1)]
+            pieces = _with_plain_ampersands(pieces, all_false(first.len()).scatter(first.search_sorted(inside), True))
+        bounds = bounds_of(pieces)[first.search_sorted(self.edges[1:][starts * 2]).extend_constant(first.len(), 1)]
         return self._read(pieces.buffers()[2], bounds[:-1], bounds[1:])
 
     def _read(
         self, content: pa.Buffer, starts: pl.Series, ends: pl.Series, literal: pl.Series | None = None
     ) -> pl.Series:
         """Each range with its entities resolved, unless its row is `literal`; stripped; and null if nothing is left."""
-        texts, octets = _texts(content, starts, ends), as_octets(content or b" ")
+        texts, octets = texts_at(content, starts, ends), as_octets(content or b" ")
         # An empty range may be at either end of `content`. Any space begins and ends with one of these bytes.
         first, last = octets[starts - (starts == octets.len())], octets[ends - (ends > 0)]
         is_odd = (starts == ends) | (first <= 32) | (last <= 32) | (first > 0xE0) | (first == 0xC2)
@@ -163,17 +169,17 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
     if len(block) > _MOST_BYTES:
         raise LimitError("The XML has 2 GB or more that cannot be parted into records. Check that its tags pair up.")
     flaws: list[str] = []
-    brackets = _brackets(as_octets(block))
+    brackets = find_brackets(as_octets(block))
     if brackets.has_controls:
         text = bytes(block).replace(b"\r\n", b"\n")
         if len(block := text.translate(None, _CONTROLS)) < len(text):
             flaws.append("it has control characters")
-        brackets = _brackets(as_octets(block))
+        brackets = find_brackets(as_octets(block))
     content = pa.py_buffer(block)
-    edges, sections, cdata, unended, unfinished, nested = _spans(as_octets(content), brackets, flaws)
+    edges, sections, cdata, unended, unfinished, nested = find_spans(as_octets(content), brackets, flaws)
     count = edges.len() // 2 - 1
     pieces = pa.Array.from_buffers(pa.string(), edges.len() - 1, [None, edges.to_arrow().buffers()[1], content])
-    written = pc.take(pieces, (_range(count) * 2).scatter(sections, 2 * count).to_arrow(), boundscheck=False)
+    written = pc.take(pieces, (up_to(count) * 2).scatter(sections, 2 * count).to_arrow(), boundscheck=False)
     places, distinct = _coded(written)
     kinds, outlines = _coded(_outlines(distinct))
     outlines = pl.Series(outlines)
@@ -190,154 +196,8 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
             again.flaws.extend(flaws)
             return again
     flaws += filter(None, (one.flaw for one in shapes))
-    is_cdata = _nowhere(count).scatter(cdata, True)
+    is_cdata = all_false(count).scatter(cdata, True)
     return Tags(content, edges, written, shape, shapes, is_cdata, brackets.has_entities, flaws, unfinished, nested)
-
-
-def _nowhere(length: int) -> pl.Series:
-    return pl.repeat(False, length, eager=True)
-
-
-def _range(length: int) -> pl.Series:
-    if length.bit_length() > _KEPT_BITS:
-        return pl.int_range(length, dtype=pl.UInt32, eager=True)
-    return _kept_range(length.bit_length())[:length]
-
-
-@cache
-def _kept_range(bits: int) -> pl.Series:
-    return pl.int_range(2**bits, dtype=pl.UInt32, eager=True)
-
-
-def where(mask: pl.Series) -> pl.Series:
-    """As `arg_true`, in a third of its time."""
-    return _range(mask.len()).filter(mask)
-
-
-def within(starts: pl.Series, ends: pl.Series, length: int) -> pl.Series:
-    """For each of `length` rows, whether it is after one of `starts` and before the end of that range."""
-    filled = ends > starts + 1
-    starts, ends = (starts.filter(filled) + 1).extend_constant(length + 1, 1), ends.filter(filled).extend_constant(0, 1)
-    edges = pa.Array.from_buffers(pa.int32(), 2 * starts.len() - 1, [None, _interleaved(starts, ends)])
-    is_inside = _range(len(edges)) % 2 == 1
-    return pl.Series(pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(edges, is_inside.to_arrow())))[:length]
-
-
-def _find(octets: pl.Series, wanted: bytes) -> pl.Series:
-    """Where the `wanted` byte stands. Filtering a range that fits the cache is far quicker than `arg_true`."""
-    starts = range(0, octets.len() or 1, _STEP)
-    return pl.concat([where(octets.slice(start, _STEP) == ord(wanted)) + start for start in starts], rechunk=True)
-
-
-class _Brackets(NamedTuple):
-    """Each "<" and ">": the place `at` which its tag would start or end, and the byte that `follows` it."""
-
-    at: pl.Series
-    is_end: pl.Series
-    follows: pl.Series
-    has_controls: bool
-    has_entities: bool
-
-
-def _brackets(octets: pl.Series) -> _Brackets:
-    """All that looks at every byte, a piece that fits the cache at a time."""
-    parts, has_controls, has_entities = [], False, False
-    for start in range(0, octets.len() or 1, _STEP):
-        part, after = octets.slice(start, _STEP), octets.slice(start + 1, _STEP)
-        if after.len() < part.len():
-            after = after.extend_constant(ord(" "), 1)
-        closes = part == ord(">")
-        is_end = closes.filter(found := closes | (part == ord("<")))
-        parts.append((where(found) + start + is_end.cast(pl.UInt32), is_end, after.filter(found)))
-        if not has_controls and (others := (part < 32) ^ (part == ord("\n"))).any():
-            has_controls = (others ^ (part == ord("\t"))).any()
-        has_entities = has_entities or (part == ord("&")).any()
-    at, is_end, follows = (pl.concat(one, rechunk=True) for one in zip(*parts, strict=True))
-    return _Brackets(at, is_end, follows, has_controls, has_entities)
-
-
-class _Spans(NamedTuple):
-    """Which tags are `sections` and which `cdata`, and where those start that meet another "<" first.
-
-    The rest is as in `Tags`.
-    """
-
-    edges: pl.Series
-    sections: pl.Series
-    cdata: pl.Series
-    unended: pl.Series
-    unfinished: bool
-    nested: bool
-
-
-def _spans(octets: pl.Series, brackets: _Brackets, flaws: list[str]) -> _Spans:
-    at, is_end, first, *_ = brackets
-    letter, is_start = first | 32, ~is_end
-    is_name = ((letter >= ord("a")) & (letter <= ord("z"))) | (first == ord("/")) | (first == ord("_")) | (first > 127)
-    is_tag = is_start & is_name & is_end.shift(-1, fill_value=False)
-    special = at.filter(is_start & ((first == ord("!")) | (first == ord("?"))))
-    start, end, is_cdata = _sections(octets, special, at.filter(is_end) - 1) if special.len() else _NO_SECTIONS
-    # A ">" and a "<" right after it are at the same place.
-    opening, closing = at.search_sorted(start, "right") - 1, at.search_sorted(end)
-    if special.len():
-        is_start &= ~within(opening, closing, at.len()).scatter(opening, True)
-        is_tag &= is_start
-    unended = at.clear()
-    if (is_stray := is_start & ~is_tag).any():
-        flaws.append("a '<' starts no tag")
-        unended = at.filter(is_stray & is_name)
-    is_edge, ended = is_tag | is_tag.shift(fill_value=False), end <= octets.len()
-    unfinished = not ended.all()
-    edges = at.filter(is_edge.scatter(opening, True).scatter(closing.filter(ended), True))
-    edges = edges.extend_constant(octets.len(), 2 + unfinished).rechunk()
-    rows = edges.search_sorted(start, "right") // 2
-    return _Spans(edges, rows, rows.filter(is_cdata & ended), unended, unfinished, special.len() > start.len())
-
-
-def _sections(octets: pl.Series, starts: pl.Series, ends: pl.Series) -> pl.DataFrame:
-    """Comments, CDATA sections and declarations. One that never ends does so past the last byte."""
-    beyond = pl.Series([octets.len()], dtype=ends.dtype)
-
-    def end_of(closing: bytes, least: int) -> pl.Series:
-        found = ends[int(ends.search_sorted(len(closing))) :]
-        for back, octet in enumerate(reversed(closing), 1):
-            found = found.filter(octets[found - back] == octet)
-        found = pl.concat([found, beyond], rechunk=True)
-        return found[found.search_sorted(starts + least).clip(upper_bound=found.len() - 1)] + 1
-
-    # Each runs up to the next, and only its first bytes are looked at.
-    offsets = starts.extend_constant(octets.len(), 1).rechunk().to_arrow().buffers()[1]
-    heads = pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, octets.to_arrow().buffers()[1]])
-    cdata, comment = (pl.Series(pc.starts_with(heads, opening)) for opening in (_CDATA, "<!--"))
-    end = starts
-    for kind, closing, least in ((cdata, b"]]", 11), (comment, b"--", 6), (~cdata & ~comment, b"", 0)):
-        end = end_of(closing, least).zip_with(kind, end) if kind.any() else end
-    sections = pl.DataFrame({"start": starts, "end": end, "cdata": cdata})
-    if not (starts < end.shift()).any():
-        return sections
-    outermost, reached = [], 0
-    for row, (start, stop) in enumerate(zip(starts.to_list(), end.to_list(), strict=True)):
-        if start >= reached:
-            outermost.append(row)
-            reached = stop
-    return sections[outermost]
-
-
-def _interleaved(starts: pl.Series, ends: pl.Series) -> pa.Buffer:
-    """Each start and its end, in 32 bits. Quickest as the halves of 64-bit numbers, the lower stored first."""
-    return (starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32).rechunk().to_arrow().buffers()[1]
-
-
-def _slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.StringArray:
-    """Without a copy: each range of `content`, and between two of them what lies there."""
-    if starts.is_empty():
-        return pa.array([], pa.string())
-    return pa.Array.from_buffers(pa.string(), 2 * starts.len() - 1, [None, _interleaved(starts, ends), content])
-
-
-def _texts(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
-    # Polars would make the views itself, but holds the interpreter lock meanwhile.
-    return pl.Series(_slices(content, starts, ends).cast(pa.string_view()))[_range(starts.len()) * 2]
 
 
 def _coded(texts: pa.StringArray) -> tuple[pl.Series, pa.StringArray]:
@@ -348,9 +208,9 @@ def _coded(texts: pa.StringArray) -> tuple[pl.Series, pa.StringArray]:
 
 def _outlines(tags: pa.StringArray) -> pa.StringArray:
     """Each tag with `""` for each quoted value."""
-    bounds = _places(tags)
+    bounds = bounds_of(tags)
     octets = as_octets(tags.buffers()[2] or b"")[: bounds[-1]]
-    quotes = _find(octets, b'"')
+    quotes = places_of(octets, b'"')
     before = quotes.search_sorted(bounds)
     if (octets == ord("'")).any() or (before % 2 == 1).any() or quotes.is_empty():
         return pl.Series(tags).str.replace_all(_QUOTED, '""').to_arrow(compat_level=pl.CompatLevel.oldest())
@@ -388,17 +248,12 @@ def _with_escaped_values(text: bytes, starts: pl.Series) -> bytes:
 def _with_plain_ampersands(texts: pa.StringArray, among: pl.Series) -> pa.StringArray:
     """In the texts `among`, which are those of CDATA sections."""
     _, offsets, content = texts.buffers()
-    found = _find(octets := as_octets(content), b"&")
-    found = found.filter(among[_places(texts).search_sorted(found, "right") - 1])
+    found = places_of(octets := as_octets(content), b"&")
+    found = found.filter(among[bounds_of(texts).search_sorted(found, "right") - 1])
     if found.is_empty():
         return texts
     content = octets.scatter(found, ord(_AMPERSAND)).to_arrow().buffers()[1]
     return pa.Array.from_buffers(texts.type, len(texts), [None, offsets, content])
-
-
-def _places(texts: pa.StringArray) -> pl.Series:
-    """Where each text starts among their bytes, and where the last ends."""
-    return pl.Series(pa.Array.from_buffers(pa.uint32(), len(texts) + 1, [None, texts.buffers()[1]]))
 
 
 def _resolved(texts: pl.Series, flaws: list[str]) -> pl.Series:
