@@ -19,7 +19,7 @@ from columnar_ingest.catalog.load import ahead
 from columnar_ingest.catalog.load.diff import Counts, Hold
 from columnar_ingest.catalog.load.incoming import WaitingRoom, hashed
 from columnar_ingest.catalog.load.loader import RETIRED, Loader, Outcome
-from columnar_ingest.catalog.load.stored import FlowState, StoredFlow
+from columnar_ingest.catalog.load.stored import StoredFlow, SyncState
 from columnar_ingest.catalog.load.undo import Reverter
 from columnar_ingest.catalog.model import Mapped
 from columnar_ingest.catalog.recall import Recall
@@ -110,7 +110,7 @@ class Arrival(NamedTuple):
     fetched: Fetched
     land: Callable[[], Snapshot]
     unmodified: bool = False
-    before: FlowState | None = None
+    before: SyncState | None = None
 
 
 _Prepared = tuple[WaitingRoom, Loader] | Settled

@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import orjson
 import pytest
 
 from columnar_ingest.errors import InputError
@@ -245,3 +246,27 @@ def test_a_variable_product_without_variations_gets_a_note():
 def test_a_flattened_dump_is_not_taken_for_the_export():
     with pytest.raises(InputError, match=r"flattened.*columns"):
         mapped("id,name,type,status,price,regular_price\n1,Tee,variable,draft,5,\n")
+
+
+def _variation(id, **more):
+    return {"id": id, "price": "5", "regular_price": "5", **more}
+
+
+def _options(*records):
+    found = mapped(orjson.dumps(records))
+    assert found.rejects.is_empty()
+    return dict(found.skus.select("external_id", "options").rows())
+
+
+@pytest.mark.parametrize("none", [False, 0, {}])
+def test_a_simple_product_may_have_anything_in_place_of_its_variations(none):
+    tee = woo_product(2, type="variable", variations=[_variation(21)])
+    assert _options(tee, woo_product(1, variations=none)) == {"21": None, "1": None}
+
+
+@pytest.mark.parametrize("stated", [[{"name": "Size", "option": "M"}], {"attribute_pa_size": "M"}, "Size: M"])
+@pytest.mark.parametrize("where", ["inside", "beside", "only where it is named"])
+def test_a_variations_options_are_found_in_every_shape_and_place(stated, where):
+    own = _variation(21, type="variation", parent_id=2, attributes=stated if where == "beside" else [])
+    tee = woo_product(2, type="variable", variations=[21 if where == "beside" else _variation(21, attributes=stated)])
+    assert _options(tee, *[own] * (where != "inside")) == {"21": "M"}

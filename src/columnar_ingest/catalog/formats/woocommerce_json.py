@@ -95,6 +95,7 @@ _OF_PRODUCT = {"type", "title", "description", "summary", "url", "brand", "categ
 _OF_PRODUCT |= {"gallery", "parent", "up"}
 # Older versions give a variation no type.
 _IS_VARIATION = pl.col("type").str.ends_with("variation").fill_null(True)
+_LACKS_OPTIONS = _IS_VARIATION & pl.col("names").is_null()
 _OTHER_KEY = re.compile(r"(?!variations$)\w*[vV]aria(?:tion|nt)\w*", re.ASCII)
 _NONE_TO_BUY = pl.lit("out_of_stock")
 
@@ -112,6 +113,11 @@ def _is_rest(records: Records) -> bool:
 
 def _first(records: Records, key: str) -> object:
     return next((value for record in records.sample if (value := record.get(key))), None)
+
+
+def _names_by_objects(records: Records) -> bool:
+    """Whether the products' `variations` hold objects, and not bare ids."""
+    return isinstance(first := _first(records, "variations"), list) and isinstance(first[0], dict)
 
 
 def _filled(frame: pl.DataFrame, name: str) -> pl.Expr:
@@ -181,7 +187,7 @@ def _is_store(records: Records) -> bool:
 
 def _store_rows(records: Records) -> Rows:
     frame = _read(records, _COMMON | _STORE, values="terms[*].name")
-    if frame.select((_IS_VARIATION & pl.col("names").is_null()).any()).item():
+    if frame.select(_LACKS_OPTIONS.any()).item():
         frame = _with_attributes(frame, _options_in_parents(records))
     fields = {
         "images": listed(pl.col("gallery"), _filled(frame, "image")),
@@ -215,21 +221,33 @@ def _major_units(minor: pl.Expr) -> pl.Expr:
 
 def _read(records: Records, paths: Mapping[str, str], values: str) -> pl.DataFrame:
     """A row for each product and variation, with the `names` and `values` of its attributes."""
-    frame = _with_variations(records, paths)
+    nothing = pl.lit(None, pl.List(pl.String))
+    frame = _with_variations(records, paths).with_columns(names=nothing, values=nothing, options=NO_TEXT)
+    frame = _with_stated(frame, records, values)
+    if _names_by_objects(records) and frame.select(_LACKS_OPTIONS.any()).item():
+        # A variation that came as a record of its own may have them only where its product names it.
+        stubs = {"id": "variations[*].id", "attributes": "variations[*].attributes"}
+        named = records.read(stubs, optional=stubs, verbatim=["attributes"]).select(*stubs).explode(*stubs).drop_nulls()
+        if named.height:
+            frame = frame.join(named.unique("id", keep="last"), on="id", how="left", maintain_order="left")
+            frame = _with_stated(frame, records, values)
+    return frame
+
+
+def _with_stated(frame: pl.DataFrame, records: Records, values: str) -> pl.DataFrame:
+    """With what its column `attributes` says, which is JSON: a list, a text or an object."""
     # Most variations have the same attributes as many others.
     distinct = frame["attributes"].drop_nulls().unique()
     pairs = records.read_inside(distinct, {"name": "name", "option": "option", "all": values})
     pairs = pairs.select("attributes", "name", value=pl.coalesce("option", pl.col("all").list.join(", ")))
-    nothing = pl.lit(None, pl.List(pl.String))
-    frame = _with_attributes(frame.with_columns(names=nothing, values=nothing, options=NO_TEXT), pairs)
-    lacks_options = _IS_VARIATION & pl.col("names").is_null()
-    if "described" in paths and frame["described"].str.contains(":").any():
+    frame = _with_attributes(frame, pairs)
+    if "described" in frame and frame["described"].str.contains(":").any():
         frame = _with_attributes(frame, _described_options(frame.select("id", "described"), ","))
-    elif (lacking := frame.select(pl.col("attributes").filter(lacks_options)).to_series().drop_nulls().unique()).len():
+    elif (lacking := frame.select(pl.col("attributes").filter(_LACKS_OPTIONS)).to_series().drop_nulls().unique()).len():
         texts = [(text, value.replace("\0", "")) for text, value in _loaded(lacking, '"')]
         described = pl.DataFrame(texts, dict.fromkeys(("attributes", "described"), pl.String), orient="row")
         frame = _with_attributes(frame, _described_options(described, r",|;| \|"))
-    if frame.select(lacks_options.any()).item():
+    if frame.select(_LACKS_OPTIONS.any()).item():
         frame = _with_attributes(frame, _keyed_options(distinct))
     return frame.drop("attributes")
 
@@ -270,17 +288,24 @@ def _with_variations(records: Records, paths: Mapping[str, str]) -> pl.DataFrame
     """A row for each record, and below it one for each variation inside it."""
     own, other = dict(paths), _other_variations_key(records)
     keys = [other] if other else []
-    match _first(records, "variations"):
-        case [dict(), *_] if paths["variations"].endswith("[*]"):  # looking for ids among objects is slow
-            del own["variations"]
-            keys.append("variations")
-    frame = _read_with(records, own, paths, keys).with_columns(word(pl.col("type")))
-    inside = {other: _inside(other, frame, records, None)} if other else {}
+    if _names_by_objects(records) and paths["variations"].endswith("[*]"):  # looking for ids among objects is slow
+        del own["variations"]
+        keys.append("variations")
+    frame = _read_with(records, own, paths, keys)
+    if keys and frame[FAULT].count():  # a fault in a variation that is then not used must not be its product's
+        frame, keys = _read_with(records, own, paths, []), []
+    frame = frame.with_columns(word(pl.col("type")))
+
+    def lists_at(key: str) -> pl.DataFrame:
+        return frame if key in keys else _read_with(records, {"id": "id"}, paths, [key])
+
+    inside = {other: _inside(other, lists_at(other), records, None)} if other else {}
     came = pl.concat(part["id"] for part in (frame, *inside.values())).implode()
     named = frame.get_column("variations", default=None)
     if named is None or not named.drop_nulls().explode(empty_as_null=False).is_in(came).fill_null(False).all():
-        lists = frame if "variations" in keys else _read_with(records, {"id": "id"}, paths, ["variations"])
-        inside["variations"] = _whole(_inside("variations", lists, records, named), came, records, paths)
+        inside["variations"] = _whole(
+            _inside("variations", lists_at("variations"), records, named), came, records, paths
+        )
     frame = frame.select("record", *own, SOURCE, FAULT)
     if not inside:
         return frame

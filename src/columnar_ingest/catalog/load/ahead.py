@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.stored import FlowState, Hashes, StoredFlow, UnmappedError
+from columnar_ingest.catalog.load.stored import Hashes, StoredFlow, SyncState, UnmappedError
 from columnar_ingest.catalog.tasks import in_thread
 from columnar_ingest.errors import CatalogError
 
@@ -25,7 +25,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class Ahead(NamedTuple):
-    state: FlowState
+    state: SyncState
     hashes: Hashes | None = None
 
 

@@ -16,7 +16,7 @@ from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold,
 from columnar_ingest.catalog.load.doubts import WithoutId
 from columnar_ingest.catalog.load.guard import holding_everything, many_rejects, odd_values, rejected_share
 from columnar_ingest.catalog.load.preview import SHOWN, field_changes
-from columnar_ingest.catalog.load.stored import FlowState, StoredFlow, UnmappedError
+from columnar_ingest.catalog.load.stored import StoredFlow, SyncState, UnmappedError
 from columnar_ingest.catalog.load.tables import FlowTables
 from columnar_ingest.catalog.load.transaction import Transaction, literal
 from columnar_ingest.catalog.load.undone import relapse
@@ -111,8 +111,8 @@ class Loader:
 
     def judge_ahead(self, incoming: Batch, stored: StoredFlow) -> None:
         """Without the lock. `load` goes by it if nothing of the flow has been written since `ahead` was read."""
-        assert self._ahead
-        self._judged_ahead = self._judge(stored.compare(incoming), incoming, self._ahead.state, self._approved)
+        if self._ahead and not ((state := self._ahead.state).held or state.has_undone):  # those are read in turn
+            self._judged_ahead = self._judge(stored.compare(incoming), incoming, state, self._approved)
 
     def load(
         self, incoming: Batch, timeline: Timeline, idle_timeout: timedelta, settled: Settled | None = None
@@ -150,13 +150,13 @@ class Loader:
                 self._mark_synced(judged, incoming, state, None if is_open else settled)
             return outcome
 
-    def _is_superseded(self, state: FlowState) -> bool:
+    def _is_superseded(self, state: SyncState) -> bool:
         """Raises if no snapshot at all may be loaded."""
         if state.retired:
             raise CatalogError(RETIRED)
         return state.synced_at is not None and self._started_at < state.synced_at
 
-    def _judge_in_turn(self, incoming: Batch, state: FlowState) -> _Judged:
+    def _judge_in_turn(self, incoming: Batch, state: SyncState) -> _Judged:
         if state.has_undone and incoming.skus["attributes_hash"].has_nulls():  # the undo came after the mapping
             raise UnmappedError
         ahead = self._ahead if self._ahead and self._ahead.state == state else None
@@ -167,7 +167,7 @@ class Loader:
         )
 
     def _judge(
-        self, candidates: tuple[Candidates, Candidates], incoming: Batch, state: FlowState, approved: Hold | None
+        self, candidates: tuple[Candidates, Candidates], incoming: Batch, state: SyncState, approved: Hold | None
     ) -> _Judged:
         config = self._config
         changes = diff(
@@ -195,7 +195,7 @@ class Loader:
         hold = holding_everything(changes.plan, [*of_values, *of_rejects, *of_undone])
         return _Judged(candidates, changes, replace(hold, undone=bool(of_undone), rejected_share=share), False)
 
-    def _write(self, changes: Changes, incoming: Batch, state: FlowState, timeline: Timeline, steps: ExitStack) -> None:
+    def _write(self, changes: Changes, incoming: Batch, state: SyncState, timeline: Timeline, steps: ExitStack) -> None:
         feed = ChangeFeed(self._tx, self._flow_id, timeline.flow_execution_id, state.last_seq)
         upserts = changes.counts.inserted or changes.counts.updated
         if upserts:
@@ -217,7 +217,7 @@ class Loader:
         elif not self._complete and not plan.archive:
             step.status, step.message = "skipped", f"Nothing is archived, since the snapshot is {self._verdict}."
 
-    def _mark_synced(self, judged: _Judged, incoming: Batch, state: FlowState, settled: Settled | None) -> None:
+    def _mark_synced(self, judged: _Judged, incoming: Batch, state: SyncState, settled: Settled | None) -> None:
         changes = judged.changes
         is_believed = self._complete and changes.plan.hold is None
         believed = WithoutId.of(incoming) if is_believed else _believed(state, incoming)
@@ -245,7 +245,7 @@ def _checksum(candidates: tuple[Candidates, Candidates], changes: Changes, incom
     return cast(int, hashes.bitwise_xor() or 0)
 
 
-def _believed(state: FlowState, incoming: Batch) -> WithoutId:
+def _believed(state: SyncState, incoming: Batch) -> WithoutId:
     """Of the last snapshot that was complete and not held."""
     variants = state.variants_without_id
     return WithoutId(state.records_without_id, WithoutId.of(incoming).variants if variants is None else variants)

@@ -49,7 +49,7 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
-class FlowState:
+class SyncState:
     """What is stored of the flow, beside its products. Every write to those replaces `settled`."""
 
     settled: str | None
@@ -78,7 +78,7 @@ class StoredFlow:
     def __init__(self, reader: Reader, data_flow_id: int) -> None:
         self._reader, self._flow_id = reader, int(data_flow_id)
 
-    def state(self) -> FlowState:
+    def state(self) -> SyncState:
         ours = "WHERE data_flow_id = f.id"
         values = self._reader.row(
             "SELECT settled::text, retired_at IS NOT NULL AS retired, "
@@ -90,7 +90,7 @@ class StoredFlow:
         )
         if not values:
             raise CatalogError("The flow was deleted while it ran.")
-        return FlowState(*values)
+        return SyncState(*values)
 
     def hashes(self) -> Hashes:
         # As arrays: sent row by row, they take twice as long.
