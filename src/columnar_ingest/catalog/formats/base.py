@@ -212,6 +212,7 @@ def computed(frame: pl.DataFrame, *unnamed: pl.Expr, **named: pl.Expr) -> pl.Dat
 
 
 def selected(frame: pl.DataFrame, *unnamed: pl.Expr | str, **named: pl.Expr | pl.Series | str | bool) -> pl.LazyFrame:
+    """A lazy `select`, which keeps a few rows on the calling thread."""
     return (frame.lazy().select if frame.height > _FEW_ROWS else frame.lazy().select_seq)(*unnamed, **named)
 
 

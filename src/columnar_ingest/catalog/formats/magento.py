@@ -68,7 +68,7 @@ def _described(cell: Cells, frame: pl.DataFrame, key: pl.Expr, parent: pl.Expr) 
     """What the columns mean, and those that `_with_parents` adds to `frame`."""
     table, is_child, is_hidden = cell.table, parent.is_not_null(), _is_hidden(cell)
     written = cell.raw("product_type")
-    spellings = frame.select(written.unique().alias("type")).to_series().drop_nulls().to_list()
+    spellings = frame.select(written.unique().alias("type")).to_series().drop_nulls().sort().to_list()
 
     def is_of_kind(*kinds: str) -> pl.Expr:
         found = (written.eq_missing(one) for one in spellings if one.strip().lower().removesuffix(" product") in kinds)
