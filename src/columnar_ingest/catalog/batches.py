@@ -22,9 +22,11 @@ from columnar_ingest.catalog.formats.base import (
     computed,
     fault,
     selected,
+    without_empty,
 )
 from columnar_ingest.catalog.gaps import find_gaps
 from columnar_ingest.catalog.images import product_images
+from columnar_ingest.catalog.lists import rises
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRICE, PRODUCTS, Batch
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples, is_clean, known_clean
 from columnar_ingest.catalog.values import (
@@ -54,6 +56,9 @@ _TAGS_IN_TEXT = pl.col("tags").str.extract_all(r"[^,\s](?:[^,]*[^,\s])?")
 _TAGS_IN_LIST = pl.col("tags").list.eval(clean(pl.element())).list.drop_nulls()
 _ANY_TAGS = pl.when(pl.col("tags").list.len() > 0).then("tags")
 
+# A character is at most four bytes.
+_NAME = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
+
 _SHOWN = 500
 
 _UNKNOWN_WORDS = {
@@ -70,6 +75,7 @@ _THOUSANDS = (
 
 def arrange(rows: Rows, findings: Findings) -> Rows:
     """The rows with their keys, by product, each product's own row first. Of one key twice, the last counts."""
+    rows = _sorted(rows)
     describes = rows.field("title").is_not_null() if rows.is_product is None else rows.is_product
     frame = computed(
         rows.frame,
@@ -94,6 +100,17 @@ def split(rows: Rows, size: int) -> list[Rows]:
         return [rows]
     starts = rows.frame[IS_FIRST].arg_true().gather_every(size).to_list()
     return [replace(rows, frame=rows.frame[start:end]) for start, end in pairwise([*starts, rows.frame.height])]
+
+
+def _sorted(rows: Rows) -> Rows:
+    """Without the columns that nothing reads, which are most of an export's."""
+    if rows.order is None:
+        return rows
+    frame = rows.frame.with_columns(rows.order.alias(_POSITION))
+    read = {*(rows := replace(rows, order=None)).columns(), FAULT, _POSITION}
+    filled, empty = without_empty(frame[[name for name in frame.columns if name in read]])
+    order = frame.select(pl.arg_sort_by(_POSITION, maintain_order=True)).to_series()
+    return replace(rows, frame=filled[order].with_columns(**empty).drop(_POSITION))
 
 
 def _without_last_product(frame: pl.DataFrame, *, continued: bool) -> pl.DataFrame:
@@ -342,15 +359,18 @@ def _attributes(rows: Rows) -> pl.DataFrame:
     parts = [_pairs(rows.frame, attribute) for attribute in rows.attributes if attribute.value is not NO_TEXT]
     if not parts:
         return EMPTY.attributes
-    # A character is at most four bytes.
-    names = clean(pl.col("name")).str.head(MAX_KEY_BYTES // 4)
-    cleaned = pl.concat(parts).with_columns(names, clean(pl.col("value"))).drop_nulls(["name", "value"])
-    pairs = cleaned.collect(engine="in-memory")
-    if (pairs["owner"][1:] > pairs["owner"][:-1]).all():
+    pairs = (
+        pl.concat(parts).with_columns(clean(pl.col("value"))).drop_nulls(["name", "value"]).collect(engine="in-memory")
+    )
+    names = pairs["name"].unique()
+    if not names.to_frame().select(_NAME).to_series().equals(names):
+        pairs = pairs.with_columns(_NAME).drop_nulls("name")
+        names = pairs["name"].unique()
+    if rises(pairs["owner"]):
         return pairs[ATTRIBUTES.names()]
     # One number for an owner and a name is several times quicker to tell apart than their three texts.
-    key = pl.col("owner") * 2**32 + pl.col("name").cast(pl.Enum(pairs["name"].unique())).to_physical()
-    return pairs[ATTRIBUTES.names()][pairs.select(key.arg_unique()).to_series()]
+    key = pl.col("owner") * 2**32 + pl.col("name").cast(pl.Enum(names)).to_physical()
+    return pairs[ATTRIBUTES.names()].filter(pairs.select(key.is_first_distinct()).to_series())
 
 
 def _pairs(frame: pl.DataFrame, attribute: Attribute) -> pl.LazyFrame:

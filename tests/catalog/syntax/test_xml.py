@@ -29,6 +29,29 @@ def test_ill_formed_xml_loads_whole_with_a_note(written, read):
     assert "not well-formed" in result.notes
 
 
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("a\r\nb", "a\nb"),
+        ("\r\n a\r\n", "a"),
+        ("<![CDATA[a\r\nb]]>", "a\nb"),
+        ("a<b>\r\n</b>b", "a\nb"),
+        ("a&#13;\r\nb", "a\r\nb"),
+        (f"{'a' * 999}\r\nb", f"{'a' * 999}\nb"),
+    ],
+)
+def test_windows_line_ends_are_line_feeds(written, read):
+    feed = f'<shop>\r\n<offer\r\n note="x\r\ny">\r\n<name>{written}</name>\r\n</offer>\r\n</shop>\r\n'
+    table = read_xml(feed.encode(), findings := Findings(), "offer")
+    assert (table.frame.row(0)[:2], findings.notes) == ((read, "x\ny"), [])
+
+
+@pytest.mark.parametrize("stray", [">", "-> ", "< ", ">>"])
+def test_a_bracket_before_the_first_tag_of_the_records_moves_no_value(stray):
+    feed = f"<shop><offers>{stray}<offer><id>1</id></offer><offer><id>2</id></offer></offers></shop>"
+    assert read_xml(feed.encode(), Findings(), "offers.offer").frame["id"].to_list() == ["1", "2"]
+
+
 PIECES = st.one_of(
     st.text("a é<>&\"'\n]", max_size=6).map(escape),
     st.text("a<>&/", max_size=6).map("<![CDATA[{}]]>".format),

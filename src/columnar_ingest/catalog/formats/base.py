@@ -96,6 +96,7 @@ class Rows:
         lacks_id: Whether `product` is a stand-in for an id that is missing.
         lacks_sku_id: Whether `sku` is.
         cap: Where the platform lists only so many variants.
+        order: What to sort by, if that puts each product's own row before those of its SKUs.
         findings: Where the notes on values go. `arrange` sets it.
         shown_separator: The decimal separator that the prices show, if a quantity depends on it. `arrange` sets it.
     """
@@ -122,6 +123,7 @@ class Rows:
     cap: Cap | None = None
     findings: Findings = field(default_factory=Findings)
     shown_separator: str | None = None
+    order: pl.Expr | None = None
 
     def __post_init__(self) -> None:
         for name in self.fields:
@@ -130,6 +132,12 @@ class Rows:
 
     def field(self, name: str) -> pl.Expr:
         return self.fields.get(name, NO_TEXT)
+
+    def columns(self) -> set[str]:
+        """Those of `frame` that any expression names."""
+        parts = [self, *self.attributes, *self.factors.values(), *filter(None, [self.cap])]
+        values = [*self.fields.values(), *(value for part in parts for value in vars(part).values())]
+        return {name for value in values if isinstance(value, pl.Expr) for name in value.meta.root_names()}
 
 
 @dataclass(frozen=True)
@@ -214,6 +222,13 @@ def computed(frame: pl.DataFrame, *unnamed: pl.Expr, **named: pl.Expr) -> pl.Dat
 def selected(frame: pl.DataFrame, *unnamed: pl.Expr | str, **named: pl.Expr | pl.Series | str | bool) -> pl.LazyFrame:
     """A lazy `select`, which keeps a few rows on the calling thread."""
     return (frame.lazy().select if frame.height > _FEW_ROWS else frame.lazy().select_seq)(*unnamed, **named)
+
+
+def without_empty(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Expr]]:
+    """And what puts the empty columns back, which is quicker than to move them with their rows."""
+    counts = frame.null_count().row(0, named=True)
+    empty = {name: pl.lit(None, dtype) for name, dtype in frame.schema.items() if 0 < counts[name] == frame.height}
+    return frame.drop(*empty), empty
 
 
 def among_fields(names: Iterable[str]) -> dict[str, pl.Expr]:

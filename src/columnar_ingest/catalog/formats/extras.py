@@ -38,12 +38,6 @@ def no_record_has(path: str, purpose: str, content: XmlTable | Records) -> str:
     return f"No record has {path!r}, {purpose}.{'' if path in known else f' {nearest(path, known)}'}"
 
 
-def _used(rows: Rows) -> set[str]:
-    named = (rows.product, rows.sku, rows.is_sku, rows.is_product, rows.gallery, *rows.fields.values())
-    pairs = (part for attribute in rows.attributes for part in (attribute.name, attribute.value))
-    return {*rows.used, *(name for one in (*named, *pairs) if one is not None for name in one.meta.root_names())}
-
-
 def _of_table(rows: Rows, table: Table, named: dict[str, str], *, keep_all: bool) -> tuple[Rows, list[Attribute]]:
     columns = {}
     for name, header in named.items():
@@ -56,7 +50,7 @@ def _of_table(rows: Rows, table: Table, named: dict[str, str], *, keep_all: bool
         else:  # XML has no header, so there a field may just be absent today
             table.findings.notes.append(no_record_has(header, f"named for {name}", table))
     if keep_all:
-        used = _used(rows) | {name for column in columns.values() for name in column.meta.root_names()}
+        used = {*rows.used, *rows.columns(), *(name for one in columns.values() for name in one.meta.root_names())}
         holders = {name.rpartition("/")[0] for name in table.header if "@" not in name and isinstance(table, XmlTable)}
         for header, name in zip(table.header, table.frame.columns, strict=False):
             if header and name not in used and header not in holders and table.frame[name].count():

@@ -1,11 +1,12 @@
 """Magento 2's product CSV: every product is a row, and a configurable one names its children."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, first_filled, listed, references
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, clean, first_filled, listed, references, word
 from columnar_ingest.catalog.formats.dates import in_iso_order
 from columnar_ingest.catalog.formats.parts import (
     BACKORDER,
@@ -21,7 +22,7 @@ from columnar_ingest.catalog.formats.parts import (
     telling_apart,
     with_pairs,
 )
-from columnar_ingest.catalog.lists import spread
+from columnar_ingest.catalog.lists import firsts, spread
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, Table, examples, known_clean
 from columnar_ingest.errors import InputError
 
@@ -29,6 +30,7 @@ _STARTS, _ENDS = ("special_price_from_date", "special_from_date"), ("special_pri
 _OTHER_DATES = ("created_at", "updated_at", "new_from_date", "new_to_date")
 _DAY = r"^[0-9A-Za-z]+[-/., ]+[0-9A-Za-z]+[-/., ]+[0-9]+"
 _AMONG_PAIRS = {"_brand": ["manufacturer", "brand"], "_gtin": ["gtin", "ean", "ean13", "upc"]}
+_FEW_SPELLINGS = 4
 _NAME = "[A-Za-z][A-Za-z0-9_]*"
 # Files for import may have a pipe before the next path. A name may have one too, between spaces.
 _NEXT_PATH = r"\|[^\s/|][^/|]*/.*"
@@ -64,20 +66,32 @@ def _is_hidden(cell: Cells) -> pl.Expr:
     return cell.raw("visibility").str.contains(r"(?i)^\s*(?:not visible|1\s*$)")
 
 
+def _spellings(frame: pl.DataFrame, code: pl.Expr) -> Callable[[Callable[[pl.Expr], pl.Expr]], pl.Expr]:
+    """Gives whether a test holds for each row's `code`, which it tries once on each of the few that there are."""
+    distinct = frame.select(text=code.unique().drop_nulls().sort())
+
+    def where(test: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
+        found = distinct.filter(test(pl.col("text")))["text"].to_list()
+        if len(found) > _FEW_SPELLINGS:
+            return code.is_in(found).fill_null(False)
+        return pl.any_horizontal(False, *map(code.eq_missing, found))
+
+    return where
+
+
 def _described(cell: Cells, frame: pl.DataFrame, key: pl.Expr, parent: pl.Expr) -> Rows:
     """What the columns mean, and those that `_with_parents` adds to `frame`."""
     table, is_child, is_hidden = cell.table, parent.is_not_null(), _is_hidden(cell)
-    written = cell.raw("product_type")
-    spellings = frame.select(written.unique().alias("type")).to_series().drop_nulls().sort().to_list()
+    kinds = _spellings(frame, cell.raw("product_type"))
 
-    def is_of_kind(*kinds: str) -> pl.Expr:
-        found = (written.eq_missing(one) for one in spellings if one.strip().lower().removesuffix(" product") in kinds)
-        return pl.any_horizontal(False, *found)
+    def is_of_kind(*wanted: str) -> pl.Expr:
+        return kinds(lambda kind: word(kind).str.strip_suffix(" product").is_in(wanted))
 
-    online = cell.number("product_online", "status")
-    is_off = is_no(online) | online.str.contains("(?i)^(?:2|disabled)$").fill_null(False)
+    online = _spellings(frame, cell.number("product_online", "status"))
+    is_off = online(lambda text: is_no(text) | text.str.contains("(?i)^(?:2|disabled)$"))
     is_unmanaged = is_no(cell("manage_stock")) & is_no(cell("use_config_manage_stock").fill_null("0"))
     in_stock, sold_out = cell("is_in_stock"), ~above_zero(cell("qty"))
+    stock = _spellings(frame, in_stock)
     # For a bundle, it is the percentage of the price that is paid.
     special, is_bundle = cell("special_price"), is_of_kind("bundle")
     paid = (
@@ -130,15 +144,19 @@ def _described(cell: Cells, frame: pl.DataFrame, key: pl.Expr, parent: pl.Expr) 
             "quantity": known_clean(pl.when(~is_unmanaged & ~is_bundle).then(cell("qty"))),
             "availability": pl.when(is_unmanaged)
             .then(IN_STOCK)
-            .when(is_no(in_stock) | in_stock.str.contains("(?i)^out"))
+            .when(stock(lambda text: is_no(text) | text.str.contains("(?i)^out")))
             .then(OUT_OF_STOCK)
             .when(sold_out & ~is_bundle)
             .then(pl.when(above_zero(cell("allow_backorders"))).then(BACKORDER).otherwise(OUT_OF_STOCK))
-            .when(above_zero(in_stock) | (in_stock.is_null() & cell("qty").is_not_null()))
+            .when(stock(above_zero) | (in_stock.is_null() & cell("qty").is_not_null()))
             .then(IN_STOCK)
             .otherwise(in_stock),
         },
-        attributes=[Attribute(pl.col("_names"), pl.col("_values"), of_sku=is_child)],
+        attributes=[
+            Attribute(pl.col("_option_names"), pl.col("_option_values"), of_sku=is_child),
+            Attribute(pl.col("_names"), pl.col("_values"), of_sku=is_child),
+        ],
+        order=pl.col("_place"),
         nested=True,
         free_sales=True,
         used=cell.used,
@@ -170,12 +188,13 @@ def _without_store_views(cell: Cells, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
     """Of each `text` such as `size=S,note=Wash, then dry`, where a value may be quoted."""
-    is_typed = pl.col("text").str.contains(r";\s*\w+=|,\s\w+=|^\s")  # by hand, for import
-    if texts.select(is_typed.any()).item():
-        texts = texts.with_columns(pl.col("text").str.strip_chars().str.replace_all(r"[,;]\s*(\w+=)", ",$1"))
-    parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
-    pairs = split_pairs(parts, "=")
-    if pairs["value"].has_nulls() or not pairs["name"].unique().str.contains(f"^{_NAME}$").all():
+    parts, pairs, is_regular = _split(texts)
+    if not is_regular or texts["text"].str.contains(";", literal=True).any():
+        is_typed = texts["text"].str.contains(r";\s*\w+=|,\s\w+=|^\s")  # by hand, for import
+        if is_typed.any():
+            tidy = pl.col("text").str.strip_chars().str.replace_all(r"[,;]\s*(\w+=)", ",$1")
+            parts, pairs, is_regular = _split(texts.with_columns(tidy))
+    if not is_regular:
         starts = parts["text"].str.contains(f"^{_NAME}=") | parts["record"].ne_missing(parts["record"].shift())
         whole_parts = parts.group_by(starts.cum_sum().alias("pair"), maintain_order=True)
         parts = whole_parts.agg(pl.exclude("text").first(), pl.col("text").str.join(",")).drop("pair")
@@ -184,6 +203,13 @@ def _pairs(texts: pl.DataFrame) -> pl.DataFrame:
         return pairs
     unquoted = pl.col("value").str.extract(r'(?s)^"(.*)"$').str.replace_many({'""': '"', '"|"': "|"})
     return pairs.with_columns(pl.coalesce(unquoted, "value"))
+
+
+def _split(texts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, bool]:
+    """The parts between the commas, the same as pairs, and whether each of them is one."""
+    parts = texts.with_columns(pl.col("text").str.split(",")).explode("text")
+    pairs = split_pairs(parts, "=")
+    return parts, pairs, not pairs["value"].has_nulls() and pairs["name"].unique().str.contains(f"^{_NAME}$").all()
 
 
 def _additional(texts: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
@@ -198,7 +224,7 @@ def _with_parents(
     further: Future[tuple[pl.DataFrame, dict[str, pl.Series]]],
     findings: Findings,
 ) -> pl.DataFrame:
-    """By product, with each child's `_parent` and `_options`, and each row's attributes."""
+    """With each child's `_parent` and options, and each row's attributes and `_place` in the order by product."""
     keys, lists = frame["_key"], texts.select(clean(pl.col("named")).str.split("|")).to_series()
     variations = each_of(lists).rename({"record": "owner"}).with_row_index("record")
     named = _pairs(variations)
@@ -214,39 +240,40 @@ def _with_parents(
             )
         children = children.filter(pl.col("_parent") == pl.col("_parent").last().over("_key"))
     rows = keys.to_frame().with_row_index("row")
-    found = children.join(rows, on="_key", how="left", maintain_order="left")
+    found = children.lazy().join(rows.lazy(), on="_key", how="left", maintain_order="left").collect(engine="streaming")
     if (absent := found.filter(pl.col("row").is_null())["_key"]).len() and not findings.cut:
         findings.notes.append(f"Configurable products name {absent.len():,} SKUs that have no row: {examples(absent)}.")
     found = found.drop_nulls("row")
     owners = (found.unique("row", keep="last") if has_repeats else found).sort("row")
-    parents = spread(owners["_parent"], owners["row"], frame.height)
+    parents, variation = (spread(owners[name], owners["row"], frame.height) for name in ("_parent", "record"))
     options = named.remove(pl.col("name").is_in(["sku", "price", "display", "image", "default"]))
-    options = options.join(found.select("record", "row"), on="record", maintain_order="left")
-    options = options.select(record="row", name="name", value="value").sort("record", maintain_order=True)
+    own = with_pairs(variations["record"].to_frame(), options).drop("record")[variation]
+    spelt = as_options(options, variations.height)[variation]
     more, fields = further.result()
     # Where the named options leave two children alike, the others are among their attributes.
-    names = pl.DataFrame({"group": parents, "name": as_options(options, frame.height)})
-    members = names.drop_nulls("group")
-    if has_alike := (hashes := members.hash_rows()).n_unique() < members.height:
+    members = pl.DataFrame({"group": parents, "name": spelt}).drop_nulls("group")
+    if (hashes := members.hash_rows()).n_unique() < members.height:
         alike = members["group"].filter(hashes.is_duplicated()).implode()
+        options = (
+            own.select(name="_names", value="_values").with_row_index("record").explode("name", "value").drop_nulls()
+        )
         others = more.with_columns(group=parents.gather(more["record"])).filter(pl.col("group").is_in(alike))
         others = telling_apart(others).drop("group").join(options, ["record", "name"], "anti", maintain_order="left")
-        options = pl.concat([options, others]).sort("record", maintain_order=True)
-    frame = with_pairs(frame, pl.concat([options, more]).sort("record", maintain_order=True))
-    frame = frame.with_columns(
+        spelt = as_options(pl.concat([options, others]).sort("record", maintain_order=True), frame.height)
+    return with_pairs(frame, more).with_columns(
         _parent=parents,
-        _options=as_options(options, frame.height) if has_alike else names["name"],
+        _options=spelt,
+        _option_names=own["_names"],
+        _option_values=own["_values"],
+        # Each parent before its children, which by their rows' numbers is quicker than by their codes.
+        _place=(spread(owners["owner"], owners["row"], frame.height) * 2 + 1).fill_null(rows["row"] * 2),
         **fields,
     )
-    # Each parent before its children, which by their rows' numbers is quicker than by their codes.
-    place = (spread(owners["owner"], owners["row"], frame.height) * 2 + 1).fill_null(rows["row"] * 2)
-    return frame[place.to_frame("place").with_row_index().sort("place", maintain_order=True)["index"]]
 
 
 def _first_named(pairs: pl.DataFrame, names: list[str], height: int) -> pl.Series:
-    found = pairs.filter(pl.col("name").is_in(names), pl.col("value") != "")
-    found = found.filter(pl.col("record").ne_missing(pl.col("record").shift()))
-    return spread(found["value"], found["record"], height)
+    found = pairs.filter(pl.any_horizontal(pl.col("name") == name for name in names), pl.col("value") != "")
+    return firsts(found["value"], found["record"], height)
 
 
 def _sale_dates(cell: Cells, frame: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import clean, first_filled, unguarded, whole
-from columnar_ingest.catalog.lists import gathered, spread
+from columnar_ingest.catalog.lists import gathered, rises, spread
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, is_clean, known_clean
 from columnar_ingest.catalog.words import NO, YES
 
@@ -145,7 +145,7 @@ def telling_apart(pairs: pl.DataFrame) -> pl.DataFrame:
 
 def as_options(pairs: pl.DataFrame, height: int) -> pl.Series:
     """The `value`s of each `record` as a variant's name."""
-    if (pairs["record"][1:] > pairs["record"][:-1]).all():
+    if rises(pairs["record"]):
         return spread(pairs["value"], pairs["record"], height)
     names = pairs.group_by(pl.col("record").set_sorted(), maintain_order=True).agg("value")
     return spread(names["value"].list.join(" / "), names["record"], height)

@@ -15,8 +15,10 @@ from columnar_ingest.catalog.formats.base import (
     computed,
     listed,
     references,
+    without_empty,
     word,
 )
+from columnar_ingest.catalog.lists import has_values
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
@@ -308,12 +310,24 @@ def _with_variations(records: Records, paths: Mapping[str, str]) -> pl.DataFrame
         )
     frame = frame.select("record", *own, SOURCE, FAULT)
     if not inside:
-        return frame
+        return frame.drop("record")
     variations = (part.drop_nulls("parent").with_columns(type=pl.lit("variation")) for part in inside.values())
-    frame = pl.concat([frame, *variations], how="diagonal")
-    # A shop fills in few of the paths, and an empty column needs no sorting.
-    empty = {column.name: pl.lit(None, column.dtype) for column in frame if not column.count()}
-    return frame.drop(*empty).rechunk().sort("record", maintain_order=True).with_columns(**empty)
+    return _by_record([frame, *variations])
+
+
+def _by_record(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of all, in the order of their `record`. Column by column, which takes half the memory."""
+    order = pl.concat(part[["record"]] for part in parts).select(pl.arg_sort_by("record", maintain_order=True))
+    filled = {name for part in parts for name in without_empty(part)[0].columns}
+
+    def column(name: str, dtype: pl.DataType) -> pl.Series:
+        if name not in filled:
+            return pl.Series(name, dtype=dtype).clear(order.height)
+        each = (part[name] if name in part else pl.Series(name, dtype=dtype).clear(part.height) for part in parts)
+        return pl.concat(each, rechunk=True)[order["record"]]
+
+    schema = {name: dtype for part in parts for name, dtype in part.schema.items() if name != "record"}
+    return pl.DataFrame([column(name, dtype) for name, dtype in schema.items()])
 
 
 def _read_with(records: Records, own: Mapping[str, str], paths: Mapping[str, str], keys: list[str]) -> pl.DataFrame:
@@ -336,9 +350,12 @@ def _inside(key: str, found: pl.DataFrame, records: Records, named: pl.Series | 
     lists = found.select("record", SOURCE, FAULT, parent="id", **own)
     if named is None and lists["id"].drop_nulls().explode(empty_as_null=False).has_nulls():
         named = records.read({"named": f"{key}[*]"}, optional=["named"])["named"]
-    if named is None:
-        return lists.drop_nulls("id").explode(*own, empty_as_null=False).with_columns(named=NO_TEXT)
-    return lists.with_columns(named=named).drop_nulls("id").explode(*own, "named", empty_as_null=False)
+    lists = (lists if named is None else lists.with_columns(named=named)).drop_nulls("id")
+    # A shop fills in few of the paths.
+    names = [*own, "named"]
+    filled = [name for name in names if name in lists and (name == "id" or has_values(lists[name]))]
+    empty = dict.fromkeys((name for name in names if name not in filled), NO_TEXT)
+    return lists.drop(*empty, strict=False).explode(filled, empty_as_null=False).with_columns(**empty)
 
 
 def _whole(inline: pl.DataFrame, came: pl.Series, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
@@ -372,8 +389,6 @@ def _with_attributes(frame: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     lists = lists.with_columns(more_options=pl.col("more_values").list.join(" / "))
     frame = frame.join(lists, on=key, how="left", maintain_order="left")
     added = {name: f"more_{name}" for name in ("names", "values", "options")}
-    if not frame["names"].count():
-        return frame.drop(*added).rename({more: name for name, more in added.items()})
     return frame.with_columns(pl.coalesce(*pair) for pair in added.items()).drop(*added.values())
 
 

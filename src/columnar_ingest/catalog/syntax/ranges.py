@@ -1,6 +1,7 @@
 """Rows and ranges of bytes, by the million and without copies.
 
-A Series is indexed as `series[rows]`, which takes a third of the time of `gather`.
+Most methods of a Series make a plan, which costs a tenth of a millisecond and wakes other threads. Slicing, `filter`,
+`scatter`, arithmetic and `series[rows]` do not, so the functions here are made of those.
 """
 
 from functools import cache
@@ -25,8 +26,26 @@ def _kept_range(bits: int) -> pl.Series:
     return pl.int_range(2**bits, dtype=pl.UInt32, eager=True)
 
 
+def repeated(value: bool | int, length: int, dtype: type[pl.DataType] = pl.UInt32) -> pl.Series:
+    return pl.Series([value], dtype=dtype).new_from_index(0, length)
+
+
 def all_false(length: int) -> pl.Series:
-    return pl.repeat(False, length, eager=True)
+    return repeated(False, length, pl.Boolean)
+
+
+def followed(values: pl.Series, *last: bool | int) -> pl.Series:
+    return pl.concat([values, pl.Series(last, dtype=values.dtype)], rechunk=True)
+
+
+def preceded(values: pl.Series, first: bool | int) -> pl.Series:
+    return pl.concat([pl.Series([first], dtype=values.dtype), values], rechunk=True)
+
+
+def in_runs(values: pl.Series, ends: pl.Series) -> pl.Series:
+    """Each of `values`, repeated up to the row at which its run `ends`. No run is empty."""
+    ends32 = ends.to_arrow().view(pa.int32())
+    return pl.Series(pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(ends32, values.to_arrow())))
 
 
 def where(mask: pl.Series) -> pl.Series:
@@ -37,10 +56,9 @@ def where(mask: pl.Series) -> pl.Series:
 def within(starts: pl.Series, ends: pl.Series, length: int) -> pl.Series:
     """For each of `length` rows, whether it is after one of `starts` and before the end of that range."""
     filled = ends > starts + 1
-    starts, ends = (starts.filter(filled) + 1).extend_constant(length + 1, 1), ends.filter(filled).extend_constant(0, 1)
-    edges = pa.Array.from_buffers(pa.int32(), 2 * starts.len() - 1, [None, _interleaved(starts, ends)])
-    is_inside = up_to(len(edges)) % 2 == 1
-    return pl.Series(pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(edges, is_inside.to_arrow())))[:length]
+    starts, ends = followed(starts.filter(filled) + 1, length + 1), followed(ends.filter(filled), 0)
+    edges = pl.Series(pa.Array.from_buffers(pa.uint32(), 2 * starts.len() - 1, [None, _interleaved(starts, ends)]))
+    return in_runs(up_to(edges.len()) % 2 == 1, edges)[:length]
 
 
 def places_of(octets: pl.Series, wanted: bytes) -> pl.Series:
@@ -49,9 +67,15 @@ def places_of(octets: pl.Series, wanted: bytes) -> pl.Series:
     return pl.concat([where(octets.slice(start, STEP) == ord(wanted)) + start for start in starts], rechunk=True)
 
 
+def buffer_of(numbers: pl.Series) -> pa.Buffer:
+    """Their bytes. A Series may start anywhere in its memory, as when `filter` has left out only its first rows."""
+    array = numbers.rechunk().to_arrow()
+    return array.buffers()[1][array.offset * array.type.byte_width :]
+
+
 def _interleaved(starts: pl.Series, ends: pl.Series) -> pa.Buffer:
     """Each start and its end, in 32 bits. Quickest as the halves of 64-bit numbers, the lower stored first."""
-    return (starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32).rechunk().to_arrow().buffers()[1]
+    return buffer_of(starts.cast(pl.UInt64) + ends.cast(pl.UInt64) * 2**32)
 
 
 def slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.StringArray:
@@ -64,6 +88,15 @@ def slices(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.StringA
 def texts_at(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pl.Series:
     # Polars would make the views itself, but holds the interpreter lock meanwhile.
     return pl.Series(slices(content, starts, ends).cast(pa.string_view()))[up_to(starts.len()) * 2]
+
+
+def copies_at(content: pa.Buffer, starts: pl.Series, ends: pl.Series) -> pa.StringArray:
+    return pc.take(slices(content, starts, ends), (up_to(starts.len()) * 2).to_arrow(), boundscheck=False)
+
+
+def with_bounds(bounds: pl.Series, content: pa.Buffer) -> pa.StringArray:
+    """The reverse of `bounds_of`."""
+    return pa.Array.from_buffers(pa.string(), bounds.len() - 1, [None, buffer_of(bounds), content])
 
 
 def bounds_of(texts: pa.StringArray) -> pl.Series:

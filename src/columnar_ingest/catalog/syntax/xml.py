@@ -10,11 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from columnar_ingest.catalog.lists import spread
+from columnar_ingest.catalog.lists import firsts, spread
 from columnar_ingest.catalog.syntax.base import FAULT, FAULT_TYPE, Findings, column_names
 from columnar_ingest.catalog.syntax.messages import WINDOW, report_error, tells_of_error
 from columnar_ingest.catalog.syntax.xml_records import VALUES, Path, Piece, local_name, read_records
-from columnar_ingest.catalog.syntax.xml_table import XmlTable, firsts, key_of
+from columnar_ingest.catalog.syntax.xml_table import XmlTable, key_of, moved
 from columnar_ingest.catalog.syntax.xml_tags import check_fields, read_tags
 from columnar_ingest.errors import InputError, counted
 from columnar_ingest.http.redaction import excerpt
@@ -266,33 +266,32 @@ def _pieces(
 
 
 def _table(text: bytes, root: str, record: str, pieces: Sequence[Piece], findings: Findings) -> XmlTable:
-    count = 0
+    count = tags = 0
     unclosed: dict[int, str] = {}
-    parts: dict[Path, list[pl.LazyFrame]] = {}
-    for number, piece in enumerate(pieces):
-        moved = pl.col("record") + count, pl.col("place").cast(pl.Int64) + number * 2**32
+    parts: dict[Path, list[pl.DataFrame]] = {}
+    for piece in pieces:
         for path, frames in piece.values.items():
-            parts.setdefault(path, []).extend(one.lazy().with_columns(moved) for one in frames)
+            parts.setdefault(path, []).extend(moved(one, count, tags) for one in frames)
         unclosed |= {count + row: name for row, name in piece.unclosed.items()}
-        count += piece.count
+        count, tags = count + piece.count, tags + piece.tags
         check_fields(len(parts))
     googles = tuple(f"{prefix.decode()}:" for prefix in (b"g", *_GOOGLES_PREFIX.findall(text, 0, _HEAD)))
-    whole = pl.collect_all((pl.concat(frames, rechunk=True) for frames in parts.values()), engine="in-memory")
-    values, header = _by_key(dict(zip(parts, whole, strict=True)), googles)
+    values, header = _by_key({path: pl.concat(frames) for path, frames in parts.items()}, googles)
     if local_name(root) in _NEWS and record in _ITEMS:
         header = _as_news(values, header, is_googles=any(path[0].startswith(googles) for path in parts if path))
     # An element is named before an attribute that is called the same.
     keys = sorted(filter(None, header), key=lambda key: "@" in key)
     names = [header[key] for key in keys]
     cells = [
-        firsts(values[key], "record", count).alias(name) for key, name in zip(keys, column_names(names), strict=True)
+        firsts(values[key]["text"], values[key]["record"], count).alias(name)
+        for key, name in zip(keys, column_names(names), strict=True)
     ]
     fields = spread(
         pl.Series(list(unclosed.values()), dtype=pl.String), pl.Series(list(unclosed), dtype=pl.UInt32), count
     )
     fault = pl.struct("field", text=pl.format("<{}>", "field"), reason=pl.lit("the element is never closed"))
     faults = fields.to_frame("field").select(pl.when(pl.col("field").is_not_null()).then(fault).cast(FAULT_TYPE))
-    frame = pl.DataFrame([*cells, faults.to_series().alias(FAULT)])
+    frame = pl.DataFrame([*cells, faults.to_series().alias(FAULT)]).rechunk()
     return XmlTable(names, frame, findings, root, record, values, partial(_beside, text, root, findings))
 
 

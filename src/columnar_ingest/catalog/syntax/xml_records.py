@@ -9,11 +9,12 @@ import polars as pl
 import pyarrow.compute as pc
 
 from columnar_ingest.catalog.syntax.base import plain_name
-from columnar_ingest.catalog.syntax.ranges import where, within
+from columnar_ingest.catalog.syntax.ranges import followed, in_runs, preceded, repeated, up_to, where, within
 from columnar_ingest.catalog.syntax.xml_tags import Tags, TagShape, check_fields
 
 MAX_DEPTH = 8
-VALUES = pl.Schema({"record": pl.UInt32(), "place": pl.Int64(), "text": pl.String()})
+VALUES = pl.Schema({"record": pl.UInt32(), "place": pl.UInt32(), "text": pl.String()})
+_NO_TEXTS = pl.Series(dtype=pl.String)
 # Inside a field these are its markup, and no fields themselves.
 _MARKUP = "p br b i u a em strong span div ul ol li h1 h2 h3 h4 h5 h6 table font hr sup sub center blockquote section"
 _HTML = frozenset(_MARKUP.split())
@@ -28,6 +29,7 @@ class Piece:
 
     Attributes:
         count: How many there are.
+        tags: How many tags the part has.
         values: Frames of `VALUES`. `place` is the number of the element's tag.
         unclosed: For each record that has one, the name of a field that is never closed.
         flaws: What is not well-formed.
@@ -37,6 +39,7 @@ class Piece:
     """
 
     count: int = 0
+    tags: int = 0
     values: dict[Path, list[pl.DataFrame]] = field(default_factory=dict)
     unclosed: dict[int, str] = field(default_factory=dict)
     flaws: list[str] = field(default_factory=list)
@@ -62,16 +65,15 @@ def why_unread(steps: Sequence[str]) -> str | None:
 def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
     """The outermost elements that have one of the plain `names`. After a cut, the last counts only if it is closed."""
     ids = {name: n for n, name in enumerate({shape.name for shape in tags.shapes})}
-    kinds = [(ids[s.name], s.opens, s.closes, bool(s.name) and local_name(s.name) in names) for s in tags.shapes]
-    schema = {"name": pl.UInt32, "opens": pl.UInt8, "closes": pl.UInt8, "is_record": pl.UInt8}
-    name, *flags = (column[tags.shape] for column in pl.DataFrame(kinds, schema, orient="row"))
-    frame = pl.DataFrame([name, *(flag == 1 for flag in flags)])  # numbers are gathered faster than booleans
-    piece = Piece(flaws=tags.flaws)
-    bounds = frame.filter(frame["is_record"]).with_columns(place=where(frame["is_record"]))
-    bounds = bounds.with_columns(depth=_depths(bounds["opens"], bounds["closes"]))
-    outermost = bounds.filter(depth=0)
-    starts, ends = outermost.filter("opens")["place"], outermost.filter("closes")["place"]
-    piece.balanced = starts.len() == ends.len() and not (bounds["depth"] < 0).any()
+    kinds = [s.opens + 2 * s.closes + 4 * (bool(s.name) and local_name(s.name) in names) for s in tags.shapes]
+    flags = pl.Series(kinds, dtype=pl.UInt8)[tags.shape]  # numbers are gathered faster than booleans
+    name = pl.Series([ids[shape.name] for shape in tags.shapes], dtype=pl.UInt32)[tags.shape]
+    frame = pl.DataFrame({"name": name, "opens": (flags & 1) == 1, "closes": (flags & 2) == 2, "is_record": flags >= 4})
+    piece, bounds = Piece(tags=frame.height, flaws=tags.flaws), where(frame["is_record"])
+    opens, closes = frame["opens"][bounds], frame["closes"][bounds]
+    depths = _depths(opens, closes)
+    starts, ends = bounds.filter(opens & (depths == 0)), bounds.filter(closes & (depths == 0))
+    piece.balanced = starts.len() == ends.len() and not (depths < 0).any()
     levels = _levels(frame, starts, ends) if piece.balanced else None
     if levels is None:
         piece.flaws.append("its tags do not pair up")
@@ -80,8 +82,8 @@ def read_records(tags: Tags, names: Collection[str], *, is_cut: bool) -> Piece:
     piece.count = starts.len()
     if tags.nested:
         _note_overruns(tags, piece, starts, ends)
-    if tags.has_entities:  # for the flaws of what stands around the records
-        tags.between(ends.extend_constant(0, 1).shift(fill_value=0), starts.extend_constant(frame.height, 1))
+    if "&" in tags.marks:  # for the flaws of what stands around the records
+        tags.between(preceded(ends, 0), followed(starts, frame.height))
     for path, values in _values(tags, [(starts, ends), *levels]):
         piece.values.setdefault(path, []).append(values)
         check_fields(len(piece.values))
@@ -186,34 +188,32 @@ def _paired(
 def _values(tags: Tags, levels: list[tuple[pl.Series, pl.Series]]) -> Iterator[tuple[Path, pl.DataFrame]]:
     """An element's kind is a number for its parent's path and its own shape."""
     paths: list[Path | None] = [()]
-    records = pl.int_range(levels[0][0].len(), dtype=pl.UInt32, eager=True)
-    parents = records * 0  # places in `paths`
+    records = up_to(levels[0][0].len())
+    parents = repeated(0, records.len())  # places in `paths`
     for depth, (starts, ends) in enumerate(levels):
-        # A record's text matters only where it has no fields, as in a list of categories.
-        texts = tags.between(starts, ends) if depth or len(levels) == 1 else pl.Series(dtype=pl.String)
         wide = pl.UInt32 if len(paths) * len(tags.shapes) < 2**32 else pl.UInt64
         kinds = parents.cast(wide) * len(tags.shapes) + tags.shape[starts]
         order = pl.Series(pc.array_sort_indices(kinds.to_arrow())).cast(pl.UInt32)
-        columns = records[order], starts[order], texts[order] if texts.len() else texts.clear(order.len())
-        level = pl.DataFrame([column.alias(name) for column, name in zip(columns, VALUES, strict=True)])
         runs = pc.run_end_encode(kinds[order].to_arrow())
         spans = pairwise([0, *runs.run_ends.to_pylist()])
-        groups = [(kind, level[slice(*span)]) for kind, span in zip(runs.values.to_pylist(), spans, strict=True)]
-        own = {
-            kind: _below(paths[kind // len(tags.shapes)], tags.shapes[kind % len(tags.shapes)], depth)
-            for kind, _ in groups
-        }
-        for kind, values in sorted(groups, key=lambda group: group[1]["place"][0]):
+        groups = {kind: order[slice(*span)] for kind, span in zip(runs.values.to_pylist(), spans, strict=True)}
+        shapes = {kind: tags.shapes[kind % len(tags.shapes)] for kind in groups}
+        own = {kind: _below(paths[kind // len(tags.shapes)], shape, depth) for kind, shape in shapes.items()}
+        # A record's text matters only where it has no fields, as in a list of categories.
+        texts = tags.among(starts, ends) if depth or len(levels) == 1 else lambda rows: _NO_TEXTS.clear(rows.len())
+        for kind, rows in sorted(groups.items(), key=lambda group: group[1][0]):
             if (path := own[kind]) is not None:
-                yield path, values
-                shape = tags.shapes[kind % len(tags.shapes)]
-                for name, found in tags.attributes(values["place"], shape).items() if shape.attributes else ():
-                    yield (*path, f"@{name}"), values.with_columns(text=found)
+                owners = {"record": records[rows], "place": (places := starts[rows])}
+                yield path, pl.DataFrame({**owners, "text": texts(rows)})
+                for name, found in tags.attributes(places, shapes[kind]).items() if shapes[kind].attributes else ():
+                    yield (*path, f"@{name}"), pl.DataFrame({**owners, "text": found})
         if depth + 1 < len(levels):
-            holds = ends > starts + 1
-            above = starts.filter(holds).search_sorted(levels[depth + 1][0]) - 1
-            parents = pl.Series(runs.values).search_sorted(kinds.filter(holds))[above]
-            records, paths = records.filter(holds)[above], list(own.values())
+            holders = where(ends > starts + 1)
+            reached = levels[depth + 1][0].search_sorted(ends[holders])
+            has_children = reached > preceded(reached[:-1], 0)
+            holders, reached = holders.filter(has_children), reached.filter(has_children)
+            parents = in_runs(pl.Series(runs.values).search_sorted(kinds[holders]), reached)
+            records, paths = in_runs(records[holders], reached), list(own.values())
 
 
 def _below(parent: Path | None, shape: TagShape, depth: int) -> Path | None:

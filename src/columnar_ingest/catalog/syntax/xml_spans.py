@@ -6,44 +6,48 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from columnar_ingest.catalog.syntax.ranges import (
-    STEP,
-    all_false,
-    where,
-    within,
-)
+from columnar_ingest.catalog.syntax.ranges import STEP, all_false, buffer_of, followed, preceded, where, within
 
 CDATA = "<![CDATA["
 _NO_SECTIONS = pl.DataFrame(schema={"opening": pl.UInt32, "closing": pl.UInt32, "cdata": pl.Boolean})
 _SPACE = pl.Series([ord(" ")], dtype=pl.UInt8)
+# Stands for the end of the text: a tag of no length, in which a section ends that has no end of its own.
+_LAST = pl.Series([False, True]), pl.Series(list(b"__"), dtype=pl.UInt8)
 
 
 class Brackets(NamedTuple):
-    """Each "<" and ">": the place `at` which its tag would start or end, and the bytes `before` and `after` it."""
+    """Each "<" and ">": the place `at` which its tag would start or end, and the next byte `inside` that tag.
+
+    `marks` has those of "&" and the carriage return that occur.
+    """
 
     at: pl.Series
     is_end: pl.Series
-    before: pl.Series
-    after: pl.Series
+    inside: pl.Series
     has_controls: bool
-    has_entities: bool
+    marks: set[str]
 
 
 def find_brackets(octets: pl.Series) -> Brackets:
     """All that looks at every byte, a piece that fits the cache at a time."""
-    parts, has_controls, has_entities = [], False, False
-    earlier, later = pl.concat([_SPACE, octets]), pl.concat([octets, _SPACE])[1:]
-    for start in range(0, octets.len() or 1, STEP):
+    parts, has_controls, marks = [], False, set()
+    padded = pl.concat([_SPACE, octets, _SPACE])
+    for start in range(0, octets.len(), STEP):
         part = octets.slice(start, STEP)
         closes = part == ord(">")
-        is_end = closes.filter(found := closes | (part == ord("<")))
-        around = (side.slice(start, part.len()).filter(found) for side in (earlier, later))
-        parts.append((where(found) + start + is_end.cast(pl.UInt32), is_end, *around))
-        if not has_controls and (others := (part < 32) ^ (part == ord("\n"))).any():
-            has_controls = (others ^ (part == ord("\t"))).any()
-        has_entities = has_entities or (part == ord("&")).any()
-    at, is_end, before, after = (pl.concat(one, rechunk=True) for one in zip(*parts, strict=True))
-    return Brackets(at, is_end, before, after, has_controls, has_entities)
+        is_bracket = closes | (part == ord("<"))
+        found, is_end = where(is_bracket), closes.filter(is_bracket)
+        inside = padded.slice(start, STEP + 2).rechunk()[found.zip_with(is_end, found + 2)]
+        parts.append((found + start + is_end.cast(pl.UInt32), is_end, inside))
+        if (others := (part < 32) ^ (part == ord("\n"))).any():
+            if (returns := part == ord("\r")).any():
+                marks.add("\r")
+            has_controls = has_controls or (others ^ returns ^ (part == ord("\t"))).any()
+        if "&" not in marks and (part == ord("&")).any():
+            marks.add("&")
+    parts.append((pl.Series([octets.len()] * 2, dtype=pl.UInt32), *_LAST))
+    at, is_end, inside = (pl.concat(one, rechunk=True) for one in zip(*parts, strict=True))
+    return Brackets(at, is_end, inside, has_controls, marks)
 
 
 class Spans(NamedTuple):
@@ -61,10 +65,10 @@ class Spans(NamedTuple):
 
 
 def find_spans(octets: pl.Series, brackets: Brackets, flaws: list[str]) -> Spans:
-    at, is_end, first = brackets.at, brackets.is_end, brackets.after
+    at, is_end, first = brackets.at, brackets.is_end, brackets.inside
     letter, is_start = first | 32, ~is_end
     is_name = ((letter >= ord("a")) & (letter <= ord("z"))) | (first == ord("/")) | (first == ord("_")) | (first > 127)
-    is_tag = is_start & is_name & is_end.shift(-1, fill_value=False)
+    is_tag = is_start & is_name & followed(is_end[1:], False)
     special = where(is_start & ((first == ord("!")) | (first == ord("?"))))
     opening, closing, is_cdata = _sections(octets, brackets, special) if special.len() else _NO_SECTIONS
     if special.len():
@@ -74,31 +78,31 @@ def find_spans(octets: pl.Series, brackets: Brackets, flaws: list[str]) -> Spans
     if (is_stray := is_start & ~is_tag).any():
         flaws.append("a '<' starts no tag")
         unended = at.filter(is_stray & is_name)
-    is_edge, ended = is_tag | is_tag.shift(fill_value=False), closing < at.len()
-    unfinished = not ended.all()
-    edges = at.filter(is_edge.scatter(opening, True).scatter(closing.filter(ended), True))
-    edges = edges.extend_constant(octets.len(), 2 + unfinished).rechunk()
+    is_edge, ended = is_tag | preceded(is_tag[:-1], False), closing < at.len() - 1
+    edges = at.filter(is_edge.scatter(opening, True).scatter(closing, True))
+    if unfinished := not ended.all():
+        edges = followed(edges, octets.len(), octets.len())
     is_section = all_false(at.len()).scatter(opening, True)
     rows = where(is_section.filter(is_tag | is_section))
     return Spans(edges, rows, rows.filter(is_cdata & ended), unended, unfinished, special.len() > opening.len())
 
 
 def _sections(octets: pl.Series, brackets: Brackets, opening: pl.Series) -> pl.DataFrame:
-    """Those that are no element's tag, by their brackets' numbers. One that never ends does so past the last."""
+    """Those that are no element's tag, by their brackets' numbers. One that never ends does so at the last."""
     starts = brackets.at[opening]
 
     def end_of(mark: bytes, least: int) -> pl.Series:
         """For each, the first ">" after `mark` that leaves it that many bytes."""
-        found = where(brackets.is_end & (brackets.before == mark[-1]) if mark else brackets.is_end)
+        found = where(brackets.is_end & (brackets.inside == mark[-1]) if mark else brackets.is_end)
         found = found.filter(brackets.at[found] >= least)
         if mark:
             found = found.filter(octets[brackets.at[found] - 3] == mark[0])
         firsts = brackets.at[found].search_sorted(starts + least)
-        return found.extend_constant(brackets.at.len(), 1).rechunk()[firsts]
+        return followed(found, brackets.at.len() - 1)[firsts]
 
     # Each runs up to the next, and only its first bytes are looked at.
-    offsets = starts.extend_constant(octets.len(), 1).rechunk().to_arrow().buffers()[1]
-    heads = pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, octets.to_arrow().buffers()[1]])
+    offsets = buffer_of(followed(starts, octets.len()))
+    heads = pa.Array.from_buffers(pa.binary(), starts.len(), [None, offsets, buffer_of(octets)])
     cdata, comment = (pl.Series(pc.starts_with(heads, mark)) for mark in (CDATA, "<!--"))
     closing = opening
     for kind, mark, least in ((cdata, b"]]", 12), (comment, b"--", 7), (~cdata & ~comment, b"", 1)):

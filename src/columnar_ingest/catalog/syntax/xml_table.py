@@ -8,14 +8,12 @@ from typing import Self
 
 import polars as pl
 
-from columnar_ingest.catalog.lists import gathered, spread
+from columnar_ingest.catalog.lists import firsts, gathered
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Table, column_names, known_clean
 from columnar_ingest.catalog.syntax.xml_records import VALUES, local_name, why_unread
 
 _NO_VALUES = pl.DataFrame(schema=VALUES)
 _SELECTS = re.compile(r"""([^\[\]]+)\[([^\[\]=]+)=\s*["']?([^\[\]]*?)["']?\s*\](.*)""")
-# More than any place in one document.
-_PLACES = 2**48
 
 
 @lru_cache(maxsize=4096)
@@ -66,7 +64,7 @@ class XmlTable(Table):
             rows = holders["place"].search_sorted(found["place"], "right").cast(pl.Int64) - 1
             found = found.with_columns(row=rows).filter(rows >= 0)
             found = found.filter(holders["record"].gather(found["row"]) == found["record"])
-            holders = holders.with_columns(firsts(found, "row", holders.height).alias(name))
+            holders = holders.with_columns(firsts(found["text"], found["row"], holders.height).alias(name))
         return holders
 
     def why_unread(self, path: str) -> str | None:
@@ -79,11 +77,11 @@ class XmlTable(Table):
         """The records of several documents."""
         values: dict[str, list[pl.DataFrame]] = {}
         header = list({key_of(name): name for table in tables for name in table.header}.values())
-        names, frames, count = dict(zip(map(key_of, header), column_names(header), strict=True)), [], 0
-        for number, table in enumerate(tables):
+        names, frames, count, places = dict(zip(map(key_of, header), column_names(header), strict=True)), [], 0, 0
+        for table in tables:
             for key, found in table.values.items():
-                moved = found.with_columns(pl.col("record") + count, pl.col("place") + number * _PLACES)
-                values.setdefault(key, []).append(moved)
+                values.setdefault(key, []).append(moved(found, count, places))
+            places += 1 + max((found["place"][-1] for found in table.values.values() if found.height), default=0)
             frames.append(table.frame.rename({old: names[key] for key, old in table._names().items()}))
             count += table.frame.height
         frame = pl.concat(frames, how="diagonal").select(*names.values(), FAULT)
@@ -98,7 +96,7 @@ class XmlTable(Table):
 
     def _found(self, path: str) -> pl.DataFrame:
         if not (selects := _SELECTS.fullmatch(path)):
-            return self.values.get(key := key_of(path), self.values.get(f"@{key}", _NO_VALUES))
+            return self.values.get(key := key_of(path), self.values.get(f"@{key}", _NO_VALUES)).rechunk()
         holder, child, wanted, rest = selects.groups()
         holders = self.inside(holder, chosen=f"{holder}/{child}")
         found = self._found(holder + rest)
@@ -106,9 +104,6 @@ class XmlTable(Table):
         return found.filter(chosen.gather(holders["place"].search_sorted(found["place"], "right") - 1))
 
 
-def firsts(found: pl.DataFrame, owner: str, height: int) -> pl.Series:
-    """For each of `height` owners, the first `text` that it has."""
-    found = found.drop_nulls("text")
-    if (found[owner][1:] == found[owner][:-1]).any():
-        found = found.filter(found[owner].ne_missing(found[owner].shift()))
-    return spread(found["text"], found[owner], height)
+def moved(values: pl.DataFrame, records: int, places: int) -> pl.DataFrame:
+    """As they are numbered after that many `records` and `places`."""
+    return pl.DataFrame([values["record"] + records, values["place"] + places, values["text"]])

@@ -6,25 +6,31 @@ and it is lenient, since many real feeds are not well-formed.
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from html.entities import html5
+from operator import or_
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from columnar_ingest.catalog.lists import rises
 from columnar_ingest.catalog.syntax.ranges import (
     all_false,
     bounds_of,
+    buffer_of,
+    copies_at,
+    followed,
     places_of,
-    slices,
+    preceded,
+    repeated,
     texts_at,
     up_to,
     where,
-    within,
+    with_bounds,
 )
 from columnar_ingest.catalog.syntax.text import as_octets
 from columnar_ingest.catalog.syntax.xml_spans import CDATA, find_brackets, find_spans
@@ -44,6 +50,8 @@ _ENTITY = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|\w{1,32});")
 _AMPERSAND = "\x01"
 _PREDEFINED = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;": _AMPERSAND}
 _MOST_BYTES = 2 * 10**9
+# Values of up to this mean length are copied together. Strewn over the document, each use of one would miss the cache.
+_SHORT = 128
 
 
 class TagShape(NamedTuple):
@@ -66,11 +74,12 @@ class Tags:
     Attributes:
         content: Its bytes.
         edges: Where each tag starts and where it ends, in turn; then the end of `content` twice.
-        written: Each tag as it stands, but empty for a comment, a declaration or a CDATA section, which count as tags.
+        spelling: The place of each tag in `spellings`. A comment, a declaration or a CDATA section counts as a tag.
+        spellings: The distinct tags as they stand, and an empty text for those others.
         shape: The place of its shape in `shapes`.
         shapes: Those that occur.
         is_cdata: Whether it is a whole CDATA section.
-        has_entities: Whether there is any "&".
+        marks: Those of "&" and the carriage return that occur.
         flaws: What is not well-formed.
         unfinished: Whether the piece ends inside a comment or a CDATA section.
         nested: Whether one of those holds the start of another.
@@ -78,11 +87,12 @@ class Tags:
 
     content: pa.Buffer
     edges: pl.Series
-    written: pa.StringArray
+    spelling: pl.Series
+    spellings: pa.StringArray
     shape: pl.Series
     shapes: Sequence[TagShape]
     is_cdata: pl.Series
-    has_entities: bool
+    marks: set[str]
     flaws: list[str]
     unfinished: bool
     nested: bool
@@ -93,34 +103,52 @@ class Tags:
 
     def between(self, starts: pl.Series, ends: pl.Series) -> pl.Series:
         """All text from each tag of `starts` up to that of `ends`, stripped, or null. The ranges do not overlap."""
-        first, holds = self.edges[1:][starts * 2], where(ends > starts + 1)
-        last = self.edges[ends * 2]
-        # Most are one run of text, or one CDATA section and nothing else. Those stay where they are.
+        first, last = self.edges[1:][starts * 2], self.edges[ends * 2]
+        # Most are one run of text, or one CDATA section and nothing else. Those need not be pieced together.
+        holds = where(ends > starts + 1)
         inner = starts[holds] + 1
         is_lone = (ends[holds] == inner + 1) & self.is_cdata[inner]
         is_lone &= (self.edges[inner * 2] == first[holds]) & (self.edges[1:][inner * 2] == last[holds])
         lone, mixed = holds.filter(is_lone), holds.filter(~is_lone)
+        if mixed.len() == starts.len():
+            return self._joined(starts, ends)
         first = first.scatter(lone, first[lone] + len(CDATA))
         last = last.scatter(lone, last[lone] - len("]]>"))
         empty = pl.concat([mixed, where(last < first)], rechunk=True)
         texts = self._read(self.content, first, last.scatter(empty, first[empty]), literal=lone)
         return texts.scatter(mixed, self._joined(starts[mixed], ends[mixed])) if mixed.len() else texts
 
+    def among(self, starts: pl.Series, ends: pl.Series) -> Callable[[pl.Series], pl.Series]:
+        """Gives `between` for some rows of these ranges. The short texts of all are copied first, in one sweep."""
+        first, last = self.edges[1:][starts * 2], self.edges[ends * 2]
+        is_short = (ends == starts + 1) & (last - first <= _SHORT)
+        copies = copies_at(self.content, first, last.zip_with(is_short, first))
+
+        def of(rows: pl.Series) -> pl.Series:
+            if is_short[rows].all():
+                return self._tidy(pc.take(copies, rows.to_arrow(), boundscheck=False))
+            return self.between(starts[rows], ends[rows])
+
+        return of
+
     def attributes(self, rows: pl.Series, shape: TagShape) -> dict[str, pl.Series]:
         """The values in the tags at `rows`, which have that shape."""
-        written = self.written.take(rows.to_arrow())
+        spelling = self.spelling[rows]
+        distinct = spelling if rises(spelling) else spelling.unique().sort()
+        written, count = self.spellings.take(distinct.to_arrow()), distinct.len()
+        numbers = up_to(count) if distinct is spelling else distinct.search_sorted(spelling)
         octets = as_octets(content := written.buffers()[2])
         if (octets == ord("'")).any():
             quoted = pl.Series(written).str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
-            values = _resolved(quoted.explode(empty_as_null=False), self.flaws)
+            values = _resolved(_with_line_feeds(quoted.explode(empty_as_null=False)), self.flaws)
         else:
             quotes = places_of(octets, b'"')
             # One that has no partner is its tag's last.
-            if quotes.len() // rows.len() % 2:
-                quotes = quotes.filter((up_to(quotes.len()) + 1) % (quotes.len() // rows.len()) > 0)
+            if quotes.len() // count % 2:
+                quotes = quotes.filter((up_to(quotes.len()) + 1) % (quotes.len() // count) > 0)
             values = self._read(content, quotes.gather_every(2) + 1, quotes.gather_every(2, 1))
         return {
-            name: values[up_to(rows.len()) * (values.len() // rows.len()) + value]
+            name: values[numbers * (values.len() // count) + value]
             if isinstance(value, int)
             else pl.repeat(value, rows.len(), eager=True)
             for name, value in shape.attributes
@@ -134,28 +162,51 @@ class Tags:
             inside = self.edges[cdata * 2] + len(CDATA)
             first = pl.concat([first, inside], rechunk=True).sort()
             last = pl.concat([last, self.edges[1:][cdata * 2] - len("]]>")], rechunk=True).sort()
-        pieces = slices(self.content, first, last).take((up_to(first.len()) * 2).to_arrow())
-        if cdata.len() and self.has_entities:
+        pieces = copies_at(self.content, first, last)
+        if cdata.len() and "&" in self.marks:
             pieces = _with_plain_ampersands(pieces, all_false(first.len()).scatter(first.search_sorted(inside), True))
-        bounds = bounds_of(pieces)[first.search_sorted(self.edges[1:][starts * 2]).extend_constant(first.len(), 1)]
-        return self._read(pieces.buffers()[2], bounds[:-1], bounds[1:])
+        bounds = bounds_of(pieces)[followed(first.search_sorted(self.edges[1:][starts * 2]), first.len())]
+        return self._tidy(with_bounds(bounds, pieces.buffers()[2]))
 
     def _read(
         self, content: pa.Buffer, starts: pl.Series, ends: pl.Series, literal: pl.Series | None = None
     ) -> pl.Series:
-        """Each range with its entities resolved, unless its row is `literal`; stripped; and null if nothing is left."""
-        texts, octets = texts_at(content, starts, ends), as_octets(content or b" ")
-        # An empty range may be at either end of `content`. Any space begins and ends with one of these bytes.
-        first, last = octets[starts - (starts == octets.len())], octets[ends - (ends > 0)]
-        is_odd = (starts == ends) | (first <= 32) | (last <= 32) | (first > 0xE0) | (first == 0xC2)
+        if (ends - starts).sum() <= _SHORT * starts.len():
+            return self._tidy(copies_at(content, starts, ends), literal)
+        return self._finish(texts_at(content, starts, ends), as_octets(content), starts, ends, self.marks, literal)
+
+    def _tidy(self, copies: pa.StringArray, literal: pl.Series | None = None) -> pl.Series:
+        bounds, octets = bounds_of(copies), as_octets(copies.buffers()[2] or b" ")
+        possible = {*self.marks, _AMPERSAND} if "&" in self.marks else self.marks
+        marks = {mark for mark in possible if (octets == ord(mark)).any()}
+        return self._finish(pl.Series(copies.cast(pa.string_view())), octets, bounds[:-1], bounds[1:], marks, literal)
+
+    def _finish(
+        self,
+        texts: pl.Series,
+        octets: pl.Series,
+        starts: pl.Series,
+        ends: pl.Series,
+        marks: set[str],
+        literal: pl.Series | None,
+    ) -> pl.Series:
+        """Each with its entities resolved, unless its row is `literal`; stripped; and null if nothing is left."""
+        is_empty, ends = starts == ends, ends - 1
+        if is_empty.any():  # such a range may be at either end of `octets`
+            starts, ends = (places.zip_with(~is_empty, repeated(0, 1)) for places in (starts, ends))
+        # Any space begins and ends with one of these bytes.
+        first, last = octets[starts], octets[ends]
+        is_odd = is_empty | (first <= 32) | (last <= 32) | (first > 0xE0) | (first == 0xC2)
         is_odd |= (last > 127) & (last <= 0xAF)
-        if self.has_entities:
-            has_any = texts.str.contains("&", literal=True)
-            if content is not self.content:
-                has_any |= texts.str.contains(_AMPERSAND, literal=True)
+        if "\r" in marks:
+            texts = _with_line_feeds(texts)
+        if escapes := marks - {"\r"}:
+            has_any = reduce(or_, (texts.str.contains(mark, literal=True) for mark in escapes))
             if (escaped := where(has_any if literal is None else has_any.scatter(literal, False))).len():
                 texts.scatter(escaped, _resolved(texts[escaped], self.flaws))
                 is_odd.scatter(escaped, False)
+        if is_odd.all():
+            return _stripped(texts)
         return texts.scatter(odd, _stripped(texts[odd])) if (odd := where(is_odd)).len() else texts
 
 
@@ -171,16 +222,13 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
     flaws: list[str] = []
     brackets = find_brackets(as_octets(block))
     if brackets.has_controls:
-        text = bytes(block).replace(b"\r\n", b"\n")
-        if len(block := text.translate(None, _CONTROLS)) < len(text):
-            flaws.append("it has control characters")
-        brackets = find_brackets(as_octets(block))
+        flaws.append("it has control characters")
+        brackets = find_brackets(as_octets(block := bytes(block).translate(None, _CONTROLS)))
     content = pa.py_buffer(block)
     edges, sections, cdata, unended, unfinished, nested = find_spans(as_octets(content), brackets, flaws)
     count = edges.len() // 2 - 1
-    pieces = pa.Array.from_buffers(pa.string(), edges.len() - 1, [None, edges.to_arrow().buffers()[1], content])
-    written = pc.take(pieces, (up_to(count) * 2).scatter(sections, 2 * count).to_arrow(), boundscheck=False)
-    places, distinct = _coded(written)
+    rows = (up_to(count) * 2).scatter(sections, 2 * count)
+    places, distinct = _coded(pc.take(with_bounds(edges, content), rows.to_arrow(), boundscheck=False))
     kinds, outlines = _coded(_outlines(distinct))
     outlines = pl.Series(outlines)
     if outlines.len() > MAX_FIELDS:  # before any is looked at, with a margin for the names that are no field's
@@ -197,13 +245,13 @@ def read_tags(block: bytes | memoryview, *, mended: bool = False) -> Tags:
             return again
     flaws += filter(None, (one.flaw for one in shapes))
     is_cdata = all_false(count).scatter(cdata, True)
-    return Tags(content, edges, written, shape, shapes, is_cdata, brackets.has_entities, flaws, unfinished, nested)
+    return Tags(content, edges, places, distinct, shape, shapes, is_cdata, brackets.marks, flaws, unfinished, nested)
 
 
 def _coded(texts: pa.StringArray) -> tuple[pl.Series, pa.StringArray]:
     """Each text's place among the distinct ones, and those."""
     coded = texts.dictionary_encode()
-    return pl.Series(coded.indices).cast(pl.UInt32), coded.dictionary
+    return pl.Series(coded.indices.view(pa.uint32())), coded.dictionary
 
 
 def _outlines(tags: pa.StringArray) -> pa.StringArray:
@@ -216,9 +264,9 @@ def _outlines(tags: pa.StringArray) -> pa.StringArray:
         return pl.Series(tags).str.replace_all(_QUOTED, '""').to_arrow(compat_level=pl.CompatLevel.oldest())
     # Where every record has its id in a tag, this takes a third of the time.
     starts, ends = quotes.gather_every(2), quotes.gather_every(2, 1)
-    kept = octets.filter(~within(starts, ends, octets.len())).rechunk().to_arrow().buffers()[1]
-    removed = pl.concat([starts[:1] * 0, (ends - starts - 1).cum_sum()], rechunk=True)[before // 2]
-    return pa.Array.from_buffers(pa.string(), len(tags), [None, (bounds - removed).to_arrow().buffers()[1], kept])
+    kept = copies_at(tags.buffers()[2], preceded(ends, 0), followed(starts + 1, octets.len()))
+    removed = (preceded(ends, 0) - bounds_of(kept)[:-1])[before // 2]
+    return with_bounds(bounds - removed, kept.buffers()[2])
 
 
 @lru_cache(maxsize=4096)
@@ -252,7 +300,7 @@ def _with_plain_ampersands(texts: pa.StringArray, among: pl.Series) -> pa.String
     found = found.filter(among[bounds_of(texts).search_sorted(found, "right") - 1])
     if found.is_empty():
         return texts
-    content = octets.scatter(found, ord(_AMPERSAND)).to_arrow().buffers()[1]
+    content = buffer_of(octets.scatter(found, ord(_AMPERSAND)))
     return pa.Array.from_buffers(texts.type, len(texts), [None, offsets, content])
 
 
@@ -269,7 +317,11 @@ def _resolved(texts: pl.Series, flaws: list[str]) -> pl.Series:
 def _stripped(texts: pl.Series) -> pl.Series:
     """Null if nothing is left."""
     texts = texts.str.strip_chars()
-    return pl.select(pl.when(texts != "").then(texts)).to_series()
+    return texts.zip_with(filled, texts.clear(1)) if not (filled := texts != "").all() else texts
+
+
+def _with_line_feeds(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all("\r\n", "\n", literal=True)
 
 
 def _other_entities(texts: pl.Series, flaws: list[str]) -> dict[str, str]:
