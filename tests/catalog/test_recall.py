@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.feeds import write_feed
+from benchmarks.feeds import catalogue, write_feed
+from benchmarks.platforms import FORMATS
 from columnar_ingest.catalog import flow as flow_module
 from columnar_ingest.catalog import recall
 from columnar_ingest.catalog.load import ahead
@@ -53,6 +54,16 @@ def test_only_what_changed_is_mapped(shop, mapped, format):
         write_feed(shop.path, products=50, format=format, changed=changed)
         result = shop.run()
     assert (mapped, counts(result)) == ([50, 5, 5], (0, 5, 45, 0, 0))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_new_product_at_the_top_has_no_other_mapped(shop, mapped, format):
+    products = list(catalogue(30, 0.0, 0))
+    for first in (1, 0):
+        with shop.path.open("w", encoding="utf-8", newline="") as file:
+            FORMATS[format](file, products[first:])
+        shop.run()
+    assert mapped[1] == (len(products[0].variants) if format == "prestashop_csv" else 1)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -3,6 +3,8 @@
 Batches are cut between any two products, so what a product maps to follows from its own records and from what holds for
 the whole feed. A hash of those is its `source`. The store keeps, for each source, enough of the rows for the loader to
 find that it has them already. If it has not, the whole feed is mapped.
+
+Every column of the rows is hashed, so a format leaves none in that holds a row's number.
 """
 
 import hashlib
@@ -58,6 +60,7 @@ class Recall:
         if rows.frame.height < LEAST_ROWS:
             return rows
         self._findings, self._remarks = rows.findings, _remarks(rows.findings)
+        rows = replace(rows, frame=rows.frame[sorted(rows.frame.columns)])  # in XML, they come as they are first seen
         firsts = rows.frame[IS_FIRST]
         numbers = firsts.cum_sum() - 1
         places = pl.int_range(len(firsts), eager=True).cast(numbers.dtype) - firsts.arg_true().gather(numbers)

@@ -229,6 +229,7 @@ def _json_rows(records: Records) -> Rows:
         is_product=pl.int_range(pl.len()),
         unpublished=_is_null(records, products, "published", "published_at", among=pl.lit(True)),
     ).explode(*_VARIANT, empty_as_null=True)
+    frame = frame.with_columns(frame["is_product"].ne_missing(frame["is_product"].shift()))
     options = [_without_default(pl.col(f"option{n}")) for n in (1, 2, 3)]
     shop = pl.col(SOURCE).str.extract(r"^(https?://[^/]+(?:/[a-z]{2}(?:-[a-z]{2})?)?)/products\.json")
     stock = _availability(pl.col("quantity"), tracked=pl.col("tracker").is_not_null(), policy=pl.col("policy"))
@@ -236,7 +237,7 @@ def _json_rows(records: Records) -> Rows:
         frame,
         product=pl.col("id"),
         sku=pl.col("variant_id"),
-        is_product=pl.col("is_product").ne_missing(pl.col("is_product").shift()),
+        is_product=pl.col("is_product"),
         is_sku=pl.col("is_sku"),
         gallery=pl.when(IS_FIRST).then("gallery"),
         fields={

@@ -52,8 +52,9 @@ def _rows(table: Table) -> Rows:
     barcode = cell.number("barcode")
     by_count = IN_STOCK if count is NO_TEXT else by_quantity(count).fill_null(IN_STOCK)
     categories = table.beside("categories.category")
-    names = categories.inside("", id="@id", name="").drop_nulls().unique("id")
+    names = categories.inside("", id="@id", name="").drop_nulls().unique("id", keep="first")
     category = cell("categoryId").replace_strict(names["id"], names["name"], default=None, return_dtype=pl.String)
+    frame = frame.with_columns(_category=category)
     return Rows(
         frame,
         product=first_filled(group, offer),
@@ -62,7 +63,7 @@ def _rows(table: Table) -> Rows:
             "title": pl.coalesce(cell("name", "name_ua"), pl.when(cell("model", "title").is_not_null()).then(model)),
             "description": pl.coalesce(cell.raw("description"), cell.raw("description_ua")),
             "brand": cell("vendor"),
-            "category": pl.coalesce(category, cell("category", "market_category")),
+            "category": pl.coalesce("_category", cell("category", "market_category")),
             "url": cell("url"),
             "images": pl.col("_images"),
             "code": cell("vendorCode", "shop-sku", "article"),
