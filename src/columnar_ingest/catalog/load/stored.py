@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 import polars as pl
+import pyarrow as pa
 
 from columnar_ingest.catalog.load.change_feed import LAST_SEQ
 from columnar_ingest.catalog.load.diff import Candidates, among, is_in, where
@@ -33,7 +34,6 @@ _OF_SKU: Columns = {
     **{f"stored_{name}": (f"{name}::text", pl.String()) if name in PRICES else (name, SKUS[name]) for name in GUARDED},
 }
 _OF_CAPPED_SKU: Columns = {**_OF_SKU, "stored_options": ("options", pl.String())}
-_HASHES = pl.Schema({"id": pl.Int64(), "stored_hash": pl.Int64()})
 
 
 class UnmappedError(Exception):
@@ -93,14 +93,14 @@ class StoredFlow:
         return SyncState(*values)
 
     def hashes(self) -> Hashes:
-        # As arrays: sent row by row, they take twice as long.
-        arrays = f"coalesce(array_agg(id), '{{}}'), coalesce(array_agg({_STORED_HASH}), '{{}}')"
+        # As bytes: arrays take twice as long, and single rows four times.
+        packed = ", ".join(f"coalesce(string_agg(int8send({value}), ''), '')" for value in ("id", _STORED_HASH))
         tables = (
-            f"(SELECT {arrays} FROM catalog.{name} WHERE data_flow_id = %s) {name} ({name}s, of_{name}s)"
+            f"(SELECT {packed} FROM catalog.{name} WHERE data_flow_id = %s) {name} ({name}s, of_{name}s)"
             for name in ("sku", "product")
         )
-        found = self._reader.row(f"SELECT * FROM {', '.join(tables)}", self._flow_id, self._flow_id)
-        return Hashes(*(pl.DataFrame({"id": found[n], "stored_hash": found[n + 1]}, _HASHES) for n in (0, 2)))
+        found = [*map(_unpacked, self._reader.row(f"SELECT * FROM {', '.join(tables)}", self._flow_id, self._flow_id))]
+        return Hashes(*(pl.DataFrame({"id": found[n], "stored_hash": found[n + 1]}) for n in (0, 2)))
 
     def compare(self, incoming: Batch, hashes: Hashes | None = None) -> tuple[Candidates, Candidates]:
         """The products and the SKUs that may differ. A hash covers the external id, so an equal one is the same row.
@@ -135,6 +135,11 @@ class StoredFlow:
 def array(ids: pl.Series) -> str:
     """As SQL."""
     return f"'{{{','.join(map(str, ids.to_list()))}}}'::bigint[]"
+
+
+def _unpacked(numbers: bytes) -> pl.Series:
+    """From the last to the first: PostgreSQL sends the bytes of each in the reverse of Arrow's order."""
+    return pl.Series(pa.Array.from_buffers(pa.int64(), len(numbers) // 8, [None, pa.py_buffer(numbers[::-1])]))
 
 
 def _unknown(rows: pl.DataFrame, hashes: pl.DataFrame) -> pl.Series:

@@ -119,9 +119,8 @@ class Transaction:
         return pl.DataFrame(self._table(sql, streamed=count > _FEW).to_reader())
 
     def row(self, sql: str, *numbers: int) -> Sequence[Any]:
-        """The values of the only row, if there is one. An array is a Series."""
-        cells = (cell for column in self._table(sql % numbers, streamed=False) for cell in column)
-        return [pl.Series(cell.values) if isinstance(cell, pa.ListScalar) else cell.as_py() for cell in cells]
+        """The values of the only row, if there is one."""
+        return [cell.as_py() for column in self._table(sql % numbers, streamed=False) for cell in column]
 
     def copy(self, rows: pl.DataFrame, table: str, schema: str = "catalog") -> None:
         """Stream `rows` by binary COPY. Their types must be exactly the columns'."""
