@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 Lock = Callable[[str], AbstractAsyncContextManager[object]]
 """Given a description of its would-be holder, a context in which nobody else loads."""
 
-# A smaller snapshot is mapped too quickly for the start of that step to be worth a statement.
+# A smaller snapshot is mapped too quickly to be worth a second core, or a statement for the start of that step.
 _SMALL_BYTES = 2**21
 
 LATEST = "latest"
@@ -267,8 +267,9 @@ class Flow:
                     check = partial(settled.is_intact, self._database, self.data_flow.id)
                     intact = await begin(in_thread(check))
                 else:
-                    # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
-                    mapping = await begin(self._map(run, arrival.fetched, config, now))
+                    if arrival.unmodified or arrival.fetched.size >= _SMALL_BYTES:
+                        # One core compresses raw while the others map it. Nothing is loaded unless it has landed.
+                        mapping = await begin(self._map(run, arrival.fetched, config, now))
                     if settled and settled.sizes["products"] >= ahead.LEAST_PRODUCTS:
                         reading = await begin(ahead.read_hashes(self._stored))
                 if arrival.unmodified and mapping and not await _is_whole(mapping):

@@ -119,14 +119,13 @@ def commit(
     """
     with partitions.draft(key, day) as draft:
         footer = write(draft)
-        if expected and not keeps(expected, footer):
-            with suppress(ConflictError):
-                draft.commit(footer, replacing=expected)
-                return footer
-        while not ((current := partitions.footer(key, day)) and keeps(current, footer)):
+        # No version is set aside for one that was only expected.
+        current = expected if expected and not keeps(expected, footer) else partitions.footer(key, day)
+        while not (current and keeps(current, footer)):
             with suppress(ConflictError):
                 draft.commit(footer, replacing=current)
                 return footer
+            current = partitions.footer(key, day)
         draft.set_aside(footer)
         return current
 

@@ -56,15 +56,6 @@ class Fetched:
         found = judge(evidence)
         return cls(verdict=found.verdict, reasons=list(found.reasons), **brought)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Snapshot(Fetched):
-    """A fetch that is in the store. `reused` means that the same content already was, under this `id`."""
-
-    id: str
-    started_at: datetime
-    reused: bool = False
-
     @property
     def responses(self) -> Sequence[Response]:
         return (*self.feeds, *self.context)
@@ -73,6 +64,15 @@ class Snapshot(Fetched):
     def size(self) -> int:
         """The bytes of all bodies, which are held in memory."""
         return sum(len(response.body) for response in self.responses)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot(Fetched):
+    """A fetch that is in the store. `reused` means that the same content already was, under this `id`."""
+
+    id: str
+    started_at: datetime
+    reused: bool = False
 
 
 def land(
