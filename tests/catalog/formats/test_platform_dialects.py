@@ -187,6 +187,32 @@ def test_magentos_sale_dates_outrank_its_other_dates():
     assert (result.prices, result.notes) == ({"A": "5"}, "")
 
 
+@pytest.mark.parametrize(
+    ("ends", "created", "price"),
+    [
+        ("26. 6. 14.", "", "5"),
+        ("26. 6. 15. 오전 2:10", "", "4"),
+        ("27. 1. 5.", "", "4"),
+        ("26/6/14", "25/10/21 (02:10)", "5"),
+        ("27/1/5", "25/10/21 (02:10)", "4"),
+        ("14. 06. 27", "", "4"),
+        ("16. 06. 2026.", "", "4"),
+    ],
+)
+def test_magentos_korean_and_basque_dates_have_the_year_first(ends, created, price):
+    header = "sku,attribute_set_code,product_type,price,special_price,special_to_date,created_at"
+    assert mapped(f"{header}\nA,Top,simple,5,4,{ends},{created}\n").prices == {"A": price}
+
+
+def test_a_heureka_item_with_only_a_price_before_tax_gets_a_note():
+    items = "".join(
+        f"<SHOPITEM><ITEM_ID>{name}</ITEM_ID><PRODUCT>Mug</PRODUCT><{name}>5</{name}></SHOPITEM>"
+        for name in ("PRICE", "PRICE_VAT")
+    )
+    result = mapped(f"<SHOP>{items}</SHOP>")
+    assert (result.prices, "no PRICE_VAT ('PRICE')" in result.notes) == ({"PRICE": None, "PRICE_VAT": "5"}, True)
+
+
 def test_numbers_that_a_spreadsheet_or_a_data_frame_respelt():
     header = ["Item", "ID", "Name", "Type", "SKU", "Price", "Brand ID", "UPC/EAN"]
     rows = [

@@ -7,6 +7,8 @@ import polars as pl
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, examples
 
 _DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
+# Korean `26. 12. 31.` and Basque `26/12/31 (18:00)`. No other language writes these, with the year last.
+_YEAR_FIRST = r"^[0-9]{2}(?:\. [0-9]{1,2}\. [0-9]{1,2}\.|/[0-9]{1,2}/[0-9]{1,2} \([0-9]+:)"
 _A, _B, _YEAR, _SIGN = map(pl.col, ("a", "b", "year", "sign"))
 
 
@@ -18,12 +20,16 @@ def in_iso_order(
     If none does, they stay as they are; or with `guesses`, which gets a note, the month is taken to come first.
     Nothing is guessed among `dates` that show both orders.
     """
-    if (own := _parts(frame, dates)).is_empty():
+    written = _distinct(frame, dates)
+    shows_year_first = pl.any_horizontal(text.str.contains(_YEAR_FIRST).any() for text in (*dates, *others))
+    if written.height and frame.select(shows_year_first).item():
+        return [date if date is NO_TEXT else date.str.replace(r"^[0-9]{2}(?:\. |/[1-9])", "20$0") for date in dates]
+    if (own := _parts(written)).is_empty():
         return list(dates)
     if own.select((_A > 12).any() & (_B > 12).any()).item():
         day_first = guesses = None
     elif (day_first := _is_day_first(own)) is None:
-        day_first = _is_day_first(_parts(frame, [text.str.head(10) for text in others]))
+        day_first = _is_day_first(_parts(_distinct(frame, [text.str.head(10) for text in others])))
     is_open = (_A <= 12) & (_B <= 12) & (_A != _B) & (_SIGN != ".")
     if day_first is None and guesses is None:
         own = own.remove(is_open)
@@ -38,8 +44,11 @@ def in_iso_order(
     return [date if date is NO_TEXT else date.replace(spelt["text"], spelt["iso"]) for date in dates]
 
 
-def _parts(frame: pl.DataFrame, texts: Sequence[pl.Expr]) -> pl.DataFrame:
-    distinct = pl.concat(frame.select(text=text.unique()) for text in (NO_TEXT, *texts)).drop_nulls().unique()
+def _distinct(frame: pl.DataFrame, texts: Sequence[pl.Expr]) -> pl.DataFrame:
+    return pl.concat(frame.select(text=text.unique()) for text in (NO_TEXT, *texts)).drop_nulls().unique()
+
+
+def _parts(distinct: pl.DataFrame) -> pl.DataFrame:
     found = distinct.with_columns(part=pl.col("text").str.extract_groups(_DATE)).unnest("part").drop_nulls()
     return found.with_columns(pl.col("a", "b", "year").cast(pl.Int32))
 

@@ -3,7 +3,15 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, first_filled, listed
-from columnar_ingest.catalog.formats.parts import BACKORDER, IN_STOCK, OUT_OF_STOCK, Cells, group_id, with_params
+from columnar_ingest.catalog.formats.parts import (
+    BACKORDER,
+    IN_STOCK,
+    OUT_OF_STOCK,
+    Cells,
+    group_id,
+    note_items,
+    with_params,
+)
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 
@@ -26,6 +34,10 @@ def _rows(table: Table) -> Rows:
     if not table.has("ITEM_ID"):  # which was once optional
         item = cell("URL")
         table.findings.notes.append("No item has an ITEM_ID, so each is known by its URL.")
+    if table.has("PRICE"):
+        is_net = table.column("PRICE").is_not_null() & cell("PRICE_VAT").is_null()
+        result = "They were loaded without a price, since PRICE may lack the tax."
+        note_items(table, table.frame, item, is_net, "items have a PRICE and no PRICE_VAT", result)
     frame = with_params(table.frame, _params(table), group)
     images = {f"_{name}": table.every(name) for name in ("IMGURL", "IMGURL_ALTERNATIVE") if table.has(name)}
     frame = frame.with_columns(**images)

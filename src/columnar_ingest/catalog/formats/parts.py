@@ -7,7 +7,7 @@ import polars as pl
 
 from columnar_ingest.catalog.formats.base import clean, first_filled, unguarded, whole
 from columnar_ingest.catalog.lists import gathered, rises, spread
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, is_clean, known_clean
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, is_clean, known_clean
 from columnar_ingest.catalog.words import NO, YES
 
 IN_STOCK, OUT_OF_STOCK, BACKORDER = pl.lit("in_stock"), pl.lit("out_of_stock"), pl.lit("backorder")
@@ -124,6 +124,12 @@ def id_or(frame: pl.DataFrame, ids: pl.Expr, stand_in: pl.Expr) -> pl.Expr:
 def lacking(ids: pl.Expr, among: pl.Expr) -> pl.Expr | None:
     """Which of the rows `among` have no id, in a file that has ids."""
     return None if ids is NO_TEXT else among & ids.is_null()
+
+
+def note_items(table: Table, frame: pl.DataFrame, ids: pl.Expr, found: pl.Expr, what: str, result: str) -> None:
+    """`what` follows the number of the rows that are `found`, as in "offers have no price"."""
+    if (named := frame.with_columns(_id=ids).filter(found)["_id"]).len():
+        table.findings.notes.append(f"{named.len():,} {what} ({examples(named)}). {result}")
 
 
 def group_id(text: pl.Expr) -> pl.Expr:

@@ -12,9 +12,10 @@ from columnar_ingest.catalog.formats.parts import (
     group_id,
     is_no,
     is_yes,
+    note_items,
     with_params,
 )
-from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, examples, plain_name
+from columnar_ingest.catalog.syntax.base import NO_TEXT, Table, plain_name
 from columnar_ingest.catalog.syntax.xml_table import XmlTable
 
 # Codes from before a currency reform, which feeds still use.
@@ -44,11 +45,13 @@ def _rows(table: Table) -> Rows:
         # Prom.ua's feeds leave it empty for what is sold out.
         is_blank = pl.int_range(pl.len()).is_in(stated.implode()) & available.is_null() & count.is_null()
         frame = frame.with_columns(_available=pl.when(is_blank).then(OUT_OF_STOCK).otherwise(available))
-        _report(table, frame, offer, is_blank, "an empty `available`", "They were read as out of stock.")
+        what = "offers have an empty `available`"
+        note_items(table, frame, offer, is_blank, what, "They were read as out of stock.")
         available = pl.col("_available")
     if table.has("discount"):
         is_unread = above_zero(table.column("discount")) & regular.is_null()
-        _report(table, frame, offer, is_unread, "a `discount` and no former price", "It was not taken off `price`.")
+        what = "offers have a `discount` and no former price"
+        note_items(table, frame, offer, is_unread, what, "It was not taken off `price`.")
     barcode = cell.number("barcode")
     by_count = IN_STOCK if count is NO_TEXT else by_quantity(count).fill_null(IN_STOCK)
     categories = table.beside("categories.category")
@@ -90,11 +93,6 @@ def _rows(table: Table) -> Rows:
         flat=True,
         used={*cell.used, "picture", "param", "paramname", "paramunit"},
     )
-
-
-def _report(table: Table, frame: pl.DataFrame, offer: pl.Expr, found: pl.Expr, what: str, result: str) -> None:
-    if (ids := frame.with_columns(_offer=offer).filter(found)["_offer"]).len():
-        table.findings.notes.append(f"{ids.len():,} offers have {what} ({examples(ids)}). {result}")
 
 
 def _in_outlets(table: XmlTable) -> pl.Series:
