@@ -19,15 +19,13 @@ from columnar_ingest.catalog.formats.base import (
     Attribute,
     Rows,
     clean,
-    computed,
     fault,
-    selected,
-    without_empty,
 )
 from columnar_ingest.catalog.gaps import find_gaps
 from columnar_ingest.catalog.images import product_images
 from columnar_ingest.catalog.lists import rises
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, MAX_KEY_BYTES, PRICE, PRODUCTS, Batch
+from columnar_ingest.catalog.plans import computed, selected, without_empty
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, Findings, examples, is_clean, known_clean
 from columnar_ingest.catalog.values import (
     EITHER_WAY,
@@ -106,11 +104,11 @@ def _sorted(rows: Rows) -> Rows:
     """Without the columns that nothing reads, which are most of an export's."""
     if rows.order is None:
         return rows
-    frame = rows.frame.with_columns(rows.order.alias(_POSITION))
-    read = {*(rows := replace(rows, order=None)).columns(), FAULT, _POSITION}
-    filled, empty = without_empty(frame[[name for name in frame.columns if name in read]])
-    order = frame.select(pl.arg_sort_by(_POSITION, maintain_order=True)).to_series()
-    return replace(rows, frame=filled[order].with_columns(**empty).drop(_POSITION))
+    order = rows.frame.select(pl.arg_sort_by(rows.order, maintain_order=True)).to_series()
+    rows = replace(rows, order=None)
+    read = {*rows.columns(), FAULT}
+    filled, empty = without_empty(rows.frame[[name for name in rows.frame.columns if name in read]])
+    return replace(rows, frame=filled[order].with_columns(**empty))
 
 
 def _without_last_product(frame: pl.DataFrame, *, continued: bool) -> pl.DataFrame:

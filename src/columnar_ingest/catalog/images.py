@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, NO_LIST, Rows, clean, references, selected
+from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, NO_LIST, Rows, clean, references
 from columnar_ingest.catalog.lists import gathered
+from columnar_ingest.catalog.plans import selected
 from columnar_ingest.catalog.syntax.base import NO_TEXT
 
 _CLEAN_URL = clean(pl.col("url"))

@@ -35,8 +35,6 @@ ADJUSTMENTS = ("surcharge", "discount", "discount_percent")
 # Columns that `arrange` adds: the two keys, and whether the row is its product's first and whether it is a SKU.
 PRODUCT, SKU, IS_FIRST, IS_SKU = "_product", "_sku", "_is_first", "_is_sku"
 
-# Up to here, waking Polars' threads costs more than it saves.
-_FEW_ROWS = 10_000
 
 EVERY_ROW = pl.lit(True)
 NO_LIST = pl.lit(None, pl.List(pl.String))
@@ -211,24 +209,6 @@ def listed(*parts: pl.Expr) -> pl.Expr:
 def of_product(text: pl.Expr) -> pl.Expr:
     """For each row, the value on the row that describes its product. Only for fields and attributes."""
     return pl.when(IS_FIRST).then(text.fill_null("")).forward_fill()
-
-
-def computed(frame: pl.DataFrame, *unnamed: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
-    """As `with_columns`, but what several expressions share is worked out once."""
-    add = frame.lazy().with_columns if frame.height > _FEW_ROWS else frame.lazy().with_columns_seq
-    return add(*unnamed, **named).collect(engine="in-memory")
-
-
-def selected(frame: pl.DataFrame, *unnamed: pl.Expr | str, **named: pl.Expr | pl.Series | str | bool) -> pl.LazyFrame:
-    """A lazy `select`, which keeps a few rows on the calling thread."""
-    return (frame.lazy().select if frame.height > _FEW_ROWS else frame.lazy().select_seq)(*unnamed, **named)
-
-
-def without_empty(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Expr]]:
-    """And what puts the empty columns back, which is quicker than to move them with their rows."""
-    counts = frame.null_count().row(0, named=True)
-    empty = {name: pl.lit(None, dtype) for name, dtype in frame.schema.items() if 0 < counts[name] == frame.height}
-    return frame.drop(*empty), empty
 
 
 def among_fields(names: Iterable[str]) -> dict[str, pl.Expr]:

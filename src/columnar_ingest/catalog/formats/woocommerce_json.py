@@ -6,19 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from columnar_ingest.catalog.formats.base import (
-    Attribute,
-    Format,
-    Rows,
-    among_fields,
-    clean,
-    computed,
-    listed,
-    references,
-    without_empty,
-    word,
-)
+from columnar_ingest.catalog.formats.base import Attribute, Format, Rows, among_fields, clean, listed, references, word
 from columnar_ingest.catalog.lists import has_values
+from columnar_ingest.catalog.plans import computed, without_empty
 from columnar_ingest.catalog.syntax.base import FAULT, NO_TEXT, examples
 from columnar_ingest.catalog.syntax.json import SOURCE, Records
 from columnar_ingest.catalog.words import without_entities
@@ -316,7 +306,7 @@ def _with_variations(records: Records, paths: Mapping[str, str]) -> pl.DataFrame
 
 
 def _by_record(parts: list[pl.DataFrame]) -> pl.DataFrame:
-    """The rows of all, in the order of their `record`. Column by column, which takes half the memory."""
+    """The rows of all, in the order of their `record`. Column by column, so that only one is held twice."""
     order = pl.concat(part[["record"]] for part in parts).select(pl.arg_sort_by("record", maintain_order=True))
     filled = {name for part in parts for name in without_empty(part)[0].columns}
 

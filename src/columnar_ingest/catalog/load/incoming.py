@@ -16,8 +16,8 @@ from typing import IO
 import polars as pl
 import polars_hash
 
-from columnar_ingest.catalog.formats.base import selected
 from columnar_ingest.catalog.model import ACTIVE, ATTRIBUTES, EMPTY, PRODUCTS, REJECTS, SKUS, Batch
+from columnar_ingest.catalog.plans import selected
 
 log = logging.getLogger(__name__)
 
