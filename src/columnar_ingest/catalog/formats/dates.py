@@ -21,8 +21,8 @@ def in_iso_order(
     Nothing is guessed among `dates` that show both orders.
     """
     written = _distinct(frame, dates)
-    shows_year_first = pl.any_horizontal(text.str.contains(_YEAR_FIRST).any() for text in (*dates, *others))
-    if written.height and frame.select(shows_year_first).item():
+    samples = pl.concat([written, _distinct(frame, [text.first(ignore_nulls=True) for text in others])])
+    if written.height and samples["text"].str.contains(_YEAR_FIRST).any():
         return [date if date is NO_TEXT else date.str.replace(r"^[0-9]{2}(?:\. |/[1-9])", "20$0") for date in dates]
     if (own := _parts(written)).is_empty():
         return list(dates)
