@@ -190,7 +190,9 @@ def test_magentos_sale_dates_outrank_its_other_dates():
 @pytest.mark.parametrize(
     ("ends", "created", "price"),
     [
-        ("26. 6. 14.", "", "5"),
+        ("26. 6. 14.", "25. 10. 21. 오전 2:10", "5"),
+        ("26. 6. 14.", "", None),
+        ("14. 06. 27.", "", "4"),
         ("26. 6. 15. 오전 2:10", "", "4"),
         ("27. 1. 5.", "", "4"),
         ("26/6/14", "25/10/21 (02:10)", "5"),
@@ -201,7 +203,7 @@ def test_magentos_sale_dates_outrank_its_other_dates():
 )
 def test_magentos_korean_and_basque_dates_have_the_year_first(ends, created, price):
     header = "sku,attribute_set_code,product_type,price,special_price,special_to_date,created_at"
-    assert mapped(f"{header}\nA,Top,simple,5,4,{ends},{created}\n").prices == {"A": price}
+    assert mapped(f"{header}\nA,Top,simple,5,4,{ends},{created}\n").prices == ({"A": price} if price else {})
 
 
 def test_a_heureka_item_with_only_a_price_before_tax_gets_a_note():

@@ -7,8 +7,9 @@ import polars as pl
 from columnar_ingest.catalog.syntax.base import NO_TEXT, Findings, examples
 
 _DATE = r"^(?P<a>[0-9]{1,2})(?P<sign>[-/.]) ?(?P<b>[0-9]{1,2})[-/.] ?(?P<year>[0-9]{4}|[0-9]{2})\b"
-# Korean `26. 12. 31.` and Basque `26/12/31 (18:00)`. No other language writes these, with the year last.
-_YEAR_FIRST = r"^[0-9]{2}(?:\. [0-9]{1,2}\. [0-9]{1,2}\.|/[0-9]{1,2}/[0-9]{1,2} \([0-9]+:)"
+# Korean and Basque write the year first. That shows in a day of one digit, or in how they write the time.
+_YEAR_FIRST = r"^[0-9]{2}(?:\. [0-9]{1,2}\. (?:[0-9]\.|[0-9]{2}\. 오)|/[0-9]{1,2}/[0-9]{1,2} \([0-9]+:)"
+_KOREAN_OR_CROATIAN = r"^[1-9][0-9]\. [1-9][0-9]?\. [1-9][0-9]\.$"
 _A, _B, _YEAR, _SIGN = map(pl.col, ("a", "b", "year", "sign"))
 
 
@@ -24,7 +25,7 @@ def in_iso_order(
     samples = pl.concat([written, _distinct(frame, [text.first(ignore_nulls=True) for text in others])])
     if written.height and samples["text"].str.contains(_YEAR_FIRST).any():
         return [date if date is NO_TEXT else date.str.replace(r"^[0-9]{2}(?:\. |/[1-9])", "20$0") for date in dates]
-    if (own := _parts(written)).is_empty():
+    if (own := _parts(written.remove(pl.col("text").str.contains(_KOREAN_OR_CROATIAN)))).is_empty():
         return list(dates)
     if own.select((_A > 12).any() & (_B > 12).any()).item():
         day_first = guesses = None
