@@ -217,6 +217,12 @@ def test_a_flow_lands_remaps_and_prunes_on_s3(shop, s3_store):
     assert shop.column("sku", "price") == {"s1": 2}
 
 
+@pytest.fixture(params=[0, 2**30], ids=["mapped while it lands", "mapped after"])
+def either_order(request, monkeypatch):
+    monkeypatch.setattr("columnar_ingest.catalog.flow._SMALL_BYTES", request.param)
+
+
+@pytest.mark.usefixtures("either_order")
 def test_nothing_is_loaded_unless_raw_has_landed(shop, monkeypatch):
     def full(*_):
         time.sleep(0.2)  # the mapping is done by now
@@ -228,6 +234,7 @@ def test_nothing_is_loaded_unless_raw_has_landed(shop, monkeypatch):
     assert shop.events()[-2:] == [("extract", "failed"), ("flow", "failed")]
 
 
+@pytest.mark.usefixtures("either_order")
 def test_a_feed_that_cannot_be_mapped_lands_all_the_same(shop):
     shop.path.write_text("a,b\n1,2\n")
     assert shop.run().status == "failed"

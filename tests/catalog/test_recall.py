@@ -25,6 +25,7 @@ def mapped(monkeypatch):
     sizes, hashed = [], flow_module.hashed
     monkeypatch.setattr(recall, "LEAST_ROWS", 1)
     monkeypatch.setattr(ahead, "LEAST_PRODUCTS", 1)
+    monkeypatch.setattr(flow_module, "_SMALL_BYTES", 0)
     monkeypatch.setattr(
         flow_module, "hashed", lambda batches: sizes.append(sum(b.products.height for b in batches)) or hashed(batches)
     )

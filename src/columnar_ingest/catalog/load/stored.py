@@ -93,7 +93,7 @@ class StoredFlow:
         return SyncState(*values)
 
     def hashes(self) -> Hashes:
-        # As bytes: arrays take twice as long, and single rows four times.
+        # As bytes, which need no parsing.
         packed = ", ".join(f"coalesce(string_agg(int8send({value}), ''), '')" for value in ("id", _STORED_HASH))
         tables = (
             f"(SELECT {packed} FROM catalog.{name} WHERE data_flow_id = %s) {name} ({name}s, of_{name}s)"
