@@ -59,7 +59,7 @@ def run(cluster, shop, url, **limits):
     [
         (b"pg_type", False, False),
         (b"BEGIN ISOLATION", False, False),
-        (b"array_agg", True, False),
+        (b"string_agg", True, False),
         (IN_TIMELINE, False, False),
         (IN_COPY, False, False),
         (b"COMMIT\0", False, False),
@@ -86,7 +86,7 @@ def test_a_silence_ahead_of_the_lock_fails_no_load_and_leaves_no_transaction_ope
     monkeypatch.setattr(ahead, "LEAST_PRODUCTS", least)
     shop = cluster.shop("shop")
     shop.sync(items(range(3)))
-    postgres.silence(b"array_agg", delivered=True)
+    postgres.silence(b"string_agg", delivered=True)
     result = run(cluster, shop.offer(items(range(4))), postgres.url, lock_lease=1, load_idle_timeout=3)
     assert (result.status, len(shop.live()), postgres.fell_silent.is_set()) == ("completed", 4, True)
     # As a migration would. While it waits, so does every load.
