@@ -4,6 +4,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import polars as pl
 import pytest
 from alembic.script import ScriptDirectory
 
@@ -55,6 +56,27 @@ def test_many_threads_share_two_connections(database_url):
     with Database(database_url) as database, ThreadPoolExecutor(8) as threads:
         rows = threads.map(database.query, ["SELECT pg_backend_pid() AS pid, pg_sleep(0.01)"] * 16)
         assert len({row["pid"] for [row] in rows}) <= 2
+
+
+def test_the_types_are_read_for_the_first_load_only(database_url):
+    sent, counts = bytearray(), []
+    with Relay(database_url) as relay, Database(relay.url) as database:
+        relay.rewrite = lambda data: sent.extend(data) or data
+        for _ in range(3):
+            with database.session():
+                counts.append(sent.count(b"typreceive"))
+            database.close()
+    assert counts[0] == counts[2] > 0
+
+
+def test_the_lent_arrow_connection_commits_by_itself_and_knows_a_new_type(database_url):
+    with Database(database_url) as database:
+        with database.session():
+            sql(database_url, "CREATE DOMAIN stock AS bigint; CREATE TABLE shelf (count stock)")
+        with database.arrow() as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest("shelf", pl.DataFrame({"count": [7]}), mode="append")
+            assert sql(database_url, "TABLE shelf") == [(7,)]
+            assert cursor.execute("SELECT array_agg(count) FROM shelf").fetchall() == [([7],)]
 
 
 @pytest.mark.parametrize("password", ["hunter2", "hunter2%zz", "a@hunter2", "hunter2/b", "hunter2 b", "hunter2?b"])

@@ -2,9 +2,11 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -62,6 +64,30 @@ class Pool(Generic[C]):
             self._timer.start()
 
 
+class ArrowDriver:
+    """Opens ADBC connections to one database, in autocommit mode."""
+
+    def __init__(self, conninfo: str) -> None:
+        self._conninfo = conninfo
+        self._first: Connection | None = None
+
+    def connect(self) -> Connection:
+        """The driver reads all types and columns of the database first, which takes six times as long as connecting."""
+        connection: Connection = adbc_driver_postgresql.dbapi.connect(self._conninfo, autocommit=True)
+        return connection
+
+    def reconnect(self) -> Connection:
+        """With what was read for the first, so it may not know a type that has been created since."""
+        if self._first is None:
+            first = self.connect()
+            first.adbc_connection.close()
+            weakref.finalize(self, first.close)
+            self._first = first
+        connection = self._first.adbc_clone()
+        connection.adbc_connection.set_autocommit(True)
+        return connection
+
+
 class ArrowSession:
     """An ADBC connection, in autocommit mode, whose calls can be given up.
 
@@ -73,7 +99,7 @@ class ArrowSession:
         lost: Whether a call was given up. No other is made then.
     """
 
-    def __init__(self, conninfo: str, patience: Patience) -> None:
+    def __init__(self, connect: Callable[[], Connection], conninfo: str, patience: Patience) -> None:
         self.pid: int | None = None
         self.lost = False
         self._conninfo, self._patience = conninfo, patience
@@ -81,7 +107,7 @@ class ArrowSession:
         self._cancelling: Future[None] | None = None
         self._served = in_background(self._serve)
         try:
-            self.call(self._connect)
+            self.call(partial(self._connect, connect))
         except BaseException:
             self.close()
             raise
@@ -105,8 +131,8 @@ class ArrowSession:
         self._calls.put(None)
         wait([self._served], 0 if self.lost else LAST_CHANCE)
 
-    def _connect(self) -> None:
-        self.connection: Connection = adbc_driver_postgresql.dbapi.connect(self._conninfo, autocommit=True)
+    def _connect(self, connect: Callable[[], Connection]) -> None:
+        self.connection = connect()
 
     def _serve(self) -> None:
         while call := self._calls.get():

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, LiteralString, Self
 
@@ -13,7 +13,7 @@ from adbc_driver_manager.dbapi import Connection as ArrowConnection
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row
 
-from columnar_ingest.catalog.connections import ArrowSession, Pool
+from columnar_ingest.catalog.connections import ArrowDriver, ArrowSession, Pool
 from columnar_ingest.catalog.settings import Settings, variable
 from columnar_ingest.catalog.tasks import is_stopping
 from columnar_ingest.catalog.watch import WRITER_LOCK as WRITER_LOCK
@@ -82,7 +82,9 @@ class Database:
         self._row_patience, self._own_patience = Patience(silence, silence, idle), Patience(silence, lock, idle)
         self._conninfo, self.idle_timeout = _conninfo(url), settings.load_idle_timeout
         self._rows = Pool(self._connect_checked)
-        self._arrow = Pool(lambda: ArrowSession(self._conninfo, Patience(silence, lock, silence)))
+        self._driver = ArrowDriver(self._conninfo)
+        self._new_session = partial(ArrowSession, conninfo=self._conninfo, patience=Patience(silence, lock, silence))
+        self._arrow = Pool(partial(self._new_session, self._driver.reconnect))
         self._row_slots = threading.Semaphore(_ROW_CONNECTIONS)
         self._checked = False
         self.fell_silent = False
@@ -112,7 +114,7 @@ class Database:
     @contextmanager
     def arrow(self) -> Iterator[ArrowConnection]:
         """Lend an ADBC connection, in autocommit mode, for the block. Nothing limits how long its calls wait."""
-        with self.session() as session:
+        with explained(), closing(self._new_session(self._driver.connect)) as session:
             yield session.connection
 
     def connect(self, **options: Any) -> psycopg.Connection[Any]:

@@ -100,7 +100,7 @@ class Transaction:
                 self._session.cancel()
 
     def execute(self, sql: str) -> None:
-        self._call(lambda cursor: cursor.executescript(sql))
+        self._call(partial(_run, sql=sql))
 
     def script(self, *statements: str) -> None:
         """In one round trip."""
@@ -155,7 +155,7 @@ class Transaction:
             try:
                 with session.connection.cursor() as cursor:
                     if unsent:
-                        cursor.executescript(";\n".join(unsent))
+                        _run(cursor, ";\n".join(unsent))
                     return work(cursor)
             except (adbc.Error, OSError):
                 if self._stopped:
@@ -173,4 +173,10 @@ def literal(text: str) -> str:
 
 def _roll_back(connection: Connection) -> None:
     with connection.cursor() as cursor:
-        cursor.executescript("ROLLBACK")
+        _run(cursor, "ROLLBACK")
+
+
+def _run(cursor: Cursor, sql: str) -> None:
+    """On a cloned connection, `executescript` would try to commit first."""
+    cursor.adbc_statement.set_sql_query(sql)
+    cursor.adbc_statement.execute_update()
