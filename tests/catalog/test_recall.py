@@ -67,6 +67,14 @@ def test_a_new_product_at_the_top_has_no_other_mapped(shop, mapped, format):
     assert mapped[1] == (len(products[0].variants) if format == "prestashop_csv" else 1)
 
 
+def test_a_column_that_nothing_reads_has_no_product_mapped(shop, mapped):
+    for hour, price in ((9, 5), (10, 6)):
+        rows = (f"{id},Mug,{price if id == 0 else 5} EUR,{hour}:00\n" for id in range(4))
+        shop.path.write_text("id,title,price,exported_at\n" + "".join(rows))
+        result = shop.run()
+    assert (mapped, counts(result)) == ([4, 1], (0, 1, 3, 0, 0))
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_any_edits_give_what_mapping_everything_gives(shop, mapped, tmp_path, seed):
     rng, whole = random.Random(seed), Shop(shop.url, tmp_path, "whole")
@@ -96,6 +104,16 @@ def test_the_guard_counts_the_products_that_were_not_mapped(shop, mapped):
     result = shop.sync([*items(range(300), price="0.00 EUR"), *items(range(300, 400))])
     assert (result.status, mapped) == ("held", [400, 15, 285])
     assert "Of 385 live SKUs" in result.message
+
+
+def test_the_guard_counts_the_stock_of_the_products_that_were_not_mapped(shop, mapped):
+    def stock(sold_out):
+        return [item(n, availability="out of stock" if n < sold_out else "in stock") for n in range(400)]
+
+    shop.sync(stock(100))
+    result = shop.sync(stock(390))
+    assert (result.status, mapped) == ("held", [400, 290])
+    assert "Of 300 live SKUs in stock, 290" in result.message
 
 
 def test_a_product_that_is_not_stored_as_it_was_mapped_is_mapped_again(shop, mapped):

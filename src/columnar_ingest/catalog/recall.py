@@ -3,8 +3,6 @@
 Batches are cut between any two products, so what a product maps to follows from its own records and from what holds for
 the whole feed. A hash of those is its `source`. The store keeps, for each source, enough of the rows for the loader to
 find that it has them already. If it has not, the whole feed is mapped.
-
-Every column of the rows is hashed, so a format leaves none in that holds a row's number.
 """
 
 import hashlib
@@ -17,11 +15,11 @@ from datetime import datetime
 import polars as pl
 
 from columnar_ingest.catalog.batches import Locale
-from columnar_ingest.catalog.formats.base import IS_FIRST, PRODUCT, Rows
-from columnar_ingest.catalog.load.guard import GUARDED
+from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, PRODUCT, SKU, Rows
+from columnar_ingest.catalog.load.guard import COUNTED
 from columnar_ingest.catalog.model import Batch, Mapped
 from columnar_ingest.catalog.settled import CODE, LONGEST, Incoming, sizes_of
-from columnar_ingest.catalog.syntax.base import Findings
+from columnar_ingest.catalog.syntax.base import FAULT, Findings
 from columnar_ingest.errors import IngestError
 from columnar_ingest.store.partitions import Partitions
 
@@ -32,7 +30,7 @@ LEAST_ROWS = 20_000
 
 _FAILURES = (IngestError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _IS_PRODUCT = pl.col("external_id").is_not_null()
-_COLUMNS = ["source", "since", "until", "content_hash", "external_id", "attributes", *GUARDED]
+_COLUMNS = ["source", "since", "until", "content_hash", "external_id", "attributes", *COUNTED]
 
 
 class Recall:
@@ -60,7 +58,9 @@ class Recall:
         if rows.frame.height < LEAST_ROWS:
             return rows
         self._findings, self._remarks = rows.findings, _remarks(rows.findings)
-        rows = replace(rows, frame=rows.frame[sorted(rows.frame.columns)])  # in XML, they come as they are first seen
+        # Without the columns that nothing reads, such as the time of the export. Sorted, since XML's come in any order.
+        read = {*rows.columns(), PRODUCT, SKU, IS_FIRST, IS_SKU, FAULT}
+        rows = replace(rows, frame=rows.frame[sorted(read.intersection(rows.frame.columns))])
         firsts = rows.frame[IS_FIRST]
         numbers = firsts.cum_sum() - 1
         places = pl.int_range(len(firsts), eager=True).cast(numbers.dtype) - firsts.arg_true().gather(numbers)
@@ -84,7 +84,7 @@ class Recall:
         if self._recalled is None or self._recalled.is_empty():
             return Incoming(mapped, fresh, sizes)
         products = self._recalled.select("external_id", "content_hash", "attributes").filter(_IS_PRODUCT)
-        skus = self._recalled.select("external_id", "content_hash", *GUARDED).remove(_IS_PRODUCT)
+        skus = self._recalled.select("external_id", "content_hash", *COUNTED).remove(_IS_PRODUCT)
         whole = fresh._replace(
             products=pl.concat([fresh.products, products.drop("attributes")], how="diagonal"),
             skus=pl.concat([fresh.skus, skus], how="diagonal"),
@@ -123,7 +123,7 @@ class Recall:
         """A row for each product, and one without an `external_id` for each of its SKUs."""
         counts = fresh.attributes.lazy().group_by(external_id="product_external_id").len("attributes")
         products = fresh.products.lazy().select("external_id", "content_hash").join(counts, "external_id", "left")
-        skus = fresh.skus.lazy().select("content_hash", *GUARDED, external_id="product_external_id")
+        skus = fresh.skus.lazy().select("content_hash", external_id="product_external_id", **COUNTED)
         of_products, of_skus = (rows.join(sources.lazy(), "external_id") for rows in (products, skus))
         until = min(valid_until or self._now + LONGEST, self._now + LONGEST).astimezone(self._now.tzinfo)
         both = pl.concat([of_products, of_skus.drop("external_id")], how="diagonal")

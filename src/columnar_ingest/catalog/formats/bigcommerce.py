@@ -74,7 +74,7 @@ def _rows(table: Table) -> Rows:
             *(one.first(ignore_nulls=True).over("_block") for one in (thumbnail, url) if url is not NO_TEXT), NO_TEXT
         ),
     ).remove(owner.is_null() & kind.is_in(["image", "video"]))
-    frame = _with_options(frame.drop("_block"), cell.raw("Options"))
+    frame = _with_options(frame, cell.raw("Options"))
 
     def inherited(name: str) -> pl.Expr:
         return known_clean(pl.coalesce(cell(name), filled(of_product(cell(name)))))

@@ -50,6 +50,9 @@ _NEW_CURRENCY = _is_priced("stored_") & _is_priced() & pl.col("stored_currency")
 _NEW_CURRENCY &= pl.col("currency").ne_missing(pl.col("stored_currency"))
 _SOLD_OUT = _is_on_sale("stored_") & ~_is_on_sale()
 
+# All that the guard asks of an unchanged SKU. One that was recalled has these columns in place of its values.
+COUNTED = {"is_priced": _is_priced(), "is_on_sale": _is_on_sale()}
+
 
 def odd_values(
     changes: Changes, of_skus: Candidates, incoming: Batch, config: FlowConfig, approved: Hold | None
@@ -63,14 +66,15 @@ def odd_values(
     if odd.is_empty():
         return []
 
-    def had(condition: pl.Expr, stored_condition: pl.Expr) -> int:
-        identical = incoming.skus.select(condition.sum()).item() - of_skus.incoming.select(condition.sum()).item()
+    def had(name: str, stored_condition: pl.Expr) -> int:
+        count = (pl.coalesce(name, COUNTED[name]) if name in incoming.skus else COUNTED[name]).sum()
+        identical = incoming.skus.select(count).item() - of_skus.incoming.select(count).item()
         return int(identical + live.select(stored_condition.sum()).item())
 
     objections = []
     prices = pl.concat([_changes(odd.filter(jumps), "price"), _changes(odd.filter(_NEW_CURRENCY), "currency")])
     if count := _unapproved(prices, approved):
-        priced = had(_is_priced(), _is_priced("stored_"))
+        priced = had("is_priced", _is_priced("stored_"))
         is_most = 2 * count > priced and (count > 1 or _unapproved(prices.filter(_is_absurd(config)), approved))
         if count / priced > config.max_price_fraction and (count > config.min_price_count or is_most):
             reason = f"Of {priced:,} live SKUs with a price, {_what_befalls(prices, config)}."
@@ -79,7 +83,7 @@ def odd_values(
     said = pl.col("availability").is_not_null()
     stock = pl.concat([_changes(stock.filter(said), "availability"), _changes(stock.remove(said), "quantity")])
     if (count := _unapproved(stock, approved)) > config.min_sold_out_count:
-        on_sale = had(_is_on_sale(), _is_on_sale("stored_"))
+        on_sale = had("is_on_sale", _is_on_sale("stored_"))
         if count / on_sale > config.max_sold_out_fraction:
             reason = f"Of {on_sale:,} live SKUs in stock, {stock.height:,} would go out of stock."
             objections.append(Objection(reason, stock))
