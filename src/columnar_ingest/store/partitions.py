@@ -154,6 +154,8 @@ class RowWriter:
             schema,
             compression=compression,
             compression_level=1 if compression == "zstd" else None,
+            # Snappy is for a huge value, which version 1 would copy once more.
+            data_page_version="2.0" if compression == "snappy" else "1.0",
             use_dictionary=small,
             write_statistics=small,
             store_schema=False,

@@ -96,7 +96,7 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
     Tab and semicolon feeds are mostly written without quoting, and there an inch mark would merge two products.
     """
     names = column_names(header.names)
-    _check_count(text, header, findings)
+    _check_count(text, header, findings, least_bytes=max(len(names), 2))
     frame, ends_in_quotes = _even_table(text, header, names)
     # A quote that was taken for a cell's end too early leaves the real one in a cell, or spoils the rows.
     if b"\\" in text and (frame is None or ends_in_quotes or _has_last_quote(frame)):
@@ -104,6 +104,7 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
         if mended is not text:
             text, (frame, ends_in_quotes) = mended, _even_table(mended, header, names)
     if frame is None:
+        _check_count(text, header, findings, least_bytes=2)
         return tidy_table(header.names, *_uneven_rows(text, header, names, findings), findings)
     findings.check_count(frame.height)
     shape = Shape.of(cells_of(frame.head(-1).head(SAMPLE)), len(names))
@@ -114,10 +115,10 @@ def read_delimited(text: bytes, header: HeaderLine, findings: Findings) -> Table
     return tidy_table(header.names, frame.with_columns(pl.lit(None, FAULT_TYPE).alias(FAULT)), shape, findings)
 
 
-def _check_count(text: bytes, header: HeaderLine, findings: Findings) -> None:
-    """Refuse too many rows before any is held."""
+def _check_count(text: bytes, header: HeaderLine, findings: Findings, *, least_bytes: int) -> None:
+    """Refuse too many rows, each of `least_bytes` or more, before any is held."""
     most = findings.max_records
-    if len(text) <= 2 * most:
+    if len(text) <= least_bytes * most:
         return
     body = as_octets(text)[header.end :]  # which counts several times quicker than `bytes.count`
     if (lines := int((body == ord("\n")).sum() or (body == ord("\r")).sum())) <= most + 1:
@@ -191,9 +192,11 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
     """The rows, if each has as many cells as the header."""
 
     def read(body: pa.Buffer) -> pa.Table:
+        # To share out quoted rows, one thread must first find their ends, which takes nearly as long as parsing them.
+        in_parallel = len(body) > _BLOCK_BYTES and (not quoted or pa.cpu_count() > 2)
         return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=len(body) > _BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=in_parallel),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
@@ -210,7 +213,8 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
         table = read(body[header.end :])
-        return pl.DataFrame(table if len(text) > _BLOCK_BYTES else table.to_reader())  # the one on this thread alone
+        # One at a time, so that each can use the memory in which the last was put together.
+        return pl.DataFrame([pl.Series(name, table[name]).rechunk() for name in names])
     except pa.ArrowInvalid:
         return None
 
