@@ -61,11 +61,13 @@ def test_a_load_that_was_undone_is_not_the_last_good_one(cli, says):  # noqa: F8
     cli("flow run shoes")
     again = cli("flow run shoes --json")["flow_execution_id"]
     cli("flow undo shoes")
-    says("undone", f"run {good}:", "undone: 1 run", "--dry-run")
+    says("undone", f"run {good}:", "undone: 1 run", "--dry-run", "Its data is as an undo left it.")
     cli("flow run shoes", code=1)
     says("held", f"run {good}:", "undone: 1 run", "held: 1 run")
     cli(f"flow undo shoes --to {again}")
     assert cli("flow diagnose shoes --json")["last_good_load"]["flow_execution_id"] == again
+    cli("flow run shoes")
+    says("fresh", "Its data is from 2")
 
 
 def test_a_flow_that_was_retired_and_resumed_is_not_fresh_until_its_products_are_back(cli, says):  # noqa: F811

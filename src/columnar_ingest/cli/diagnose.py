@@ -49,10 +49,7 @@ def diagnose(name: str, as_json: bool) -> None:
 
 def _lines(found: "Diagnosis") -> Iterator[str]:
     state = _STATES.get(found.state, f"is {found.state}") + ", and is stale" * (found.stale and found.state != "stale")
-    changed = f", and last changed at {_time(found.changed_at)}" if found.changed_at else ""
-    yield f"{found.flow} {state}." + (
-        f" Its data is from {_time(found.synced_at)}{changed}." if found.synced_at else ""
-    )
+    yield f"{found.flow} {state}.{_age(found)}"
     if good := found.last_good_load:
         yield f"Last good load: {_time(good.at)}, run {good.flow_execution_id}: {good.message}"
     else:
@@ -66,6 +63,15 @@ def _lines(found: "Diagnosis") -> Iterator[str]:
         yield "Since then: no run."
     for advice in found.advice:
         yield f"What to do: {advice}"
+
+
+def _age(found: "Diagnosis") -> str:
+    if found.synced_at is None:
+        return ""
+    if any(one.result == "undone" and one.last_at > found.synced_at for one in found.since):
+        return " Its data is as an undo left it."
+    changed = f", and last changed at {_time(found.changed_at)}" if found.changed_at else ""
+    return f" Its data is from {_time(found.synced_at)}{changed}."
 
 
 def _time(moment: datetime) -> str:
