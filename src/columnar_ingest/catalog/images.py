@@ -3,7 +3,7 @@
 import polars as pl
 
 from columnar_ingest.catalog.formats.base import IS_FIRST, IS_SKU, NO_LIST, Rows, clean, references
-from columnar_ingest.catalog.lists import gathered
+from columnar_ingest.catalog.lists import gathered, rises
 from columnar_ingest.catalog.plans import selected
 from columnar_ingest.catalog.syntax.base import NO_TEXT
 
@@ -30,7 +30,7 @@ def product_images(rows: Rows) -> pl.Series:
     if len(parts) > 1:
         found = found.sort(pl.col("product").cast(pl.UInt64) * 2**32 + pl.col("place"), maintain_order=True)
     products, urls = found.filter(_IS_NEW).select("product", "url").collect(engine="in-memory")
-    if (products[1:] == products[:-1]).any():
+    if not rises(products):
         products, urls = pl.DataFrame([products, urls]).unique(keep="first", maintain_order=True)
     return gathered(urls, products - 1, count)
 

@@ -21,9 +21,10 @@ def in_iso_order(
     If none does, they stay as they are; or with `guesses`, which gets a note, the month is taken to come first.
     Nothing is guessed among `dates` that show both orders.
     """
-    written = _distinct(frame, dates)
+    if (written := _distinct(frame, dates)).is_empty():
+        return list(dates)
     samples = pl.concat([written, _distinct(frame, [text.first(ignore_nulls=True) for text in others])])
-    if written.height and samples["text"].str.contains(_YEAR_FIRST).any():
+    if samples["text"].str.contains(_YEAR_FIRST).any():
         return [date if date is NO_TEXT else date.str.replace(r"^[0-9]{2}(?:\. |/[1-9])", "20$0") for date in dates]
     if (own := _parts(written.remove(pl.col("text").str.contains(_KOREAN_OR_CROATIAN)))).is_empty():
         return list(dates)

@@ -10,6 +10,7 @@ from columnar_ingest.catalog.config import FlowConfig
 from columnar_ingest.catalog.load.doubts import Doubt, WithoutId, doubt, past_a_cap
 from columnar_ingest.catalog.load.fields import NO_CHANGES
 from columnar_ingest.catalog.model import Batch
+from columnar_ingest.catalog.syntax.ranges import all_false
 
 # A catalogue that loses this share of its ids, and gains half as many new ones, has been renumbered.
 _RENUMBERED = 0.9
@@ -264,7 +265,7 @@ def _unseen(stored: pl.DataFrame, matched: pl.DataFrame) -> pl.DataFrame:
 # Most of a small flow's time is Polars' cost for each plan, so these lookups make few, and none for a few values.
 def is_in(values: pl.Series, others: pl.Series) -> pl.Series:
     if values.is_empty() or others.is_empty():
-        return pl.Series([False]).new_from_index(0, len(values))
+        return all_false(len(values))
     if len(values) + len(others) <= _HANDFUL:
         return pl.Series([*map({*others.to_list()}.__contains__, values.to_list())], dtype=pl.Boolean)
     if len(values) + len(others) <= _FEW:
