@@ -147,6 +147,16 @@ def test_an_approval_does_not_let_in_what_was_undone_after_the_hold(cli):
     assert (cli("flow approve shoes --json")["updated"], prices(cli)) == (30, {13})
 
 
+def test_a_stored_snapshot_that_is_held_is_the_one_that_is_approved(cli):
+    cli("flow run shoes")
+    cli.offer(items(range(30), price="1000.00 EUR"))
+    cli("flow run shoes", code=1), cli("flow approve shoes"), cli("db prune-changes --keep-days 0")
+    good = cli("flow snapshots shoes --json")["snapshots"][0]["id"]
+    assert "flow approve shoes" in cli(f"flow run shoes --snapshot {good}", code=1)
+    assert (cli("flow approve shoes --json")["updated"], prices(cli)) == (30, {10})
+    assert (cli("flow run shoes --json", code=1)["status"], prices(cli)) == ("held", {10})
+
+
 def test_a_retirement_that_is_undone_after_a_resume_is_not_held_against_the_feed(cli):
     cli.offer(items(range(10)))
     cli("flow run shoes"), cli("flow retire shoes"), cli("flow resume shoes"), cli("flow undo shoes")

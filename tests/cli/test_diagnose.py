@@ -70,6 +70,13 @@ def test_a_load_that_was_undone_is_not_the_last_good_one(cli, says):  # noqa: F8
     says("fresh", "Its data is from 2")
 
 
+def test_pruning_does_not_make_an_undone_load_a_good_one(cli, says):  # noqa: F811
+    good = cli("flow run shoes --json")["flow_execution_id"]
+    cli.offer(items(range(30), price="12.00 EUR"))
+    cli("flow run shoes"), cli("flow undo shoes"), cli("db prune-changes --keep-days 0")
+    says("undone", f"run {good}:")
+
+
 def test_a_flow_that_was_retired_and_resumed_is_not_fresh_until_its_products_are_back(cli, says):  # noqa: F811
     announce_a_worker()
     cli("flow run shoes"), cli("flow retire shoes"), cli("flow resume shoes")

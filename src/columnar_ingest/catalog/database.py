@@ -21,7 +21,7 @@ from columnar_ingest.catalog.watch import NoAnswerError, Patience, Watch, Watche
 from columnar_ingest.errors import CatalogError, ConfigurationError
 from columnar_ingest.threads import in_background
 
-REVISION = "0005"
+REVISION = "0006"
 
 _ROW_CONNECTIONS = 2
 _LEAST_SILENCE = 3.0

@@ -59,8 +59,8 @@ WHERE status = 'started' AND flow_execution_id = (
     WHERE data_flow_id = %s AND step = 'flow' AND status <> 'note' ORDER BY id DESC LIMIT 1
 ) ORDER BY id DESC LIMIT 1
 """
-# The load that stands for those before the change feed has no changes.
-_LAST_CHANGE = "SELECT max(loaded_at) AS at FROM catalog.load WHERE data_flow_id = %s AND last_seq > 0"
+# The load that stands for those before the change feed has no changes, and an approval of rejects may have none.
+_LAST_CHANGE = "SELECT max(loaded_at) AS at FROM catalog.load WHERE data_flow_id = %s AND last_seq > after_seq"
 _STOPS = """
 SELECT retired_at IS NOT NULL AS retired, h.data_flow_id IS NOT NULL AS held, h.reason,
        EXISTS (SELECT FROM catalog.held_change WHERE data_flow_id = f.id AND undone) AS undone

@@ -156,12 +156,13 @@ class Flow:
         """A run that lets in what is held now, if the source still has it so. Raises if nothing is held.
 
         Args:
-            from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch.
+            from_raw: The id of a stored snapshot, or "latest", to map in place of a fetch. If the held run was given
+                an id, that is the default.
         """
         hold = await in_thread(lambda: current_hold(self._database, self.data_flow))
         if hold is None:
             raise CatalogError(f"Nothing of {self.data_flow.name!r} is held, so there is nothing to approve.")
-        return await self._execute(_Run(uuid4(), from_raw=from_raw, approved=hold))
+        return await self._execute(_Run(uuid4(), from_raw=from_raw or hold.snapshot_id, approved=hold))
 
     async def undo(self, *, to: UUID | None = None) -> FlowResult:
         """Take back the last load that changed anything and still stands. Raises if that cannot be done.
@@ -302,7 +303,15 @@ class Flow:
         started_at = max(snapshot.started_at, run.not_before or snapshot.started_at)
         known = ahead.Ahead(before, hashes) if before and settled else None
         loader = Loader(
-            self._database, self.data_flow.id, config, snapshot.id, started_at, run.verdict, run.approved, known
+            self._database,
+            self.data_flow.id,
+            config,
+            snapshot.id,
+            started_at,
+            run.verdict,
+            run.approved,
+            known,
+            named=bool(run.snapshot_id),
         )
         if known and not reading and incoming.rows.size <= self._settings.waiting_bytes:
             await ahead.if_possible(partial(loader.judge_ahead, incoming.rows, self._stored))
@@ -430,7 +439,7 @@ def _news(result: FlowResult) -> tuple[State, str]:
         return result.status, result.message
     if result.completeness is Verdict.SHORT:
         return "short", " ".join(result.reasons)
-    if result.counts.held_products or result.counts.held_skus:
+    if result.counts.held_products or result.counts.held_skus or result.counts.held_updates:
         return "held", "An earlier hold stands."
     return "ok", str(result)
 

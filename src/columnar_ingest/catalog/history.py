@@ -25,11 +25,14 @@ FROM (
     ) c ORDER BY load.id DESC, seq DESC LIMIT %(limit)s
 ) c JOIN catalog.product p ON p.id = c.product_id LEFT JOIN catalog.sku s ON s.id = c.sku_id ORDER BY seq DESC
 """
-# A flow keeps the last of its pruned loads, which tells an undo where the record ends.
+# A flow keeps the last of its pruned loads, which tells an undo where the record ends. An undone load goes after its
+# undo, so that it is not taken for a good one.
 _FORGET_LOADS = """
-DELETE FROM catalog.load WHERE id IN (
+DELETE FROM catalog.load old WHERE id IN (
     SELECT lag(id) OVER (PARTITION BY data_flow_id ORDER BY id) FROM catalog.load
     WHERE NOT EXISTS (SELECT FROM catalog.change WHERE seq = last_seq)
+) AND NOT EXISTS (
+    SELECT FROM catalog.load WHERE data_flow_id = old.data_flow_id AND back_to < old.id AND old.id < id
 )
 """
 

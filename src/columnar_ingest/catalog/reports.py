@@ -111,5 +111,6 @@ def current_hold(database: Database, flow: DataFlow, *, changes: int | None = No
     for row in database.query(_HOLD, [changes, flow.id]):
         ids = RowIds(pl.Series(row["product_ids"], dtype=pl.Int64), pl.Series(row["sku_ids"], dtype=pl.Int64))
         odd = pl.DataFrame({name: row[name] or [] for name in FIELD_CHANGES}, schema=FIELD_CHANGES)
-        return Hold(ids, row["inserts"], row["reason"], row["everything"], row["undone"], row["rejected_share"], odd)
+        told = ("inserts", "reason", "everything", "undone", "rejected_share", "snapshot_id")
+        return Hold(ids, **{name: row[name] for name in told}, changes=odd)
     return None

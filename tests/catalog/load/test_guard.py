@@ -124,6 +124,30 @@ def test_most_products_rejected_is_held_even_on_a_first_load_until_that_share_is
     assert store.sync(stock(range(6)), rejected=range(6, 20)).held
 
 
+def test_a_snapshot_of_which_nothing_can_be_read_cannot_be_approved(database):
+    store = Store(database, GOOD)
+    store.sync({}, rejected=ALL)
+    assert "cannot be approved" in store.sync({}, rejected=ALL, approve=True).held
+
+
+@pytest.mark.parametrize("verdict", ["short", "unknown"])
+def test_a_hold_outlasts_an_incomplete_snapshot_that_shows_too_little_of_it(database, verdict):
+    store = Store(database, GOOD)
+    reason = store.sync(DEAR).held
+    outcome = store.sync(stock(range(2), "11"), verdict)
+    assert (outcome.held, outcome.counts.updated, outcome.counts.held_updates) == (None, 2, 18)
+    assert reports.current_hold(database, store.flow).reason == reason
+    assert store.sync(DEAR, approve=True).counts.updated == 20
+    store.sync(GOOD), store.sync(stock(range(10), "1000"), verdict)
+    assert reports.current_hold(database, store.flow) is None
+
+
+def test_a_preview_begins_with_the_cause_of_a_hold(database):
+    store = Store(database, stock(range(130)))
+    shown = store.sync(stock(range(130), "10.10") | stock(range(40, 130), "10.10", **SOLD_OUT), preview=True).changes
+    assert [change["field"] for change in shown] == ["availability"] * 90 + ["price"] * 10
+
+
 def test_a_preview_has_old_and_new_values_with_the_largest_moves_first(database):
     store = Store(database, stock(range(150), size="S"))
     after = stock(range(1, 151), "10.10", size="S") | stock([149], "2.125", size="S") | stock([148], "20", size="S")

@@ -211,6 +211,64 @@ def test_a_load_that_was_undone_and_then_brought_back_is_not_held(database, want
     assert (store.live(), store.sync(next_hour).held) == (len(wanted), None)
 
 
+def test_changes_that_two_undos_cancel_out_do_not_outweigh_the_rest(database):
+    store, bad = Store(database, GOOD), stock(ALL, title="ERR")
+    store.sync(stock(ALL, "8")), store.sync(bad), store.undo(), store.undo()
+    assert "20 of the 20 changes that were undone" in store.sync(bad).held
+    assert store.sync(stock(ALL, "8")).held
+
+
+def test_an_earlier_undo_that_is_still_remembered_does_not_outweigh_the_next(database):
+    store, bad = Store(database, stock(range(40)), max_price_fraction=1), stock(ALL, title="ERR")
+    store.sync(stock(range(40), "1000")), store.undo()
+    assert store.sync(bad).counts.updated == 20
+    store.undo()
+    assert "20 of the 20 changes that were undone" in store.sync(bad).held
+
+
+def test_an_ordinary_load_that_was_undone_on_the_way_to_a_bad_one_may_come_again(database):
+    store, bad = Store(database, GOOD), stock(ALL, "20")
+    store.sync(bad), store.sync(bad | ORDINARY), store.undo(), store.undo()
+    assert store.sync(bad | ORDINARY).held
+    assert not store.sync(GOOD | ORDINARY).held
+
+
+def test_repricing_by_the_hour_neither_hides_what_was_undone_nor_keeps_a_mended_feed_out(database):
+    store = Store(database, GOOD)
+    store.sync(stock(ALL, "10.10", title="ERR")), store.undo()
+    assert store.sync(stock(ALL, "10.20", title="ERR")).held
+    assert store.sync(stock(ALL, "10.30")).counts.updated == 20
+    assert not database.query("SELECT id FROM catalog.held_change WHERE data_flow_id = %s", [store.flow.id])
+
+
+def test_approving_one_undone_change_lets_no_other_in(database):
+    store = Store(database, GOOD)
+    store.sync(stock(ALL, "25")), store.sync(stock(ALL, "15")), store.undo(), store.undo()
+    assert store.sync(stock(ALL, "15")).changes[0]["new"] == "15.00"
+    assert store.sync(stock(ALL, "25"), approve=True).changes[0]["new"] == "25.00"
+    assert store.prices() == {10}
+    assert (store.sync(stock(ALL, "25"), approve=True).held, store.prices()) == (None, {25})
+
+
+@pytest.mark.parametrize("wanted", [stock(range(15)), stock(range(25)), stock(ALL, size="S"), stock(ALL, "1000")])
+def test_whatever_was_undone_can_be_approved(database, wanted):
+    store = Store(database, GOOD)
+    store.sync(wanted), store.sync(wanted, approve=True), store.undo()
+    assert store.sync(wanted).held
+    assert (store.sync(wanted, approve=True).held, store.sync(wanted).counts.unchanged) == (None, len(wanted))
+
+
+@pytest.mark.parametrize("price", ["10", "11"], ids=["no row changes", "rows change"])
+def test_an_approval_of_rejects_is_undone_and_no_earlier_load_with_it(database, price):
+    store, rejected = Store(database, GOOD), range(4, 20)
+    store.sync(stock(range(4), price), rejected=rejected)
+    assert not store.sync(stock(range(4), price), rejected=rejected, approve=True).held
+    store.undo()
+    assert (store.live(), store.prices()) == (20, {10})
+    assert "16 of 20 products are rejected" in store.sync(stock(range(4)), rejected=rejected).held
+    assert store.undo().archived == 20
+
+
 def test_an_undone_first_load_may_come_again_with_other_prices(database):
     store = Store(database, stock(ALL, "1000"))
     assert (store.undo().archived, store.live("sku")) == (20, 0)

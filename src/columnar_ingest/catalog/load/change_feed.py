@@ -34,9 +34,9 @@ class ChangeFeed:
 
     def __init__(self, transaction: Transaction, data_flow_id: int, flow_execution_id: UUID, after_seq: int) -> None:
         self._tx = transaction
-        self._flow_id, self._run_id, self._after_seq = int(data_flow_id), flow_execution_id, int(after_seq)
+        self._flow_id, self._run_id, self.after_seq = int(data_flow_id), flow_execution_id, int(after_seq)
         self._origin = f"{self._flow_id}, '{flow_execution_id.hex}'::uuid"
-        self.ours = f"seq > {self._after_seq}"
+        self.ours = f"seq > {self.after_seq}"
 
     def inserted(self, table: str, rows: pl.DataFrame) -> None:
         ids = {"product_id": "product_id", "sku_id": "id"} if table == "sku" else {"product_id": "id"}
@@ -76,12 +76,14 @@ class ChangeFeed:
             f"WHERE new.live <> (was.archived_at IS NULL) OR {' OR '.join(differs for *_, differs in compared)}"
         )
 
-    def closing(self, action: Action, back_to: int | None = None) -> str:
-        """A statement that files the range of changes in `catalog.load`, if there are any."""
+    def closing(self, action: Action, back_to: int | None = None, *, even_empty: bool = False) -> str:
+        """A statement that files the range of changes in `catalog.load`, before the flow's row is updated."""
         return (
-            "INSERT INTO catalog.load (data_flow_id, flow_execution_id, action, after_seq, last_seq, back_to) "
-            f"SELECT {self._origin}, '{action}', {self._after_seq}, last, {'NULL' if back_to is None else back_to} "
-            f"FROM {LAST_SEQ} AS feed (last) WHERE last > {self._after_seq}"
+            "INSERT INTO catalog.load "
+            "(data_flow_id, flow_execution_id, action, after_seq, last_seq, back_to, rejected_share_before) "
+            f"SELECT {self._origin}, '{action}', {self.after_seq}, last, {'NULL' if back_to is None else back_to}, "
+            f"rejected_share FROM {LAST_SEQ} AS feed (last), catalog.data_flow "
+            f"WHERE id = {self._flow_id} AND (last > {self.after_seq} OR {even_empty})"
         )
 
 

@@ -66,7 +66,7 @@ class Hold:
     """What waits for approval: the archiving of `ids`, and with `inserts`, whatever is new as well.
 
     With `everything`, the whole snapshot waits: because of its odd `changes`, of its `rejected_share`, or because it
-    brings back what was `undone`.
+    brings back what was `undone`. `snapshot_id` is the stored snapshot that its run was told to use.
     """
 
     ids: RowIds
@@ -76,6 +76,7 @@ class Hold:
     undone: bool = False
     rejected_share: float = 0
     changes: pl.DataFrame = field(default_factory=NO_CHANGES.clone, compare=False)
+    snapshot_id: str | None = None
 
 
 @dataclass(frozen=True)

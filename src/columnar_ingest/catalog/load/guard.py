@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.load.diff import ArchivePlan, Candidates, Changes, Hold, RowIds, where
+from columnar_ingest.catalog.load.diff import ArchivePlan, Candidates, Changes, Hold, RowIds, among, where
 from columnar_ingest.catalog.load.fields import (
     NO_CHANGES,
     OF_SKU,
@@ -132,9 +132,9 @@ def rejected_share(changes: Changes, incoming: Batch) -> float:
 def many_rejects(
     changes: Changes, incoming: Batch, config: FlowConfig, approved: Hold | None, usual: float
 ) -> list[Objection]:
-    """`usual` is a share that was approved before. It never excuses a snapshot of which nothing can be read."""
+    """`usual` is a share that was approved before. Nothing excuses a snapshot of which nothing can be read."""
     share = rejected_share(changes, incoming)
-    excused = [usual if share < 1 else 0, approved.rejected_share if approved else 0]
+    excused = [usual, approved.rejected_share if approved else 0] if share < 1 else []
     if share <= config.max_reject_fraction or any(one and share <= one + _MORE_REJECTS for one in excused):
         return []
     rejected, cause = changes.counts.rejected, incoming.rejects["reason"].mode().min()
@@ -142,6 +142,8 @@ def many_rejects(
         Objection(
             f"{rejected:,} of {rejected + incoming.products.height:,} products are rejected, most often with "
             f'"{cause!s}". `flow rejects` lists them.'
+            + " With none left to load, this cannot be approved."
+            * (share == 1)
         )
     ]
 
@@ -152,3 +154,13 @@ def holding_everything(plan: ArchivePlan, objections: list[Objection]) -> Hold:
     changes = pl.concat(objection.changes for objection in objections)
     changes = largest_first(changes.unique(["product", "sku", "field"], keep="first", maintain_order=True))
     return replace(plan.hold or Hold(RowIds.none()), reason=" ".join(reasons), everything=True, changes=changes)
+
+
+def still_holding(changes: Changes, earlier: Hold, held: pl.DataFrame, incoming: Batch) -> Changes:
+    """An incomplete snapshot ends a hold of everything only if it has at least half of what was `held`."""
+    unseen = among(held, "product", incoming.products["external_id"], keep=False)
+    if changes.plan.is_held or 2 * unseen.height <= held.height:
+        return changes
+    hold = replace(earlier, ids=changes.plan.hold.ids if changes.plan.hold else RowIds.none(), changes=unseen)
+    counts = replace(changes.counts, held_updates=unseen["product"].n_unique())
+    return replace(changes, plan=replace(changes.plan, hold=hold), counts=counts)

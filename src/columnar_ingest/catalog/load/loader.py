@@ -14,7 +14,13 @@ from columnar_ingest.catalog.load.ahead import Ahead
 from columnar_ingest.catalog.load.change_feed import ChangeFeed
 from columnar_ingest.catalog.load.diff import Candidates, Changes, Counts, Hold, diff
 from columnar_ingest.catalog.load.doubts import WithoutId
-from columnar_ingest.catalog.load.guard import holding_everything, many_rejects, odd_values, rejected_share
+from columnar_ingest.catalog.load.guard import (
+    holding_everything,
+    many_rejects,
+    odd_values,
+    rejected_share,
+    still_holding,
+)
 from columnar_ingest.catalog.load.preview import SHOWN, field_changes
 from columnar_ingest.catalog.load.stored import StoredFlow, SyncState, UnmappedError
 from columnar_ingest.catalog.load.tables import FlowTables
@@ -73,7 +79,7 @@ class _Judged:
 class Loader:
     """Loads the rows of one snapshot, whose fetch `started_at` that time.
 
-    It blocks. `stop`, from another thread, ends it with a rollback.
+    `named`: that snapshot was asked for by its id. It blocks. `stop`, from another thread, ends it with a rollback.
     """
 
     def __init__(
@@ -86,8 +92,10 @@ class Loader:
         verdict: Verdict,
         approved: Hold | None = None,
         ahead: Ahead | None = None,
+        *,
+        named: bool = False,
     ) -> None:
-        self._ahead = ahead
+        self._ahead, self._named_id = ahead, snapshot_id if named else None
         self._flow_id, self._config, self._approved = data_flow_id, config, approved
         self._snapshot_id, self._started_at, self._verdict = snapshot_id, started_at, verdict
         self._complete = verdict is Verdict.COMPLETE
@@ -105,6 +113,9 @@ class Loader:
             if not self._is_superseded(state):
                 judged = self._judge(self._stored.compare(incoming), incoming, state, self._approved)
                 shown = field_changes(self._tables, judged.changes, *judged.candidates, incoming)
+                if judged.hold and not judged.hold.undone:  # however small, the cause is shown first
+                    both = pl.concat([judged.hold.changes.head(SHOWN), shown])
+                    shown = both.unique(["product", "sku", "field"], keep="first", maintain_order=True).head(SHOWN)
                 outcome = replace(judged.outcome, changes=shown.to_dicts())
             self._tx.execute("COMMIT")
         return outcome
@@ -140,7 +151,7 @@ class Loader:
             step.message, step.details = str(outcome.counts), asdict(outcome.counts)
             if judged.hold:
                 step.status, step.message = "held", str(judged.hold.reason)
-                self._tables.replace_hold(judged.hold)
+                self._tables.replace_hold(judged.hold, self._named_id)
                 self._tx.execute(f"UPDATE catalog.data_flow SET settled = NULL WHERE id = {self._flow_id:d}")
             else:
                 self._write(judged.changes, incoming, state, timeline, steps)
@@ -169,25 +180,29 @@ class Loader:
     def _judge(
         self, candidates: tuple[Candidates, Candidates], incoming: Batch, state: SyncState, approved: Hold | None
     ) -> _Judged:
-        config = self._config
+        config, earlier = self._config, self._tables.hold() if state.held else None
         changes = diff(
             *candidates,
             incoming,
             believed=_believed(state, incoming),
             complete=self._complete,
             config=config,
-            earlier=self._tables.hold() if state.held else None,
+            earlier=earlier,
             approved=approved,
         )
         of_values = odd_values(changes, candidates[1], incoming, config, approved)
         of_rejects = many_rejects(changes, incoming, config, approved, state.rejected_share)
-        of_undone, recovered = [], state.has_undone
-        if state.has_undone and not (approved and approved.undone):
-            found = relapse(self._tables.undone(), *candidates, incoming, config, complete=self._complete)
+        of_undone, recovered = [], False
+        if state.has_undone:
+            undone = self._tables.undone()
+            found = relapse(undone, *candidates, incoming, config, complete=self._complete, approved=approved)
             # An earlier snapshot that is mapped again says nothing of the feed.
             is_news = state.synced_at is None or self._started_at > state.synced_at
-            of_undone, recovered = found.objections, found.is_over and is_news and changes.plan.hold is None
+            of_undone = found.objections
+            recovered = bool(approved and approved.undone) or (found.is_over and is_news and not changes.plan.hold)
         if not (of_values or of_rejects or of_undone):
+            if earlier and earlier.everything and not (self._complete or approved):
+                changes = still_holding(changes, earlier, self._tables.held_changes(), incoming)
             return _Judged(candidates, changes, None, recovered, _checksum(candidates, changes, incoming))
         if approved:  # nothing goes in, so what it covered waits too
             return self._judge(candidates, incoming, state, None)
@@ -203,9 +218,11 @@ class Loader:
         step = steps.enter_context(timeline.blocking_step("archive", brief=not changes.plan.archive))
         self._tables.archive(changes.plan.archive, feed)
         if state.held or changes.plan.hold:
-            self._tables.replace_hold(changes.plan.hold)
-        if upserts or changes.plan.archive:
-            self._tx.defer(feed.closing("sync"))
+            self._tables.replace_hold(changes.plan.hold, self._named_id)
+        # An approval of rejects can be undone, even if it has changed no row.
+        excuses = bool(self._approved and self._approved.rejected_share)
+        if upserts or changes.plan.archive or excuses:
+            self._tx.defer(feed.closing("sync", even_empty=excuses))
         self._describe_archive(changes, step)
 
     def _describe_archive(self, changes: Changes, step: TimelineStep) -> None:

@@ -1,5 +1,7 @@
 """The loader's SQL: one flow's rows, inside one transaction."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed
@@ -44,15 +46,16 @@ class FlowTables:
         return Batch(of_products, of_skus, attributes, EMPTY.rejects)
 
     def hold(self) -> Hold:
-        """Without what only an approval needs."""
-        columns = "product_ids, sku_ids, inserts, reason, everything"
+        """Without its `changes`."""
+        columns = "product_ids, sku_ids, inserts, reason, everything, undone, rejected_share"
         products, skus, *rest = self._tx.read(f"SELECT {columns} FROM catalog.hold WHERE {self._ours}")
         return Hold(RowIds(products[0], skus[0]), *(column[0] for column in rest))
 
+    def held_changes(self) -> pl.DataFrame:
+        return self._changes(FIELD_CHANGES, "NOT undone")
+
     def undone(self) -> pl.DataFrame:
-        rows = self._tx.read(
-            f"SELECT {', '.join(FIELD_CHANGES)} FROM catalog.held_change WHERE {self._ours} AND undone ORDER BY id"
-        )
+        rows = self._changes([*FIELD_CHANGES, "undo"], "undone")
         is_price = pl.col("field").is_in(PRICES)
         return rows.with_columns(
             pl.coalesce(price_text(pl.when(is_price).then(name)), name).alias(name) for name in ("old", "new")
@@ -94,7 +97,7 @@ class FlowTables:
         rows = (("sku", ids.skus), ("product", ids.products))
         self._tx.script(*(feed.archived(table, update.format(table, array(gone))) for table, gone in rows if len(gone)))
 
-    def replace_hold(self, hold: Hold | None) -> None:
+    def replace_hold(self, hold: Hold | None, snapshot_id: str | None) -> None:
         self._tx.execute(f"DELETE FROM catalog.held_change WHERE {self._ours} AND NOT undone")
         if hold is None:
             self._tx.execute(f"DELETE FROM catalog.hold WHERE {self._ours}")
@@ -103,6 +106,7 @@ class FlowTables:
             "product_ids": array(hold.ids.products),
             "sku_ids": array(hold.ids.skus),
             "reason": literal(hold.reason) if hold.reason else "NULL",
+            "snapshot_id": literal(snapshot_id) if snapshot_id else "NULL",
             **{name: str(getattr(hold, name)) for name in ("inserts", "everything", "undone", "rejected_share")},
         }
         self._tx.execute(
@@ -115,6 +119,11 @@ class FlowTables:
     def replace_rejects(self, rejects: pl.DataFrame) -> None:
         self._tx.execute(f"DELETE FROM catalog.reject WHERE {self._ours}")
         self._tx.copy(self._owned(rejects), "reject")
+
+    def _changes(self, columns: Iterable[str], which: str) -> pl.DataFrame:
+        return self._tx.read(
+            f"SELECT {', '.join(columns)} FROM catalog.held_change WHERE {self._ours} AND {which} ORDER BY id"
+        )
 
     def _write(self, table: str, rows: pl.DataFrame, attributes: pl.DataFrame, feed: ChangeFeed) -> pl.DataFrame:
         """Update the rows that have an `id` and insert the others. Returns them all, each with its id."""

@@ -56,8 +56,8 @@ UPDATE catalog.product SET updated_at = now() WHERE updated_at <> now() AND id I
 # The undo's own changes, turned round, in the spelling of `fields.values`. A SKU that was new is known by its price, so
 # that it may come again with another.
 _REMEMBER = f"""
-INSERT INTO catalog.held_change (data_flow_id, undone, product, sku, field, old, new)
-SELECT c.data_flow_id, true, p.external_id, s.external_id, bad.*
+INSERT INTO catalog.held_change (data_flow_id, undone, undo, product, sku, field, old, new)
+SELECT c.data_flow_id, true, {{undo}}, p.external_id, s.external_id, bad.*
 FROM catalog.change c JOIN catalog.product p ON p.id = c.product_id LEFT JOIN catalog.sku s ON s.id = c.sku_id,
 LATERAL (
     SELECT 'state', 'live', 'archived' WHERE kind = 'restored' AND NOT {{retired}}
@@ -131,8 +131,8 @@ class Reverter:
             *(feed.archived(table, f"UPDATE catalog.{table} {archive}") for table in ("sku", "product")),
             *(f"DELETE FROM catalog.{table} WHERE {self._ours}" for table in ("hold", "reject")),
             f"DELETE FROM catalog.held_change WHERE {self._ours} AND NOT undone",
-            self._marking("paused = true, retired_at = coalesce(retired_at, now())"),
             feed.closing("retire"),
+            self._marking("paused = true, retired_at = coalesce(retired_at, now())"),
         )
         return "The flow is retired. `flow resume` starts it again."
 
@@ -159,14 +159,15 @@ class Reverter:
             f"SELECT retired_at IS NOT NULL FROM catalog.data_flow WHERE id = {self._flow_id}"
         ).item()
         texts = {"old": _AS_TEXT.format("after"), "new": _AS_TEXT.format("before")}
+        share = f"(SELECT rejected_share_before FROM catalog.load WHERE id = {first.id})"
         self._tx.script(
             *(step for table in VALUES for step in (feed.updated(table, f"earlier_{table}"), _put_back(table))),
             _TOUCH.format(ours=feed.ours),
-            _REMEMBER.format(ours=feed.ours, retired=retired or first.action == "retire", **texts),
+            _REMEMBER.format(ours=feed.ours, undo=feed.after_seq, retired=retired or first.action == "retire", **texts),
             # A hold has not shown what is undone now, so its approval must not excuse that.
             f"UPDATE catalog.hold SET undone = false WHERE {self._ours}",
-            self._marking("retired_at = NULL"),
-            feed.closing("undo", back_to),
+            feed.closing("undo", back_to, even_empty=True),
+            self._marking(f"retired_at = NULL, rejected_share = coalesce({share}, rejected_share)"),
         )
         when = f"{first.loaded_at.astimezone(UTC):%F %T} UTC"
         message = f"The catalogue is as it was before run {first.flow_execution_id} of {when}."

@@ -1,7 +1,8 @@
 """Whether a snapshot would bring back what `flow undo` took back. No I/O.
 
 A bad load also carries ordinary changes, which stay in the feed when it recovers, and a bad feed drifts. So the undone
-changes are weighed, and the snapshot is held if enough of that weight comes again.
+changes are weighed, and the snapshot is held if enough of that weight comes again. Each undo left a bad state behind,
+and each of those is weighed by itself.
 """
 
 from dataclasses import dataclass
@@ -9,14 +10,16 @@ from dataclasses import dataclass
 import polars as pl
 
 from columnar_ingest.catalog.config import FlowConfig
-from columnar_ingest.catalog.load.diff import Candidates
-from columnar_ingest.catalog.load.fields import KEY, PRICE_FACTOR, price_text, repeats, values
+from columnar_ingest.catalog.load.diff import Candidates, Hold
+from columnar_ingest.catalog.load.fields import FIELD_CHANGES, KEY, PRICE_FACTOR, price_text, repeats, values
 from columnar_ingest.catalog.load.guard import Objection
 from columnar_ingest.catalog.model import Batch
 
 _ENOUGH = 1 / 3
 _WEIGHTS = {"price": 3.0, "availability": 3.0, "quantity": 0.1}
 _WEIGHT_OF_A_JUMP = 30.0
+_REPRICING = 1.1
+_FIELD = [*KEY, "field"]
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,13 @@ def relapse(
     config: FlowConfig,
     *,
     complete: bool,
+    approved: Hold | None,
 ) -> Relapse:
-    """`undone` are the changes that the bad loads made. After several undos, one field may have several."""
+    """`undone` are the changes that the bad loads made, each with its `undo`, in the order of those."""
     field = pl.col("field")
     offered = values(of_products.incoming, of_skus.incoming, incoming.attributes, undone["field"].unique())
-    changes = _still_undone(undone, of_skus).join(
-        offered.select("field", "value", **KEY), on=[*KEY, "field"], how="left", maintain_order="left"
+    changes = _as_of_now(undone, of_skus).join(
+        offered.select("field", "value", **KEY), on=_FIELD, how="left", maintain_order="left"
     )
     came, differs, is_live = (
         _is_among(incoming.products, incoming.skus),
@@ -57,23 +61,52 @@ def relapse(
     )
     jumps = ((field == "price") & (config.max_price_factor < PRICE_FACTOR)) | (field == "currency")
     weight = pl.when(jumps).then(_WEIGHT_OF_A_JUMP).otherwise(field.replace_strict(_WEIGHTS, default=1.0))
-    changes = changes.with_columns(known=came | (~is_rejected & complete), again=again, weight=weight)
-    fields = changes.group_by(*KEY, "field").agg(pl.col("known", "again", "weight").max())
-    known = fields.filter("known")
-    repeated = known.filter("again")
-    if repeated["weight"].sum() <= _ENOUGH * float(known["weight"].sum()):
-        return Relapse([], is_over=2 * known["weight"].sum() >= fields["weight"].sum())
-    reason = f"The snapshot would bring back {repeated.height:,} of the {fields.height:,} changes that were undone."
-    return Relapse([Objection(reason, changes.filter("known", "again").select(undone.columns))], is_over=False)
-
-
-def _still_undone(undone: pl.DataFrame, of_skus: Candidates) -> pl.DataFrame:
-    """Without the changes that a later undo has put in place again. A SKU that was new is known by its price."""
-    live = of_skus.stored.filter("live").select(
-        sku="external_id", field=pl.lit("price"), new=price_text(pl.col("stored_price"))
+    # A price that was adjusted a little, and now is again, shows neither that the feed is mended nor that it is not.
+    repriced = (PRICE_FACTOR < _REPRICING) & differs & ~again & pl.col("value").ne_missing(pl.col("old"))
+    changes = changes.with_columns(
+        known=came | (~is_rejected & complete), tells=~repriced.fill_null(False), again=again, weight=weight
     )
-    changes = undone.with_columns(**KEY).filter(pl.col("new").ne_missing(pl.col("old").last().over(*KEY, "field")))
-    return changes.join(live, on=live.columns, how="anti", maintain_order="left")
+    if approved and approved.undone:
+        changes = _excused(changes, approved)
+    states = [_left_behind(changes, undo) for undo in changes["undo"].unique().sort()]
+    if not (back := [state for state in states if _share_again(state) > _ENOUGH]):
+        fields = changes.filter("stands").group_by(_FIELD).agg(pl.col("known", "weight").max())
+        return Relapse([], is_over=2 * fields.filter("known")["weight"].sum() >= fields["weight"].sum())
+    repeated = [state.filter("known", "again").select(*FIELD_CHANGES) for state in back]
+    reason = f"The snapshot would bring back {repeated[0].height:,} of the {back[0].height:,} changes that were undone."
+    return Relapse([Objection(reason, pl.concat(repeated))], is_over=False)
+
+
+def _as_of_now(undone: pl.DataFrame, of_skus: Candidates) -> pl.DataFrame:
+    """With the `old` values that the last undo left. A change `stands` undone unless an undo has put it back in place.
+
+    A SKU that was new is known by its price.
+    """
+    live = of_skus.stored.filter("live").select(
+        sku="external_id", field=pl.lit("price"), new=price_text(pl.col("stored_price")), is_live=True
+    )
+    changes = undone.with_columns(**KEY).with_columns(pl.col("old").last().over(_FIELD))
+    changes = changes.join(live, on=["sku", "field", "new"], how="left", maintain_order="left")
+    return changes.with_columns(stands=pl.col("new").ne_missing(pl.col("old")) & pl.col("is_live").is_null())
+
+
+def _excused(changes: pl.DataFrame, approved: Hold) -> pl.DataFrame:
+    """What comes as the operator saw it does not count as coming `again`."""
+    seen = changes.select(*_FIELD, "value").join(approved.changes.with_columns(**KEY), on=_FIELD)
+    seen = seen.filter(repeats("value") | (pl.col("field") == "state")).select(*_FIELD, seen=True).unique()
+    changes = changes.join(seen, on=_FIELD, how="left", maintain_order="left")
+    return changes.with_columns(pl.col("again") & pl.col("seen").is_null())
+
+
+def _left_behind(changes: pl.DataFrame, undo: int) -> pl.DataFrame:
+    """The changes from today's state to the one before that undo, which had what later undos took back as well."""
+    later = changes.filter(pl.col("undo") >= undo)
+    return later.filter(pl.col("undo") == pl.col("undo").min().over(_FIELD), "stands")
+
+
+def _share_again(state: pl.DataFrame) -> float:
+    telling = state.filter("known", "tells")
+    return float(telling.filter("again")["weight"].sum()) / (float(telling["weight"].sum()) or 1)
 
 
 def _is_among(products: pl.DataFrame, skus: pl.DataFrame) -> pl.Expr:
