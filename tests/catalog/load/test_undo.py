@@ -1,11 +1,12 @@
 """The change feed, and undoing and retiring through it."""
 
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from uuid import uuid4
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from columnar_ingest.catalog import history, reports
@@ -321,3 +322,38 @@ def test_filling_in_images_after_the_upgrade_is_no_change(database):
     assert (counts.updated, told(store, cursor)) == (1, [(False, "updated", {"title": None}, {"title": "B"})])
     assert [len(row["images"]) for row in store.rows("product")] == [2, 2, 1]
     assert store.load(batch([sole[0] | two, sole[1] | two | {"title": "B"}, sole[2] | two])).counts.updated == 1
+
+
+EDITS = st.tuples(
+    st.sampled_from([range(12), range(6), range(3, 15), range(1)]),
+    st.sampled_from(["10", "10.10", "10.20", "15", "1000", None]),
+    st.sampled_from([{}, {"title": "ERR"}, {"size": "S"}, {"quantity": 3}, {"availability": "out_of_stock"}]),
+    st.booleans(),
+)
+
+
+def test_after_any_undos_the_last_feed_changes_nothing_unasked_and_can_be_approved(database):
+    @settings(max_examples=15)
+    @example([((range(12), "10", {"title": "ERR"}, False), 2), ((range(12), None, {}, False), 1)])
+    @example([((range(12), "10.10", {"title": "ERR"}, False), 0), ((range(6), "10", {}, False), 2)])
+    @example([((range(6), None, {}, False), 2)])
+    @example([((range(1), "10", {"title": "ERR"}, False), 0), ((range(12), "10", {}, False), 2)])
+    @example([((range(1), "1000", {"title": "ERR"}, False), 0), ((range(6), "10", {"quantity": 3}, True), 2)])
+    @given(st.lists(st.tuples(EDITS, st.integers(0, 2)), min_size=1, max_size=4))
+    def check(steps):
+        store = Store(database, stock(range(12)))
+        for (numbers, price, fields, keeps_the_others), undos in steps:
+            feed = stock(range(12) if keeps_the_others else ()) | stock(numbers, price, **fields)
+            cursor = store.cursor()
+            if store.sync(feed).held:
+                assert not store.sync(feed, approve=True).held
+            if undos and store.cursor() != cursor:
+                store.undo()
+                if undos > 1:
+                    with suppress(CatalogError):
+                        store.undo()
+                versions = store.versions()
+                store.sync(feed)
+                assert store.versions() == versions
+
+    check()

@@ -53,24 +53,26 @@ UPDATE catalog.product SET updated_at = now() WHERE updated_at <> now() AND id I
     SELECT unnest(ARRAY[product_id, (before ->> 'product_id')::bigint]) FROM catalog.change WHERE {ours}
 )
 """
-# The undo's own changes, turned round, in the spelling of `fields.values`. A SKU that was new is known by its price, so
-# that it may come again with another.
+# The undo's own changes, turned round, in the spelling of `fields.values`. A SKU that it archives had its price anew.
+# One that it restores has its price listed too, which overrules an earlier undo's word on that.
 _REMEMBER = f"""
 INSERT INTO catalog.held_change (data_flow_id, undone, undo, product, sku, field, old, new)
 SELECT c.data_flow_id, true, {{undo}}, p.external_id, s.external_id, bad.*
 FROM catalog.change c JOIN catalog.product p ON p.id = c.product_id LEFT JOIN catalog.sku s ON s.id = c.sku_id,
+LATERAL (SELECT CASE WHEN before ? 'price' THEN before ->> 'price' ELSE s.price::text END) had (price),
 LATERAL (
     SELECT 'state', 'live', 'archived' WHERE kind = 'restored' AND NOT {{retired}}
-    UNION ALL SELECT 'state', 'archived', 'live' WHERE kind = 'archived' AND s.price IS NULL
-    UNION ALL SELECT 'price', NULL, coalesce(before ->> 'price', s.price::text)
-    WHERE kind = 'archived' AND s.price IS NOT NULL
+    UNION ALL SELECT 'state', 'archived', 'live' WHERE kind = 'archived'
+    UNION ALL SELECT 'price', NULL, had.price WHERE kind = 'archived' AND had.price IS NOT NULL
+    UNION ALL SELECT 'price', had.price, had.price
+    WHERE kind = 'restored' AND had.price IS NOT NULL AND (before ? 'price') IS NOT TRUE
     UNION ALL SELECT key, {{old}}, {{new}} FROM jsonb_object_keys(before) key
-    WHERE kind <> 'archived' AND key NOT IN ('attributes', 'product_id')
+    WHERE key NOT IN ('attributes', 'product_id') AND NOT (kind = 'archived' AND key = 'price' AND had.price IS NOT NULL)
     UNION ALL SELECT 'product_external_id', p.external_id, external_id FROM catalog.product
-    WHERE kind <> 'archived' AND id = (before ->> 'product_id')::bigint
+    WHERE id = (before ->> 'product_id')::bigint
     UNION ALL SELECT '{ATTRIBUTE}' || key, after -> 'attributes' ->> key, before -> 'attributes' ->> key
     FROM jsonb_object_keys((before -> 'attributes') || (after -> 'attributes')) key
-    WHERE kind <> 'archived' AND after -> 'attributes' ->> key IS DISTINCT FROM before -> 'attributes' ->> key
+    WHERE after -> 'attributes' ->> key IS DISTINCT FROM before -> 'attributes' ->> key
 ) bad WHERE {{ours}}
 """
 _AS_TEXT = """

@@ -20,6 +20,7 @@ _WEIGHTS = {"price": 3.0, "availability": 3.0, "quantity": 0.1}
 _WEIGHT_OF_A_JUMP = 30.0
 _REPRICING = 1.1
 _FIELD = [*KEY, "field"]
+_ARCHIVES = (pl.col("field") == "state") & (pl.col("new") == "archived")
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,18 @@ def relapse(
         .otherwise(~came & is_live)
     )
     jumps = ((field == "price") & (config.max_price_factor < PRICE_FACTOR)) | (field == "currency")
-    weight = pl.when(jumps).then(_WEIGHT_OF_A_JUMP).otherwise(field.replace_strict(_WEIGHTS, default=1.0))
-    # A price that was adjusted a little, and now is again, shows neither that the feed is mended nor that it is not.
+    # A SKU that was new is known by its price, so that it may come again with another.
+    is_priced = (field == "state") & (pl.col("new") == "live") & (field == "price").any().over(*KEY, "undo")
+    usual = field.replace_strict(_WEIGHTS, default=1.0)
+    weight = pl.when(jumps).then(_WEIGHT_OF_A_JUMP).when(is_priced).then(0.0).otherwise(usual)
+    # Neither shows whether a value is mended: a small move of a price that has moved on, and a live row that is gone.
     repriced = (PRICE_FACTOR < _REPRICING) & differs & ~again & pl.col("value").ne_missing(pl.col("old"))
+    is_gone = (field != "state") & is_live & ~came
     changes = changes.with_columns(
-        known=came | (~is_rejected & complete), tells=~repriced.fill_null(False), again=again, weight=weight
+        known=came | (~is_rejected & complete),
+        tells=~(repriced.fill_null(False) | is_gone),
+        again=again,
+        weight=weight,
     )
     if approved and approved.undone:
         changes = _excused(changes, approved)
@@ -78,10 +86,7 @@ def relapse(
 
 
 def _as_of_now(undone: pl.DataFrame, of_skus: Candidates) -> pl.DataFrame:
-    """With the `old` values that the last undo left. A change `stands` undone unless an undo has put it back in place.
-
-    A SKU that was new is known by its price.
-    """
+    """With the `old` values that the last undo left. A change `stands` undone unless it is in place again."""
     live = of_skus.stored.filter("live").select(
         sku="external_id", field=pl.lit("price"), new=price_text(pl.col("stored_price")), is_live=True
     )
@@ -101,7 +106,9 @@ def _excused(changes: pl.DataFrame, approved: Hold) -> pl.DataFrame:
 def _left_behind(changes: pl.DataFrame, undo: int) -> pl.DataFrame:
     """The changes from today's state to the one before that undo, which had what later undos took back as well."""
     later = changes.filter(pl.col("undo") >= undo)
-    return later.filter(pl.col("undo") == pl.col("undo").min().over(_FIELD), "stands")
+    first = later.filter(pl.col("undo") == pl.col("undo").min().over(_FIELD))
+    was_archived = (_ARCHIVES & (pl.col("undo") == pl.col("undo").min())).any().over(*KEY)
+    return first.filter("stands", _ARCHIVES | ~was_archived)
 
 
 def _share_again(state: pl.DataFrame) -> float:
