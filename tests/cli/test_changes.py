@@ -10,7 +10,7 @@ import redis
 
 from columnar_ingest.testing.origin import Origin
 from columnar_ingest.worker.locks import EXECUTION_LOCK
-from tests.catalog.shop import Shop, item, items, loads_stall, until
+from tests.catalog.shop import Shop, item, items, loads_stall, until, xml
 from tests.cli.test_flow import cli  # noqa: F401
 from tests.servers import database_url, redis_url, sql  # noqa: F401
 
@@ -153,8 +153,26 @@ def test_a_stored_snapshot_that_is_held_is_the_one_that_is_approved(cli):
     cli("flow run shoes", code=1), cli("flow approve shoes"), cli("db prune-changes --keep-days 0")
     good = cli("flow snapshots shoes --json")["snapshots"][0]["id"]
     assert "flow approve shoes" in cli(f"flow run shoes --snapshot {good}", code=1)
+    cli.feed.write_text(xml([], cut=True))
+    assert cli("flow run shoes --json")["held_updates"] == 30
+    cli.offer(items(range(30), price="1000.00 EUR"))
     assert (cli("flow approve shoes --json")["updated"], prices(cli)) == (30, {10})
     assert (cli("flow run shoes --json", code=1)["status"], prices(cli)) == ("held", {10})
+
+
+def test_a_hold_that_stands_through_a_stored_snapshot_is_approved_from_the_shop(cli):
+    cli.feed.write_text(xml(items(range(3)), cut=True))
+    cli("flow run shoes")
+    [short] = cli("flow snapshots shoes --json")["snapshots"]
+    cli.offer(items(range(30))), cli("flow run shoes"), cli.offer(items(range(10))), cli("flow run shoes", code=1)
+    assert cli(f"flow run shoes --snapshot {short['id']} --json")["held_products"] == 20
+    cli.offer(items(range(30)))
+    assert cli("flow approve shoes --json")["archived"] == 0
+
+
+def test_an_id_that_is_empty_or_no_text_is_refused(cli):
+    assert "needs an id" in cli("flow run shoes --snapshot= --json", code=2)["error"]
+    assert "UTF-8" in cli("flow history shoes \udcff --json", code=1)["error"]
 
 
 def test_a_retirement_that_is_undone_after_a_resume_is_not_held_against_the_feed(cli):
@@ -168,6 +186,7 @@ def test_a_first_load_that_is_all_rejected_is_no_success(cli):
     cli.offer(items(range(30), price="ask us"))
     assert cli("flow run shoes --json", code=1)["rejected"] == 30
     assert "ask us" in cli("flow held shoes")
+    assert "flow approve" not in cli("flow run shoes", code=1) + cli("flow diagnose shoes")
 
 
 def test_undo_takes_the_workers_lock(cli, redis_url, monkeypatch):

@@ -203,6 +203,8 @@ def explained() -> Iterator[None]:
         yield
     except NoAnswerError as error:
         raise SilentError(str(error)) from None
+    except UnicodeEncodeError as error:
+        raise CatalogError(f"{error.object[error.start : error.end]!r} is no character. Give text in UTF-8.") from None
     except (psycopg.Error, adbc.Error) as error:
         # ADBC appends the statement, which can be megabytes of ids.
         message = " ".join(str(error).partition("Query was:")[0].split()).rstrip(".")

@@ -62,7 +62,7 @@ WHERE status = 'started' AND flow_execution_id = (
 # The load that stands for those before the change feed has no changes, and an approval of rejects may have none.
 _LAST_CHANGE = "SELECT max(loaded_at) AS at FROM catalog.load WHERE data_flow_id = %s AND last_seq > after_seq"
 _STOPS = """
-SELECT retired_at IS NOT NULL AS retired, h.data_flow_id IS NOT NULL AS held, h.reason,
+SELECT retired_at IS NOT NULL AS retired, h.data_flow_id IS NOT NULL AS held, h.reason, h.rejected_share,
        EXISTS (SELECT FROM catalog.held_change WHERE data_flow_id = f.id AND undone) AS undone
 FROM catalog.data_flow f LEFT JOIN catalog.hold h ON h.data_flow_id = f.id WHERE f.id = %s
 """
@@ -176,7 +176,9 @@ def _of_flow(database: Database, flow: DataFlow, since: Sequence[Trouble]) -> It
         yield "invalid", f"{problem} Correct it with {_command('set', flow)}."
     elif latest == "failed":
         yield "failed", f"Remove the cause of the latest failure, then try {_command('run', flow)}."
-    if stops["held"] or latest == "held":
+    if stops["rejected_share"] == 1:
+        yield "held", f"Nothing in the feed can be read. Show the shop {_command('rejects', flow)}."
+    elif stops["held"] or latest == "held":
         review = f"Review it with {_command('held', flow)}. If it is right, run {_command('approve', flow)}"
         reason = "" if latest == "held" else f"{stops['reason'] or 'A change is held.'} "
         yield "held", f"{reason}{review}; if not, the hold ends when the shop corrects its feed."

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from columnar_ingest.catalog.database import Database
+from columnar_ingest.catalog.load.change_feed import IS_KEPT
 from columnar_ingest.catalog.registry import DataFlow
 from columnar_ingest.errors import CatalogError
 
@@ -27,10 +28,10 @@ FROM (
 """
 # A flow keeps the last of its pruned loads, which tells an undo where the record ends. An undone load goes after its
 # undo, so that it is not taken for a good one.
-_FORGET_LOADS = """
+_FORGET_LOADS = f"""
 DELETE FROM catalog.load old WHERE id IN (
     SELECT lag(id) OVER (PARTITION BY data_flow_id ORDER BY id) FROM catalog.load
-    WHERE NOT EXISTS (SELECT FROM catalog.change WHERE seq = last_seq)
+    WHERE NOT {IS_KEPT}
 ) AND NOT EXISTS (
     SELECT FROM catalog.load WHERE data_flow_id = old.data_flow_id AND back_to < old.id AND old.id < id
 )

@@ -128,6 +128,8 @@ def prune(name: str, keep: int, store: str | None) -> None:
 @json_option
 def run(name: str, dry_run: bool, from_raw: bool, snapshot: str | None, store: str | None, as_json: bool) -> None:
     """Sync one flow now, under the same lock as the workers."""
+    if snapshot == "":  # as from a variable that is not set
+        raise click.UsageError("--snapshot needs an id. `flow snapshots` lists them.")
     raw = snapshot or ("latest" if from_raw else None)
     result = _execute(name, store, lambda flow: flow.run(dry_run=dry_run, from_raw=raw))
     _report(name, result, as_json=as_json, dry_run=dry_run)
@@ -301,7 +303,8 @@ def _summary(name: str, result: "FlowResult", dry_run: bool) -> list[str]:
         lines.append(f"See why with: columnar-ingest flow rejects {quoted}")
     if any(waiting):
         lines.append(f"Held: {', and '.join(filter(None, waiting))}.")
-    if any(waiting) or result.status == "held":
+    has_products = counts.inserted or counts.updated or counts.unchanged or counts.held_inserts or counts.held_updates
+    if (any(waiting) or result.status == "held") and (has_products or not counts.rejected):
         lines.append(f"Review with `columnar-ingest flow held {quoted}`, then `columnar-ingest flow approve {quoted}`.")
     return lines
 

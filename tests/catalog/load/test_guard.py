@@ -1,11 +1,13 @@
 """The value guard and the preview."""
 
+import re
 from decimal import Decimal
 
+import polars as pl
 import pytest
 
 from columnar_ingest.catalog import reports
-from tests.catalog.load.helpers import Store, stock
+from tests.catalog.load.helpers import Store, rows, stock
 
 ALL = range(20)
 GOOD, DEAR = stock(ALL), stock(ALL, "1000")
@@ -122,6 +124,16 @@ def test_most_products_rejected_is_held_even_on_a_first_load_until_that_share_is
     assert store.sync({}, rejected=ALL).held
     assert not store.sync(stock(range(10)), rejected=range(10, 20)).held
     assert store.sync(stock(range(6)), rejected=range(6, 20)).held
+
+
+def test_odd_prices_of_skus_that_move_to_new_products_are_held_with_those_and_approved_at_once(database):
+    store, dear = Store(database, GOOD), rows(DEAR)
+    moved = dear._replace(
+        products=dear.products.with_columns(pl.col("external_id") + "x"),
+        skus=dear.skus.with_columns(pl.col("product_external_id") + "x"),
+    )
+    assert re.search("factor.*id scheme", store.load(moved).held)
+    assert (store.load(moved, approve=True).held, store.prices()) == (None, {1000})
 
 
 def test_a_snapshot_of_which_nothing_can_be_read_cannot_be_approved(database):

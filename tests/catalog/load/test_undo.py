@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from columnar_ingest.catalog import history, reports
+from columnar_ingest.catalog import history, migrations, reports
 from columnar_ingest.catalog.load.change_feed import VALUES
 from columnar_ingest.errors import CatalogError
 from tests.catalog.load.helpers import Store, stock
@@ -242,6 +242,41 @@ def test_repricing_by_the_hour_neither_hides_what_was_undone_nor_keeps_a_mended_
     assert not database.query("SELECT id FROM catalog.held_change WHERE data_flow_id = %s", [store.flow.id])
 
 
+def test_a_mended_feed_that_is_repriced_is_not_held_for_one_ordinary_change(database):
+    store, sold_out = Store(database, stock(range(40))), stock([0], availability="out_of_stock")
+    store.sync(stock(range(40), "9.20") | sold_out), store.undo()
+    assert store.sync(stock(range(40), "10.10") | sold_out).counts.updated == 40
+
+
+def test_an_approval_forgets_nothing_that_its_snapshot_did_not_show(database):
+    store, sold_out = Store(database, GOOD), stock([0], availability="out_of_stock")
+    bad = GOOD | sold_out | stock(range(17, 20), "1000")
+    store.sync(bad), store.undo()
+    assert store.sync(sold_out, "short").held
+    assert store.sync(sold_out, "short", approve=True).counts.updated == 1
+    assert "that were undone" in store.sync(bad).held
+
+
+def test_what_a_load_archived_is_remembered_when_a_retirement_is_undone_with_it(database):
+    store = Store(database, GOOD)
+    run = store.changes()[-1]["flow_execution_id"]
+    store.sync(stock(range(15))), store.reverter().retire(), store.undo(run)
+    assert "10 of the 10 changes that were undone" in store.sync(stock(range(15))).held
+
+
+def test_undos_from_before_they_were_numbered_are_told_apart(database):
+    store = Store(database, GOOD)
+    for price in ("20", "24", "29"):
+        store.sync(stock(ALL, price))
+    store.undo(), store.undo(), store.undo()
+    for table, column in (("held_change", "undo"), ("hold", "snapshot_id"), ("load", "rejected_share_before")):
+        database.query(f"ALTER TABLE catalog.{table} DROP COLUMN {column}")
+    database.query("UPDATE catalog.alembic_version SET version_num = '0005'")
+    database.close()
+    migrations.migrate(database)
+    assert [bool(store.sync(stock(ALL, price)).held) for price in ("29", "24", "20", "10")] == [True] * 3 + [False]
+
+
 def test_approving_one_undone_change_lets_no_other_in(database):
     store = Store(database, GOOD)
     store.sync(stock(ALL, "25")), store.sync(stock(ALL, "15")), store.undo(), store.undo()
@@ -268,6 +303,15 @@ def test_an_approval_of_rejects_is_undone_and_no_earlier_load_with_it(database, 
     assert (store.live(), store.prices()) == (20, {10})
     assert "16 of 20 products are rejected" in store.sync(stock(range(4)), rejected=rejected).held
     assert store.undo().archived == 20
+
+
+def test_an_approval_that_changed_no_row_has_none_to_be_pruned(database):
+    store, rejected = Store(database, GOOD), range(4, 20)
+    store.sync(stock(range(4)), rejected=rejected), store.sync(stock(range(4)), rejected=rejected, approve=True)
+    history.prune_changes(database, timedelta(0))
+    assert "withdrawn" in store.reverter().undo(None)[1]
+    with pytest.raises(CatalogError, match="pruned"):
+        store.undo()
 
 
 def test_an_undone_first_load_may_come_again_with_other_prices(database):

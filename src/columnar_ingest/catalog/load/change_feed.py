@@ -19,6 +19,10 @@ VALUES = {
     "sku": ["product_id", *(name for name in SKUS if not name.endswith("external_id"))],
 }
 LAST_SEQ = "(SELECT coalesce(max(seq), 0) FROM catalog.change)"
+# Of a row of `catalog.load`: none of its changes is pruned. The one for the loads before the change feed has no share.
+IS_KEPT = """
+(after_seq = last_seq AND rejected_share_before IS NOT NULL OR EXISTS (SELECT FROM catalog.change WHERE seq = last_seq))
+"""
 
 _INSERT = "INSERT INTO catalog.change (data_flow_id, flow_execution_id, product_id, sku_id, kind"
 

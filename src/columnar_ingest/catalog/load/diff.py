@@ -75,8 +75,8 @@ class Hold:
     everything: bool = False
     undone: bool = False
     rejected_share: float = 0
-    changes: pl.DataFrame = field(default_factory=NO_CHANGES.clone, compare=False)
     snapshot_id: str | None = None
+    changes: pl.DataFrame = field(default_factory=NO_CHANGES.clone, compare=False)
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,14 @@ class Counts:
 
 @dataclass(frozen=True)
 class Changes:
-    """The rows to write, with a null `id` where they are new; `touched` products changed only in their SKUs."""
+    """The rows to write, with a null `id` where they are new; `touched` products changed only in their SKUs.
+
+    `offered` are the `skus` and those that wait with held inserts.
+    """
 
     products: pl.DataFrame
     skus: pl.DataFrame
+    offered: pl.DataFrame
     touched: pl.DataFrame
     plan: ArchivePlan
     counts: Counts
@@ -166,6 +170,7 @@ def diff(
     plan = _plan_archive(
         absent, live, new, doubted, complete=complete, config=config, earlier=earlier, approved=approved
     )
+    offered = skus
     if plan.holds_inserts:
         products = products.filter(products["live"])
         skus = among(skus.filter(skus["live"]), "product_external_id", products["external_id"])
@@ -201,7 +206,7 @@ def diff(
         "held": among(stored_products, "id", held.products)["external_id"],
     }
     shown = {name: ids.head(_EXAMPLES).to_list() for name, ids in examples.items() if len(ids)}
-    return Changes(written, skus, touched[["external_id", "id"]], plan, counts, shown)
+    return Changes(written, skus, offered, touched[["external_id", "id"]], plan, counts, shown)
 
 
 def _plan_archive(
@@ -248,7 +253,8 @@ def _plan_archive(
     if not (remaining and earlier):
         return ArchivePlan(allowed)
     reason = (not earlier.everything and earlier.reason) or "An earlier snapshot lacked these."
-    return ArchivePlan(allowed, Hold(remaining, earlier.inserts, reason), is_held=earlier.inserts and any(new_counts))
+    standing = Hold(remaining, earlier.inserts, reason, snapshot_id=earlier.snapshot_id)
+    return ArchivePlan(allowed, standing, is_held=earlier.inserts and any(new_counts))
 
 
 def _too_many(gone: int, live: int, config: FlowConfig) -> bool:

@@ -58,10 +58,10 @@ def odd_values(
     changes: Changes, of_skus: Candidates, incoming: Batch, config: FlowConfig, approved: Hold | None
 ) -> list[Objection]:
     """Shares are of the live SKUs that came, so that neither a short feed nor new products thin them out."""
-    if not changes.counts.skus_updated:
+    if not changes.offered["id"].count():
         return []
     jumps = config.max_price_factor < _FACTOR
-    live = where(changes.skus, changes.skus["live"].fill_null(False))
+    live = where(changes.offered, changes.offered["live"].fill_null(False))
     odd = where(live, live.select(jumps | _NEW_CURRENCY | _SOLD_OUT).to_series())
     if odd.is_empty():
         return []

@@ -151,7 +151,7 @@ class Loader:
             step.message, step.details = str(outcome.counts), asdict(outcome.counts)
             if judged.hold:
                 step.status, step.message = "held", str(judged.hold.reason)
-                self._tables.replace_hold(judged.hold, self._named_id)
+                self._tables.replace_hold(replace(judged.hold, snapshot_id=self._named_id))
                 self._tx.execute(f"UPDATE catalog.data_flow SET settled = NULL WHERE id = {self._flow_id:d}")
             else:
                 self._write(judged.changes, incoming, state, timeline, steps)
@@ -199,7 +199,7 @@ class Loader:
             # An earlier snapshot that is mapped again says nothing of the feed.
             is_news = state.synced_at is None or self._started_at > state.synced_at
             of_undone = found.objections
-            recovered = bool(approved and approved.undone) or (found.is_over and is_news and not changes.plan.hold)
+            recovered = found.is_over and (bool(approved and approved.undone) or (is_news and not changes.plan.hold))
         if not (of_values or of_rejects or of_undone):
             if earlier and earlier.everything and not (self._complete or approved):
                 changes = still_holding(changes, earlier, self._tables.held_changes(), incoming)
@@ -217,8 +217,10 @@ class Loader:
             self._tables.upsert(changes, incoming.attributes, feed)
         step = steps.enter_context(timeline.blocking_step("archive", brief=not changes.plan.archive))
         self._tables.archive(changes.plan.archive, feed)
-        if state.held or changes.plan.hold:
-            self._tables.replace_hold(changes.plan.hold, self._named_id)
+        if (hold := changes.plan.hold) and self._complete:  # otherwise it is an earlier one, which stands
+            hold = replace(hold, snapshot_id=self._named_id)
+        if state.held or hold:
+            self._tables.replace_hold(hold)
         # An approval of rejects can be undone, even if it has changed no row.
         excuses = bool(self._approved and self._approved.rejected_share)
         if upserts or changes.plan.archive or excuses:

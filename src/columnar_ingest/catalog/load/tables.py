@@ -47,7 +47,7 @@ class FlowTables:
 
     def hold(self) -> Hold:
         """Without its `changes`."""
-        columns = "product_ids, sku_ids, inserts, reason, everything, undone, rejected_share"
+        columns = "product_ids, sku_ids, inserts, reason, everything, undone, rejected_share, snapshot_id"
         products, skus, *rest = self._tx.read(f"SELECT {columns} FROM catalog.hold WHERE {self._ours}")
         return Hold(RowIds(products[0], skus[0]), *(column[0] for column in rest))
 
@@ -97,7 +97,7 @@ class FlowTables:
         rows = (("sku", ids.skus), ("product", ids.products))
         self._tx.script(*(feed.archived(table, update.format(table, array(gone))) for table, gone in rows if len(gone)))
 
-    def replace_hold(self, hold: Hold | None, snapshot_id: str | None) -> None:
+    def replace_hold(self, hold: Hold | None) -> None:
         self._tx.execute(f"DELETE FROM catalog.held_change WHERE {self._ours} AND NOT undone")
         if hold is None:
             self._tx.execute(f"DELETE FROM catalog.hold WHERE {self._ours}")
@@ -106,7 +106,7 @@ class FlowTables:
             "product_ids": array(hold.ids.products),
             "sku_ids": array(hold.ids.skus),
             "reason": literal(hold.reason) if hold.reason else "NULL",
-            "snapshot_id": literal(snapshot_id) if snapshot_id else "NULL",
+            "snapshot_id": literal(hold.snapshot_id) if hold.snapshot_id else "NULL",
             **{name: str(getattr(hold, name)) for name in ("inserts", "everything", "undone", "rejected_share")},
         }
         self._tx.execute(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from columnar_ingest.catalog.database import Database
-from columnar_ingest.catalog.load.change_feed import VALUES, ChangeFeed, attributes_of
+from columnar_ingest.catalog.load.change_feed import IS_KEPT, VALUES, ChangeFeed, attributes_of
 from columnar_ingest.catalog.load.diff import Counts
 from columnar_ingest.catalog.load.fields import ATTRIBUTE
 from columnar_ingest.catalog.load.stored import StoredFlow
@@ -25,6 +25,7 @@ CREATE TEMPORARY TABLE earlier_{table} ON COMMIT DROP AS
 WITH rows AS (
     SELECT {id} AS id,
         (array_agg(kind = 'archived' ORDER BY seq) FILTER (WHERE kind <> 'updated'))[1] AS live,
+        (array_agg(action = 'retire' ORDER BY seq) FILTER (WHERE kind <> 'updated'))[1] AS retired,
         (array_agg(hashes_before[1] ORDER BY seq) FILTER (WHERE hashes_before IS NOT NULL))[1] AS content_hash,
         (array_agg(hashes_before[2] ORDER BY seq) FILTER (WHERE hashes_before IS NOT NULL))[1] AS attributes_hash,
         jsonb_object_agg(key, value ORDER BY seq DESC) FILTER (WHERE key IS NOT NULL) AS before
@@ -33,7 +34,7 @@ WITH rows AS (
 )
 SELECT rows.id, {values}, coalesce(rows.content_hash, stored.content_hash) AS content_hash,
     coalesce(rows.attributes_hash, stored.attributes_hash) AS attributes_hash,
-    coalesce(rows.live, stored.archived_at IS NULL) AS live,
+    coalesce(rows.live, stored.archived_at IS NULL) AS live, retired,
     CASE WHEN before ?| ARRAY['attributes', 'product_id'] THEN coalesce(before -> 'attributes', {attributes}) END
         AS attributes
 FROM rows JOIN catalog.{table} stored USING (id),
@@ -61,19 +62,30 @@ SELECT c.data_flow_id, true, {{undo}}, p.external_id, s.external_id, bad.*
 FROM catalog.change c JOIN catalog.product p ON p.id = c.product_id LEFT JOIN catalog.sku s ON s.id = c.sku_id,
 LATERAL (SELECT CASE WHEN before ? 'price' THEN before ->> 'price' ELSE s.price::text END) had (price),
 LATERAL (
-    SELECT 'state', 'live', 'archived' WHERE kind = 'restored' AND NOT {{retired}}
-    UNION ALL SELECT 'state', 'archived', 'live' WHERE kind = 'archived'
+    SELECT 'state', 'archived', 'live' WHERE kind = 'archived'
     UNION ALL SELECT 'price', NULL, had.price WHERE kind = 'archived' AND had.price IS NOT NULL
     UNION ALL SELECT 'price', had.price, had.price
     WHERE kind = 'restored' AND had.price IS NOT NULL AND (before ? 'price') IS NOT TRUE
+        AND EXISTS (SELECT FROM catalog.held_change WHERE {{of_flow}} AND undone AND undo < {{undo}})
     UNION ALL SELECT key, {{old}}, {{new}} FROM jsonb_object_keys(before) key
-    WHERE key NOT IN ('attributes', 'product_id') AND NOT (kind = 'archived' AND key = 'price' AND had.price IS NOT NULL)
+    WHERE key NOT IN ('attributes', 'product_id') AND (kind <> 'archived' OR key <> 'price' OR had.price IS NULL)
     UNION ALL SELECT 'product_external_id', p.external_id, external_id FROM catalog.product
     WHERE id = (before ->> 'product_id')::bigint
     UNION ALL SELECT '{ATTRIBUTE}' || key, after -> 'attributes' ->> key, before -> 'attributes' ->> key
     FROM jsonb_object_keys((before -> 'attributes') || (after -> 'attributes')) key
     WHERE after -> 'attributes' ->> key IS DISTINCT FROM before -> 'attributes' ->> key
 ) bad WHERE {{ours}}
+"""
+# Before the rows are put back. What a retirement archived is not held against the feed.
+_REMEMBER_ARCHIVED = """
+INSERT INTO catalog.held_change (data_flow_id, undone, undo, product, sku, field, old, new)
+SELECT p.data_flow_id, true, {undo}, p.external_id, sku, 'state', 'live', 'archived'
+FROM (
+    SELECT id, NULL, live, retired, archived_at FROM earlier_product JOIN catalog.product USING (id)
+    UNION ALL SELECT e.product_id, external_id, live, retired, archived_at
+    FROM earlier_sku e JOIN catalog.sku USING (id)
+) gone (id, sku, live, retired, archived) JOIN catalog.product p USING (id)
+WHERE live AND archived IS NOT NULL AND NOT retired
 """
 _AS_TEXT = """
 CASE WHEN jsonb_typeof({0} -> key) = 'array'
@@ -97,7 +109,6 @@ class _Load:
 
     id: int
     flow_execution_id: str
-    action: str
     back_to: int | None
     loaded_at: datetime
 
@@ -140,8 +151,7 @@ class Reverter:
 
     def _undo(self, feed: ChangeFeed, to: UUID | None) -> str:
         rows = self._tx.read(
-            "SELECT id, flow_execution_id::text, action, back_to, loaded_at FROM catalog.load "
-            f"WHERE {self._ours} ORDER BY id"
+            f"SELECT id, flow_execution_id::text, back_to, loaded_at FROM catalog.load WHERE {self._ours} ORDER BY id"
         )
         loads = [_Load(*row) for row in rows.iter_rows()]
         first = self._first_after(loads, to) if to else _last_standing(loads)
@@ -149,23 +159,27 @@ class Reverter:
         since = f"FROM catalog.load WHERE {self._ours} AND id >= {first.id}"
         # Apart, or the planner would read every flow's changes once for each load.
         in_range = "SELECT * FROM catalog.change WHERE seq > after_seq AND seq <= last_seq OFFSET 0"
-        changes = f"SELECT change.* FROM (SELECT * {since}) load, LATERAL ({in_range}) change"
+        changes = f"SELECT change.*, action FROM (SELECT * {since}) load, LATERAL ({in_range}) change"
         for table in VALUES:
             self._tx.execute(_earlier(table, changes))
         # Asked after they were read, since pruning takes no lock.
-        kept = self._tx.read(f"SELECT count(*) {since} AND EXISTS (SELECT FROM catalog.change WHERE seq = last_seq)")
+        kept = self._tx.read(f"SELECT count(*) {since} AND {IS_KEPT}")
         if kept.item() < sum(load.id >= first.id for load in loads):
             raise CatalogError(_PRUNED)
 
-        retired = self._tx.read(
-            f"SELECT retired_at IS NOT NULL FROM catalog.data_flow WHERE id = {self._flow_id}"
-        ).item()
+        retired, withdraws = self._tx.row(
+            "SELECT retired_at IS NOT NULL AS retired, rejected_share > rejected_share_before AS withdraws "
+            "FROM catalog.data_flow f, catalog.load WHERE f.id = %s AND load.id = %s",
+            self._flow_id,
+            first.id,
+        )
         texts = {"old": _AS_TEXT.format("after"), "new": _AS_TEXT.format("before")}
         share = f"(SELECT rejected_share_before FROM catalog.load WHERE id = {first.id})"
         self._tx.script(
+            _REMEMBER_ARCHIVED.format(undo=feed.after_seq),
             *(step for table in VALUES for step in (feed.updated(table, f"earlier_{table}"), _put_back(table))),
             _TOUCH.format(ours=feed.ours),
-            _REMEMBER.format(ours=feed.ours, undo=feed.after_seq, retired=retired or first.action == "retire", **texts),
+            _REMEMBER.format(ours=feed.ours, of_flow=self._ours, undo=feed.after_seq, **texts),
             # A hold has not shown what is undone now, so its approval must not excuse that.
             f"UPDATE catalog.hold SET undone = false WHERE {self._ours}",
             feed.closing("undo", back_to, even_empty=True),
@@ -173,6 +187,7 @@ class Reverter:
         )
         when = f"{first.loaded_at.astimezone(UTC):%F %T} UTC"
         message = f"The catalogue is as it was before run {first.flow_execution_id} of {when}."
+        message += " The approval of its rejects is withdrawn." if withdraws else ""
         return f"{message} The flow stays paused until `flow resume`." if retired else message
 
     def _first_after(self, loads: list[_Load], run: UUID) -> _Load:

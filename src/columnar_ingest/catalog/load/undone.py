@@ -17,7 +17,7 @@ from columnar_ingest.catalog.model import Batch
 
 _ENOUGH = 1 / 3
 _WEIGHTS = {"price": 3.0, "availability": 3.0, "quantity": 0.1}
-_WEIGHT_OF_A_JUMP = 30.0
+_WEIGHT_OF_A_JUMP, _WEIGHT_OF_REPRICING = 30.0, 0.3
 _REPRICING = 1.1
 _FIELD = [*KEY, "field"]
 _ARCHIVES = (pl.col("field") == "state") & (pl.col("new") == "archived")
@@ -63,17 +63,18 @@ def relapse(
     jumps = ((field == "price") & (config.max_price_factor < PRICE_FACTOR)) | (field == "currency")
     # A SKU that was new is known by its price, so that it may come again with another.
     is_priced = (field == "state") & (pl.col("new") == "live") & (field == "price").any().over(*KEY, "undo")
-    usual = field.replace_strict(_WEIGHTS, default=1.0)
-    weight = pl.when(jumps).then(_WEIGHT_OF_A_JUMP).when(is_priced).then(0.0).otherwise(usual)
-    # Neither shows whether a value is mended: a small move of a price that has moved on, and a live row that is gone.
+    # A small move of a price that has since moved on says little of whether the feed is mended.
     repriced = (PRICE_FACTOR < _REPRICING) & differs & ~again & pl.col("value").ne_missing(pl.col("old"))
-    is_gone = (field != "state") & is_live & ~came
-    changes = changes.with_columns(
-        known=came | (~is_rejected & complete),
-        tells=~(repriced.fill_null(False) | is_gone),
-        again=again,
-        weight=weight,
+    weight = (
+        pl.when(jumps)
+        .then(_WEIGHT_OF_A_JUMP)
+        .when(is_priced)
+        .then(0.0)
+        .when(repriced)
+        .then(_WEIGHT_OF_REPRICING)
+        .otherwise(field.replace_strict(_WEIGHTS, default=1.0))
     )
+    changes = changes.with_columns(known=came | (~is_rejected & complete), again=again, weight=weight)
     if approved and approved.undone:
         changes = _excused(changes, approved)
     states = [_left_behind(changes, undo) for undo in changes["undo"].unique().sort()]
@@ -112,8 +113,8 @@ def _left_behind(changes: pl.DataFrame, undo: int) -> pl.DataFrame:
 
 
 def _share_again(state: pl.DataFrame) -> float:
-    telling = state.filter("known", "tells")
-    return float(telling.filter("again")["weight"].sum()) / (float(telling["weight"].sum()) or 1)
+    known = state.filter("known")
+    return float(known.filter("again")["weight"].sum()) / (float(known["weight"].sum()) or 1)
 
 
 def _is_among(products: pl.DataFrame, skus: pl.DataFrame) -> pl.Expr:
