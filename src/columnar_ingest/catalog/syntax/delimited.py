@@ -192,11 +192,9 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
     """The rows, if each has as many cells as the header."""
 
     def read(body: pa.Buffer) -> pa.Table:
-        # To share out quoted rows, one thread must first find their ends, which takes nearly as long as parsing them.
-        in_parallel = len(body) > _BLOCK_BYTES and (not quoted or pa.cpu_count() > 2)
         return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=in_parallel),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=len(body) > _BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter, quote_char='"' if quoted else False, newlines_in_values=quoted
             ),
@@ -213,8 +211,7 @@ def _even_rows(text: bytes, header: HeaderLine, names: list[str], *, quoted: boo
         if not quoted and len(text) > _BLOCK_BYTES and probe_end > header.end:
             read(body[header.end : probe_end + 1])  # most files fail here, before all their blocks are in work
         table = read(body[header.end :])
-        # One at a time, so that each can use the memory in which the last was put together.
-        return pl.DataFrame([pl.Series(name, table[name]).rechunk() for name in names])
+        return pl.DataFrame(table if len(text) > _BLOCK_BYTES else table.to_reader())  # the one on this thread alone
     except pa.ArrowInvalid:
         return None
 
