@@ -68,7 +68,8 @@ def _lines(found: "Diagnosis") -> Iterator[str]:
 def _age(found: "Diagnosis") -> str:
     if found.synced_at is None:
         return ""
-    if any(one.result == "undone" and one.last_at > found.synced_at for one in found.since):
+    reversals = [one for one in found.since if one.result in ("undone", "retired")]
+    if reversals and reversals[-1].result == "undone" and reversals[-1].last_at > found.synced_at:
         return " Its data is as an undo left it."
     changed = f", and last changed at {_time(found.changed_at)}" if found.changed_at else ""
     return f" Its data is from {_time(found.synced_at)}{changed}."
